@@ -1,0 +1,1 @@
+"""Arrays in, solution and bound out. Nothing here knows of files, HTTP or ONNX."""

@@ -1,0 +1,173 @@
+"""Vectors of `LANES` floats for numba kernels.
+
+Kernels written with these are vectorised by construction: no alias checks, no remainder loops.
+LLVM maps a vector onto whatever registers the machine has. Arithmetic works between two
+vectors, or a vector and a number. Nothing checks bounds.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+from numpy.typing import DTypeLike, NDArray
+
+LANES = 16
+_ALIGNMENT = 64
+
+# Serial and free of the GIL: `threads` runs kernels side by side.
+kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+# For the parts of a kernel that allocate nothing: counting references would cost more than their work.
+inlined: Any = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
+
+
+def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:
+    """A flat array that starts on a cache line."""
+    size = np.dtype(dtype).itemsize
+    spare = np.zeros(count + _ALIGNMENT // size, dtype)
+    start = -spare.ctypes.data % _ALIGNMENT // size
+    return spare[start : start + count]
+
+
+def whole_vectors(count: int) -> int:
+    return -(-count // LANES) * LANES
+
+
+class _Vector(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, ir.VectorType(manager.lookup(vector.dtype).get_value_type(), LANES))
+
+
+def _as_vector(context: Any, builder: Any, value: Any, kind: Any, vector: _Vector) -> Any:
+    if isinstance(kind, _Vector):
+        return value
+    lanes = ir.Constant(context.get_value_type(vector), ir.Undefined)
+    first = builder.insert_element(lanes, context.cast(builder, value, kind, vector.dtype), ir.IntType(32)(0))
+    return builder.shuffle_vector(first, lanes, ir.Constant(ir.VectorType(ir.IntType(32), LANES), None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = signature.args[0]
+    data = context.make_array(array)(context, builder, arguments[0]).data
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [index]), context.get_value_type(_Vector(array.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The `LANES` values from flat position `index` of a contiguous array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments), align=1)
+
+    return _Vector(array.dtype)(array, index), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _address(context, builder, signature, arguments), align=1)
+
+    return types.none(array, index, _Vector(array.dtype)), generate
+
+
+@intrinsic
+def splat(_: Any, number: Any, like: Any) -> Any:
+    """`number` in every lane, in the precision of the array or vector `like`."""
+    vector = _Vector(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _as_vector(context, builder, arguments[0], number, vector)
+
+    return vector(number, like), generate
+
+
+@intrinsic
+def widen(_: Any, value: Any) -> Any:
+    """The same lanes in float64."""
+    wide = _Vector(types.float64)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return arguments[0] if value == wide else builder.fpext(arguments[0], context.get_value_type(wide))
+
+    return wide(value), generate
+
+
+@intrinsic
+def total(_: Any, value: Any) -> Any:
+    """The sum of the lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = [builder.extract_element(arguments[0], ir.IntType(32)(lane)) for lane in range(LANES)]
+        while len(lanes) > 1:
+            half = len(lanes) // 2
+            lanes = [builder.fadd(a, b) for a, b in zip(lanes[:half], lanes[half:], strict=True)]
+        return lanes[0]
+
+    return value.dtype(value), generate
+
+
+def _unary(name: str) -> Any:
+    @intrinsic
+    def apply(_: Any, value: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            kind = arguments[0].type
+            symbol = f"llvm.{name}.v{LANES}f{value.dtype.bitwidth}"
+            function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(kind, [kind]), symbol)
+            return builder.call(function, arguments)
+
+        return value(value), generate
+
+    return apply
+
+
+def _binary(emit: Callable[[Any, Any, Any], Any]) -> Any:
+    @intrinsic
+    def apply(_: Any, a: Any, b: Any) -> Any:
+        vector = a if isinstance(a, _Vector) else b
+
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            pairs = zip(arguments, signature.args, strict=True)
+            return emit(builder, *(_as_vector(context, builder, value, kind, vector) for value, kind in pairs))
+
+        return vector(a, b), generate
+
+    return apply
+
+
+def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    apply = _binary(emit)
+
+    @overload(symbol, jit_options={"forceinline": True})
+    def _for_vectors(a: Any, b: Any) -> Any:
+        def call(a: Any, b: Any) -> Any:
+            return apply(a, b)
+
+        return call if isinstance(a, _Vector) or isinstance(b, _Vector) else None
+
+
+sqrt = _unary("sqrt")
+absolute = _unary("fabs")
+minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))
+maximum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+_define(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
+_define(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
+_define(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
+_define(operator.truediv, lambda builder, a, b: builder.fdiv(a, b))
+
+
+@inlined
+def clip(value: Any, limit: Any) -> Any:
+    return minimum(maximum(value, limit * -1), limit)

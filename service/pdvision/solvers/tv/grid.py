@@ -1,0 +1,109 @@
+"""One TV problem and its iterate, laid out for the kernels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pdvision.solvers.simd import LANES, aligned_zeros, whole_vectors
+from pdvision.solvers.tv import sweeps, transfer
+from pdvision.solvers.tv.plateaus import flatten
+from pdvision.threads import THREADS, run_parts
+
+_VALUES_PER_THREAD = 24_000  # Below this, waking a thread costs more than it saves.
+_WAVEFRONT_BYTES = 800_000
+
+
+class Grid:
+    """Values are indexed (slab, row, channel, lane). An image's rows are the slabs, of one row each.
+
+    Lines are padded with zeros to whole vectors. Zero weights cut the padding off from the image.
+    """
+
+    def __init__(
+        self, shape: tuple[int, int, int, int], dtype: DTypeLike, *, uniform: bool, isotropic: bool, l1: bool
+    ) -> None:
+        self.shape, self.uniform = shape, uniform
+        slabs, rows, channels, width = shape
+        self.axes = 3 if rows > 1 else 2
+        padded = whole_vectors(width)
+        # The spare vectors absorb reads past a line, and keep the planes in different cache sets.
+        plane = -(-slabs * rows * channels * padded // 1024) * 1024 + 11 * LANES
+        weight_plane = padded if uniform else slabs * rows * padded
+        self.layout = sweeps.Layout(
+            slabs, rows, channels, padded, plane, weight_plane, 0 if uniform else padded, isotropic, l1
+        )
+        self.state = aligned_zeros((sweeps.Y_SLAB + self.axes) * plane, dtype)
+        self.weights = aligned_zeros(self.axes * weight_plane, dtype)
+        self.size = slabs * rows * channels * width
+        parts = max(1, min(THREADS, self.size // _VALUES_PER_THREAD, slabs // 4))
+        self._cuts = [slabs * part // parts for part in range(parts + 1)]
+
+    def plane(self, index: int) -> NDArray[Any]:
+        return self.state[index * self.layout.plane : (index + 1) * self.layout.plane]
+
+    def view(self, plane: NDArray[Any]) -> NDArray[Any]:
+        """A flat plane without its padding."""
+        slabs, rows, channels, padded = self.layout[:4]
+        return plane[: slabs * rows * channels * padded].reshape(slabs, rows, channels, padded)[..., : self.shape[3]]
+
+    def weight_view(self) -> NDArray[Any]:
+        """(axis, slab, row, lane), the axes in the order of the dual planes."""
+        lines = (1, 1) if self.uniform else self.shape[:2]
+        return self.weights.reshape(self.axes, *lines, -1)[..., : self.shape[3]]
+
+    def coarser(self) -> Grid:
+        slabs, rows, channels, width = self.shape
+        shape = ((slabs + 1) // 2, (rows + 1) // 2, channels, (width + 1) // 2)
+        half = Grid(shape, self.state.dtype, uniform=self.uniform, isotropic=self.layout.isotropic, l1=self.layout.l1)
+        transfer.restrict_image(self.state, self.layout, width, half.state, half.layout)
+        if self.uniform:
+            half.weight_view()[:] = self.weight_view()[: half.axes, ..., :1] / 2
+            half.weight_view()[1, ..., -1] = 0
+        else:
+            transfer.restrict_weights(self.weights, self.layout, width, half.weights, half.layout)
+        return half
+
+    def start_from(self, half: Grid) -> None:
+        self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.layout, self.shape[3])
+
+    def _in_bands(self, work: Any, *arguments: Any, after: tuple[Any, ...] = ()) -> None:
+        cuts = self._cuts
+        run_parts(lambda part: work(*arguments, cuts[part], cuts[part + 1], *after), len(cuts) - 1)
+
+    def iterate(self, steps: NDArray[np.float64]) -> None:
+        """The result does not depend on the number of threads."""
+        cuts, problem = self._cuts, (self.state, self.weights, self.layout)
+        depth = min(max(_WAVEFRONT_BYTES * self.layout.slabs // self.state.nbytes, 6), 40)
+        if len(cuts) > 2:
+            depth = min(depth, cuts[1] // 2)
+        rounds = -(-len(steps) // depth)
+        for index in range(rounds):
+            chunk = steps[len(steps) * index // rounds : len(steps) * (index + 1) // rounds]
+            if len(cuts) == 2:
+                sweeps.iterate(*problem, chunk, 0, cuts[1], 0)
+                continue
+
+            def wedges(part: int, chunk: NDArray[np.float64] = chunk) -> None:
+                for cut in (cuts[part],) if part else (0, cuts[-1]):
+                    sweeps.iterate(*problem, chunk, cut, cut, 1)
+
+            self._in_bands(sweeps.iterate, *problem, chunk, after=(-1,))
+            run_parts(wedges, len(cuts) - 1)
+
+    def measure(self, primal: NDArray[Any]) -> tuple[float, float, float]:
+        """The energy of `primal`, the dual value, and how far rounding may have raised the latter.
+
+        A dual that is too long by a few roundings is feasible once shrunk, and by concavity loses no
+        more than that share of its value. A rounding of f changes the value by its product with div y.
+        """
+        sums = np.empty((self.layout.slabs, 3))
+        self._in_bands(sweeps.measure, self.state, self.weights, self.layout, primal, after=(sums,))
+        energy, dual, traffic = sums.sum(0).tolist()
+        rounding = max(float(np.finfo(self.state.dtype).eps), 1e-14)  # The sums round too.
+        return energy, dual, rounding * (8 * abs(dual) + 4 * traffic)
+
+    def flattened(self, slack: float) -> NDArray[Any]:
+        return flatten(self.state, self.weights, self.layout, self.shape[3], slack)
