@@ -1,0 +1,16 @@
+"""Low-level vision with proven bounds. The names in `__all__` are the public interface; submodules are not."""
+
+from importlib.metadata import version
+
+from pdvision.errors import InputError, SetupError, TooLargeError
+from pdvision.tasks import TASKS as _TASKS
+from pdvision.tasks.functions import as_function as _as_function
+from pdvision.tasks.report import Report, Result
+
+__version__ = version("pdvision")
+
+rof = _as_function(_TASKS["rof"])
+wrof = _as_function(_TASKS["wrof"])
+tv_l1 = _as_function(_TASKS["tv-l1"])
+
+__all__ = ["InputError", "Report", "Result", "SetupError", "TooLargeError", "rof", "tv_l1", "wrof"]

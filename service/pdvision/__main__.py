@@ -1,0 +1,3 @@
+from pdvision.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,105 @@
+"""A multipart or JSON body as a task's fields. An input becomes bytes or lists, and never a path."""
+
+import base64
+import json
+import re
+from collections.abc import AsyncGenerator, Iterable
+from typing import Any
+
+from fastapi import Request
+from starlette.formparsers import MultiPartException, MultiPartParser
+
+from pdvision.api.problems import UnsupportedMediaTypeError
+from pdvision.errors import InputError, TooLargeError
+from pdvision.limits import Limits
+
+_MOST_PARTS = 64
+_DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
+
+
+def media_types(header: str) -> list[str]:
+    return [part.partition(";")[0].strip().lower() for part in header.split(",")]
+
+
+async def _limited(request: Request, limits: Limits) -> AsyncGenerator[bytes, None]:
+    limits.check_bytes(int(request.headers.get("content-length", 0)))
+    received = 0
+    async for chunk in request.stream():
+        received += len(chunk)
+        limits.check_bytes(received)
+        yield chunk
+
+
+def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in fields:
+            raise InputError("repeated_field", "It is given twice. Send one request for each.", name[:64])
+        fields[name] = value
+    return fields
+
+
+async def _read_form(request: Request, limits: Limits) -> dict[str, Any]:
+    parser = MultiPartParser(request.headers, _limited(request, limits), max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
+    parser.spool_max_size = limits.max_bytes  # Files are decoded from memory anyway.
+    try:
+        form = await parser.parse()
+    except MultiPartException:
+        detail = "The multipart body is malformed, lacks its boundary, or has an input that is not sent as a file."
+        raise InputError("malformed_request", detail) from None
+    try:
+        # A browser sends its form's blank fields too.
+        return _each_once(
+            [
+                (name, value or None if isinstance(value, str) else await value.read())
+                for name, value in form.multi_items()
+            ]
+        )
+    finally:
+        await form.close()
+
+
+async def read_body(request: Request, limits: Limits) -> dict[str, Any] | bytes:
+    """A form's fields, or JSON for `parse_json` to read off the event loop."""
+    if request.query_params:
+        raise InputError(
+            "unknown_field", "Options go in the body, not in the URL.", next(iter(request.query_params))[:64]
+        )
+    kind = media_types(request.headers.get("content-type", ""))[0]
+    if kind == "multipart/form-data":
+        return await _read_form(request, limits)
+    if kind == "application/json":
+        return b"".join([chunk async for chunk in _limited(request, limits)])
+    raise UnsupportedMediaTypeError("unsupported_media_type", "Send multipart/form-data or application/json.")
+
+
+def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
+    # Parsed, a number takes up to twenty times its text.
+    if body.count(b",") + body.count(b"[") > limits.max_list_values:
+        raise TooLargeError(
+            "too_large", f"Lists may hold {limits.max_list_values:,} values. Send a .npy file in base64."
+        )
+    try:
+        fields = json.loads(body, object_pairs_hook=_each_once)
+    except json.JSONDecodeError as error:
+        raise InputError(
+            "malformed_request", f"The JSON is malformed at line {error.lineno}, column {error.colno}."
+        ) from None
+    except InputError:
+        raise
+    except (ValueError, RecursionError):
+        raise InputError("malformed_request", "The JSON is not UTF-8, or is nested too deeply.") from None
+    if not isinstance(fields, dict):
+        raise InputError("malformed_request", "The JSON must be an object of fields.")
+    return fields
+
+
+def input_source(value: Any, field: str) -> Any:
+    if not isinstance(value, str):
+        return value
+    prefix = _DATA_URL.match(value)
+    try:
+        return base64.b64decode("".join(value[prefix.end() if prefix else 0 :].split()), validate=True)
+    except ValueError:
+        detail = "It is not base64. Send the file itself (in curl, after an @): paths and URLs are never opened."
+        raise InputError("invalid_base64", detail, field) from None

@@ -1,0 +1,57 @@
+"""A task's entry in the OpenAPI document."""
+
+from typing import Any
+
+from pydantic import TypeAdapter
+
+from pdvision.api.problems import MEDIA_TYPE, Problem
+from pdvision.formats import MEDIA_TYPES
+from pdvision.tasks.delivery import Delivery
+from pdvision.tasks.report import Report
+from pdvision.tasks.task import Task
+
+_FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
+_FILE_OR_LISTS = {"anyOf": [{"type": "string", "contentEncoding": "base64"}, {"type": "array", "items": {}}]}
+_ERRORS = {413: "Past a size limit", 415: "Unknown content type", 422: "Bad input", 503: "Still starting"}
+
+
+def _as_form_field(schema: dict[str, Any]) -> dict[str, Any]:
+    """A form has no null, and writes lists with commas."""
+    field = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
+    value = schema.get("anyOf", [{}])[0]
+    return field | ({"type": "string"} if value.get("type") == "array" else value)
+
+
+def operation(task: Task[Any]) -> dict[str, Any]:
+    options = task.options.model_json_schema()["properties"] | Delivery.model_json_schema()["properties"]
+
+    def body(source: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
+        inputs = {item.name: source | {"description": item.description} for item in task.inputs}
+        required = [item.name for item in task.inputs if item.required]
+        return {
+            "schema": {
+                "type": "object",
+                "properties": inputs | fields,
+                "required": required,
+                "additionalProperties": False,
+            }
+        }
+
+    form = {name: _as_form_field(schema) for name, schema in options.items()}
+    outputs = {"type": "object", "properties": dict.fromkeys(task.outputs, _FILE_OR_LISTS)}
+    answer = {"type": "object", "properties": {"outputs": outputs, "report": TypeAdapter(Report).json_schema()}}
+    success = {
+        "description": "The output as a file or, for JSON and `Accept: application/json`, with the report.",
+        "headers": {"X-Report": {"description": "The report as JSON, beside a file.", "schema": {"type": "string"}}},
+        "content": {kind: {"schema": _FILE} for kind in MEDIA_TYPES.values()}
+        | {"application/json": {"schema": answer}},
+    }
+    problem = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {"multipart/form-data": body(_FILE, form), "application/json": body(_FILE_OR_LISTS, options)},
+        },
+        "responses": {"200": success}
+        | {str(status): {"description": text, "content": problem} for status, text in _ERRORS.items()},
+    }

@@ -1,0 +1,38 @@
+"""numpy's `.npy`, without pickles."""
+
+import io
+import math
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
+
+from pdvision.errors import InputError
+from pdvision.formats.raster import Origin, Raster, damaged
+from pdvision.limits import Limits
+
+
+def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
+    """A view of `data`: `numpy.load` would allocate whatever the header claims."""
+    stream = io.BytesIO(data)
+    try:
+        read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, fortran_order, dtype = read_header(stream)
+    except (ValueError, TypeError, SyntaxError, TokenError):
+        raise damaged(".npy") from None
+    if dtype.kind not in "biuf":
+        raise InputError("unsupported_type", "The .npy file must hold real numbers; pickled objects are never read.")
+    limits.check_shape((), math.prod(shape))
+    try:
+        values = np.frombuffer(data, dtype, math.prod(shape), stream.tell())
+        return Raster(values.reshape(shape, order="F" if fortran_order else "C"), kind)
+    except (ValueError, OverflowError):
+        raise damaged(".npy") from None
+
+
+def encode(values: NDArray[Any]) -> bytes:
+    stream = io.BytesIO()
+    np.save(stream, values, allow_pickle=False)
+    return stream.getvalue()

@@ -1,0 +1,61 @@
+"""Results to files."""
+
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.errors import InputError
+from pdvision.formats import netpbm, npy, vips
+from pdvision.formats.raster import Raster
+
+Format = Literal["png", "tiff", "npy", "pfm", "list"]
+MEDIA_TYPES = {"png": "image/png", "tiff": "image/tiff", "npy": "application/x-npy", "pfm": "image/x-portable-floatmap"}
+
+_TYPES = {
+    "png": ("uint8", "uint16"),
+    "tiff": ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"),
+    "pfm": ("float32",),
+}
+_LONGEST_SIDE = {"png": 1_000_000, "tiff": 10_000_000}
+
+
+def default_format(result: Raster) -> Format:
+    """By the input's format and the result's type; never by its values."""
+    if result.origin in ("npy", "list", "tiff", "pfm"):
+        return result.origin
+    return "tiff" if result.values.dtype.kind == "f" else "png"
+
+
+def check_format(result: Raster, kind: Format) -> None:
+    if kind not in _TYPES:
+        return
+    dtype = result.values.dtype.name
+    space = result.values.shape[: 2 + result.pages]
+    channels = result.values.size // int(np.prod(space)) + (result.alpha is not None)
+    if result.pages and kind != "tiff":
+        fault = "a volume. Ask for tiff or npy"
+    elif dtype not in _TYPES[kind]:
+        fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind != 'png' else 'tiff'}"
+    elif kind == "pfm" and channels not in (1, 3):
+        fault = f"{channels} channels. Ask for tiff or npy"
+    elif max(space[-1], int(np.prod(space[:-1]))) > _LONGEST_SIDE.get(kind, np.inf):
+        fault = "so long a side. Ask for npy"
+    else:
+        return
+    raise InputError("format_cannot_hold_result", f"{kind.upper()} cannot hold {fault}.", "format")
+
+
+def _as_pages(result: Raster) -> NDArray[Any]:
+    pixels = result.with_alpha()
+    pixels = pixels if result.pages else pixels[None]
+    return pixels.reshape(*pixels.shape[:3], -1)
+
+
+def encode(result: Raster, kind: Format) -> bytes:
+    check_format(result, kind)
+    if kind == "npy":
+        return npy.encode(result.with_alpha())
+    if kind == "pfm":
+        return netpbm.encode_pfm(_as_pages(result)[0])
+    return vips.encode(_as_pages(result), kind, result.colour_profile)

@@ -1,0 +1,28 @@
+"""How large an input may be."""
+
+import math
+from dataclasses import dataclass
+
+from pdvision.errors import TooLargeError
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_bytes: int = 2**31
+    max_list_values: int = 2**26
+    max_pixels: int = 2**27
+    max_voxels: int = 2**28
+    max_values: int = 2**29
+
+    def check_bytes(self, count: int) -> None:
+        if count > self.max_bytes:
+            raise TooLargeError("too_large", f"It is past the limit of {self.max_bytes:,} bytes. Crop or compress it.")
+
+    def check_shape(self, space: tuple[int, ...], channels: int) -> None:
+        """Called on a file's header, before any pixel is decoded."""
+        count = math.prod(space)
+        name, limit = ("voxels", self.max_voxels) if len(space) > 2 else ("pixels", self.max_pixels)
+        if count <= limit:
+            name, count, limit = "values", count * channels, self.max_values
+        if count > limit:
+            raise TooLargeError("too_large", f"It has {count:,} {name}, and the limit is {limit:,}. Crop or shrink it.")

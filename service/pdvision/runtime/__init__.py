@@ -1,0 +1,1 @@
+"""ONNX models: the models folder, devices, levels and tiles."""

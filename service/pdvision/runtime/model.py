@@ -1,0 +1,102 @@
+"""One model folder, ready to run."""
+
+import hashlib
+import threading
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from pdvision.arrays import moments
+from pdvision.errors import SetupError
+from pdvision.progress import Progress, silent
+from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, Card
+from pdvision.runtime.devices import Device, open_session
+from pdvision.runtime.graph import unrolled
+from pdvision.runtime.levels import level_count
+from pdvision.runtime.tiles import Tile, tiles
+
+# Far beyond any trained range, and still far from overflowing float32.
+_LARGEST_WEIGHT = 1e6
+
+
+class Model:
+    def __init__(self, folder: Path, device: Device) -> None:
+        self.name, self.device = folder.name, device
+        try:
+            self.card = Card.model_validate_json((folder / CARD_FILE).read_text(encoding="utf-8-sig"))
+            graph = (folder / GRAPH_FILE).read_bytes()
+            self._stored = onnx.load_from_string(graph)
+        except OSError as error:
+            raise SetupError(f"The model folder {folder} is incomplete: {error}") from None
+        except (ValidationError, UnicodeDecodeError):
+            raise SetupError(f"{folder / CARD_FILE} is damaged, or is no card of format 1.") from None
+        except DecodeError:
+            raise SetupError(f"{folder / GRAPH_FILE} is damaged. Export it again.") from None
+        if hashlib.sha256(graph).hexdigest() != self.card.sha256.get(GRAPH_FILE):
+            raise SetupError(f"{folder / GRAPH_FILE} is not the file that its card describes. Export it again.")
+        self._sessions: dict[int, Any] = {}
+        self._opening = threading.Lock()
+        # A TV model looks far, so its tiles are as large as memory allows.
+        self.tile_side = 160 if self.card.axes == 3 else 1024 if self.card.levels else 3072
+
+    def _session(self, levels: int) -> Any:
+        with self._opening:
+            if levels not in self._sessions:
+                self._sessions[levels] = open_session(unrolled(self._stored, levels).SerializeToString(), self.device)
+            return self._sessions[levels]
+
+    def tiles(self, space: tuple[int, ...]) -> list[Tile]:
+        return tiles(space, self.tile_side, self.card.tile_margin, self.card.tile_alignment)
+
+    def normalised(self, weight: float, std: float) -> float:
+        """A weight as the network sees it. TV-l1's does not scale with the image."""
+        return weight if self.card.task == "tv-l1" else weight / std
+
+    def _tile_weights(self, weights: list[float], edges: NDArray[Any] | None, tile: Tile) -> NDArray[np.float32]:
+        lam = np.reshape(weights, [-1] + [1] * self.card.axes)
+        if self.card.task != "denoise":
+            shape = [span.stop - span.start for span in tile.window]
+            lam = lam * (np.ones(shape, np.float32) if edges is None else edges[(slice(None), *tile.window)])
+            for axis, along in enumerate(lam):
+                np.moveaxis(along, axis, 0)[-1] = 0
+        return np.minimum(lam, _LARGEST_WEIGHT).astype(np.float32)
+
+    def apply(
+        self,
+        image: NDArray[Any],
+        weights: tuple[float, ...],
+        edge_weights: NDArray[Any] | None = None,
+        *,
+        levels: int | None = None,
+        progress: Progress = silent,
+    ) -> NDArray[np.floating]:
+        """The network's answer for a (*space, channels) image, a group of `card.colours` channels at a time.
+
+        `weights` is one factor an axis or, for denoising, the noise level alone.
+        """
+        result = image.astype(np.result_type(image.dtype, np.float32))
+        parts = self.tiles(image.shape[:-1])
+        groups = range(0, image.shape[-1], self.card.colours)
+        for group_index, first in enumerate(groups):
+            colours = slice(first, first + self.card.colours)
+            mean, std = moments(image[..., colours])
+            if std == 0:
+                continue
+            for index, tile in enumerate(parts):
+                progress((group_index + index / len(parts)) / len(groups))
+                window = np.moveaxis(image[(*tile.window, colours)], -1, 0)
+                f = np.ascontiguousarray((window - np.float64(mean)) / std, np.float32)
+                lam = self._tile_weights([self.normalised(weight, std) for weight in weights], edge_weights, tile)
+                session = self._session(levels or self.card.levels or level_count(f.shape[1:]))
+                change = session.run(None, {"f": f[None], "lam": lam[None]})[0][0]
+                result[(*tile.core, colours)] += result.dtype.type(std) * np.moveaxis(change, 0, -1)[tile.kept]
+        return result
+
+    def warm_up(self) -> None:
+        ramp = np.indices([32] * self.card.axes + [self.card.colours]).sum(0)
+        self.apply(ramp, (1.0,) * (1 if self.card.task == "denoise" else self.card.axes))

@@ -1,0 +1,61 @@
+"""The kinds of option, and how faults in them are told."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from pdvision.errors import InputError
+
+
+def _no_boolean(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("give a number, not true or false")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _comma_separated(value: Any) -> Any:
+    return [part.strip() for part in value.strip("[]() ").split(",")] if isinstance(value, str) else value
+
+
+NUMBER, COMMAS = BeforeValidator(_no_boolean), BeforeValidator(_comma_separated)
+NonNegative = Annotated[float, Field(ge=0), NUMBER]
+Positive = Annotated[float, Field(gt=0), NUMBER]
+Count = Annotated[int, Field(ge=1, le=10**9), NUMBER]
+
+
+class Options(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """None stands for an option's default."""
+        try:
+            return cls.model_validate({name: value for name, value in given.items() if value is not None})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            detail = fault["msg"].replace("Input", "It", 1).removeprefix("Value error, ")
+            raise InputError("invalid_option", f"{detail[0].upper()}{detail[1:]}.", str(fault["loc"][0])) from None
+
+
+class ModelOptions(Options):
+    model: str | None = Field(None, description="The name of another model to run.")
+
+
+class ImageOptions(Options):
+    dtype: Literal["float32"] | None = Field(
+        None, description="Return unrounded values, 8 and 16 bits scaled to [0, 1]."
+    )
+
+
+class SolverOptions(ModelOptions):
+    method: Literal["auto", "solver", "network"] = Field(
+        "auto", description="The exact solver, the network, or the faster of the two."
+    )
+    tolerance: NonNegative | None = Field(None, description="The accuracy to prove; 0 runs to max_iterations.")
+    max_iterations: Count | None = Field(None, description="The most iterations that the solver may take.")
+    volume: bool = Field(False, description="Read an array as (depth, height, width).")
+    spacing: Annotated[tuple[Positive, ...], Field(min_length=2, max_length=3), COMMAS] | None = Field(
+        None, description="The distance between pixels along each axis, such as 3,1,1."
+    )

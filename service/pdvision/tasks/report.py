@@ -1,0 +1,48 @@
+"""What a task answers."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from pdvision.formats import Raster
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """What ran, what it cost and what it proved. Fields read as `report.energy` or `report["energy"]`."""
+
+    method: str
+    model: str | None = None
+    device: str = "cpu"
+    elapsed_ms: float = 0
+    iterations: int | None = None
+    energy: float | None = None
+    lower_bound: float | None = None
+    error_bound: float | None = None
+    converged: bool | None = None
+    warnings: list[str] = field(default_factory=list)
+    sigma: float | None = None
+
+    def __getitem__(self, name: str) -> Any:
+        return vars(self)[name]
+
+
+@dataclass(frozen=True)
+class Answer:
+    outputs: dict[str, Raster]
+    report: Report
+
+
+class Result:
+    """A task's outputs as attributes, such as `image`, and its `report`."""
+
+    def __init__(self, answer: Answer) -> None:
+        self.report = answer.report
+        vars(self).update({name: raster.with_alpha() for name, raster in answer.outputs.items()})
+
+    def __getattr__(self, name: str) -> NDArray[Any]:
+        raise AttributeError(f"The result has {', '.join(vars(self))}, but no {name}.")
+
+    def __repr__(self) -> str:
+        return f"Result({', '.join(name for name in vars(self) if name != 'report')}, {self.report})"

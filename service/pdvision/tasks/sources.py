@@ -1,0 +1,51 @@
+"""Whatever a caller passes as an input, as a `Raster` of real numbers."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from pdvision.errors import InputError
+from pdvision.formats import Raster, decode
+from pdvision.limits import Limits
+
+
+def _from_list(source: Any) -> Raster:
+    try:
+        return Raster(np.array(source, np.float64), "list")
+    except (ValueError, TypeError, OverflowError):
+        raise InputError("invalid_array", "The lists must hold numbers only, and rows of equal length.") from None
+
+
+def _read(source: Any, limits: Limits) -> Raster:
+    if isinstance(source, str | os.PathLike):
+        path = Path(source)
+        limits.check_bytes(path.stat().st_size)
+        source = path.read_bytes()
+    if isinstance(source, bytes | bytearray):
+        return decode(bytes(source), limits)
+    if isinstance(source, list | tuple):
+        return _from_list(source)
+    if isinstance(source, Image.Image) and source.mode == "P":
+        source = source.convert("RGB")  # As an array it would be palette indices.
+    if np.ma.is_masked(source):
+        raise InputError("invalid_array", "It has masked values. Fill them first.")
+    return Raster(np.asarray(source))
+
+
+def read_source(source: Any, field: str, limits: Limits) -> Raster:
+    """`source` is an array, nested lists, a file's bytes or a path."""
+    try:
+        raster = _read(source, limits)
+        values = raster.values
+        if values.dtype.kind not in "biuf" or values.itemsize > 8:
+            raise InputError("unsupported_type", "It must hold real numbers of at most 64 bits.")
+        if values.size == 0:
+            raise InputError("invalid_shape", "It is empty.")
+        limits.check_shape((), values.size)
+    except InputError as error:
+        raise error.about(field) from None
+    return dataclasses.replace(raster, values=values.astype(values.dtype.newbyteorder("="), copy=False))
