@@ -1,0 +1,1 @@
+"""Checkpoint to ONNX. The public interface is the `pdvision-export` command."""

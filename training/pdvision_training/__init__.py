@@ -1,0 +1,1 @@
+"""Trains pdvision's models. The public interface is the `pdvision-train` command."""

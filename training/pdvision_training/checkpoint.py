@@ -1,0 +1,50 @@
+"""A checkpoint holds all that is needed to resume or to export. It is plain data: opening one runs no code."""
+
+import pickle
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from pdvision.files import write_atomically
+from pdvision_training.errors import TrainingError
+from pdvision_training.recipe import Recipe
+
+
+class Reading(BaseModel):
+    step: int
+    minutes: float
+    loss: float
+    psnr: float
+
+    def __str__(self) -> str:
+        return f"step {self.step}  {self.minutes:.1f} min  loss {self.loss:.5f}  validation {self.psnr:.3f} dB"
+
+
+class Checkpoint(BaseModel):
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    format: Literal[1] = 1
+    recipe: Recipe
+    weights: dict[str, torch.Tensor] = {}
+    optimiser: dict[str, Any] = {}
+    step: int = 0
+    minutes: float = 0
+    learning_rate: float = 0
+    hardware: str = ""
+    images: int = 0
+    trained_range: tuple[float, float] = (0, 0)
+    history: list[Reading] = []
+
+    def save(self, path: Path) -> None:
+        with write_atomically(path) as file:
+            torch.save(self.model_dump(), file)
+
+    @classmethod
+    def load(cls, path: Path, device: str = "cpu") -> "Checkpoint":
+        with path.open("rb") as file:
+            try:
+                return cls.model_validate(torch.load(file, map_location=device, weights_only=True))
+            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValidationError):
+                raise TrainingError(f"{path} is damaged, or is no checkpoint of format 1.") from None

@@ -1,0 +1,1 @@
+"""Training examples from a folder of images."""

@@ -1,0 +1,60 @@
+"""Finds, splits and reads a folder's images."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from pdvision.errors import InputError
+from pdvision.formats import decode, image_files
+from pdvision.limits import Limits
+from pdvision.units import unit_of
+from pdvision_training.datasets.examples import Floats
+from pdvision_training.errors import TrainingError
+from pdvision_training.recipe import Architecture, Data
+
+_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+
+
+class Split(NamedTuple):
+    training: list[Path]
+    validation: list[Path]
+    set_aside: list[Path]
+
+
+def split(folder: Path, data: Data) -> Split:
+    """The same for every seed. Files set aside are never opened; a lone image validates itself."""
+    files = image_files(folder, recursive=True)
+    if not files:
+        raise TrainingError(f"{folder} is no folder with images in it.")
+    if len(files) <= data.set_aside:
+        raise TrainingError(f"{folder} has {len(files)} images, and data.set_aside takes {data.set_aside}. Lower it.")
+    files = [files[index] for index in np.random.default_rng(0).permutation(len(files))]
+    usable = files[data.set_aside :]
+    held = max(min(data.validation, len(usable) // 4), 1)
+    return Split(usable[held:] or usable, usable[:held], files[: data.set_aside])
+
+
+def read_image(path: Path, shape: Architecture) -> Floats:
+    """(colours, *space), in the service's units."""
+    try:
+        raster = decode(path.read_bytes(), Limits())
+    except InputError as error:
+        raise TrainingError(f"{path}: {error}") from None
+    values = raster.values.astype(np.float32) / np.float32(unit_of(raster.values.dtype))
+    if values.ndim == shape.axes:
+        values = values[..., None]
+    fits = values.ndim == shape.axes + 1 and values.shape[-1] in (1, 3) and values.size
+    if not fits or (raster.is_picture and raster.pages != (shape.axes == 3)):
+        raise TrainingError(f"{path} is no grey or RGB {'volume' if shape.axes == 3 else 'image'}.")
+    if not np.isfinite(values).all():
+        raise TrainingError(f"{path} holds NaN or infinity.")
+    if values.shape[-1] > shape.colours:
+        values = (values @ _LUMA)[..., None]
+    return np.moveaxis(np.broadcast_to(values, (*values.shape[:-1], shape.colours)), -1, 0)
+
+
+def read_stretched(path: Path, shape: Architecture) -> Floats:
+    """Scaled to [0, 1], so that a recipe's weights and noise levels suit faint and float images too."""
+    image = read_image(path, shape)
+    return (image - image.min()) / (np.ptp(image) or np.float32(1))

@@ -1,0 +1,85 @@
+"""Crops with their exact TV solutions. Each is solved when it is first drawn, and then cached."""
+
+import hashlib
+from pathlib import Path
+
+import numpy as np
+
+from pdvision.files import write_atomically
+from pdvision.solvers import tv
+from pdvision_training.datasets.examples import Example, Floats, normalised_by_itself, random_crop, random_turn, turned
+from pdvision_training.datasets.folder import read_stretched, split
+from pdvision_training.recipe import Recipe
+
+
+class TvDataset:
+    def __init__(self, recipe: Recipe, folder: Path, cache: Path) -> None:
+        self.task, self.data, self.axes, self.cache = recipe.task, recipe.data, recipe.network.axes, cache
+        files = split(folder, self.data)
+        self.training = [read_stretched(path, recipe.network) for path in files.training]
+        self.images = len(self.training)
+        held = [read_stretched(path, recipe.network) for path in files.validation]
+        random = np.random.default_rng(0)
+        size = 2 * max(self.data.crops) if self.axes == 2 else max(self.data.crops)
+        weights = np.geomspace(*self.data.weights, 2 * len(held) + 1)[1::2]
+        crops = [random_crop(image, size, random) for image in held]
+        self.validation = [
+            self._solved(crop, weight * self._edges(crop, random)) for crop, weight in zip(crops, weights, strict=True)
+        ]
+
+    def _edges(self, crop: Floats, random: np.random.Generator) -> Floats:
+        """Ones, or for WROF weights filtered from an image: mostly another one, sometimes the crop itself."""
+        edges = np.ones((self.axes, *crop.shape[1:]), np.float32)
+        if self.task == "wrof":
+            other = random_crop(self.training[random.integers(self.images)], crop.shape[1], random)
+            kind = random.choice(["other", "own", "map", "random"], p=[0.6, 0.25, 0.1, 0.05])
+            if kind == "map":
+                edges *= other
+            elif kind == "random":
+                edges = random.random(edges.shape, np.float32)
+            else:
+                contrast = np.exp(random.uniform(np.log(0.04), np.log(0.25)))
+                edges[:] = tv.guide_weights((crop if kind == "own" else other)[0, ..., None], contrast)
+        for axis, weights in enumerate(edges):
+            np.moveaxis(weights, axis, 0)[-1] = 0
+        return edges
+
+    def _with_noise(self, crop: Floats, random: np.random.Generator) -> Floats:
+        if random.random() >= self.data.noisy_share:
+            return crop
+        if self.task == "tv-l1" and random.random() < 0.6:
+            hit = random.random(crop.shape) < random.uniform(0, 0.3)
+            return np.where(hit, random.integers(2, size=crop.shape), crop).astype(np.float32)
+        return crop + random.uniform(0, 0.15) * random.standard_normal(crop.shape, np.float32)
+
+    def _solved(self, crop: Floats, weights: Floats) -> Example:
+        weights, l1 = weights.astype(np.float32), self.task == "tv-l1"
+        digest = hashlib.sha256(repr((l1, crop.shape)).encode() + crop.tobytes() + weights.tobytes()).hexdigest()
+        path = self.cache / f"{digest[:32]}.npy"
+        if not path.exists():
+            problem = tv.Problem(crop[0, ..., None], (1,) * self.axes, weights, l1=l1)
+            solution = tv.solve(problem, tolerance=3e-4 if l1 else None)
+            with write_atomically(path) as file:
+                np.save(file, solution.image[None, ..., 0].astype(np.float32))
+        return normalised_by_itself(crop, weights, np.load(path))
+
+    def draw(self, random: np.random.Generator, size: int) -> Example:
+        data = self.data
+        image, place, rung = random.integers([self.images, data.crops_per_image, data.weights_per_crop]).tolist()
+        fixed = np.random.default_rng([image, place, size])
+        crop = self._with_noise(random_crop(self.training[image], size, fixed), fixed)
+        # One weight from each equal part of the logarithmic range.
+        low, high = data.weights
+        weight = low * (high / low) ** ((rung + fixed.random()) / data.weights_per_crop)
+        return augmented(self._solved(crop, weight * self._edges(crop, fixed)), random)
+
+
+def augmented(example: Example, random: np.random.Generator) -> Example:
+    """Mirrored, transposed or negated: the exact solution follows."""
+    image, weights, mean, std, target = example
+    mirrored, order = random_turn(random, len(weights))
+    # Mirroring turns the edge to the next pixel into the edge to the one before.
+    weights = np.stack([np.roll(along, 1, axis) if axis in mirrored else along for axis, along in enumerate(weights)])
+    sign = np.float32(random.choice([-1, 1]))
+    image, target = (sign * turned(values, mirrored, order) for values in (image, target))
+    return Example(image, turned(weights, mirrored, order)[order], sign * mean, std, target)

@@ -1,0 +1,33 @@
+"""What the PD-CNN is trained to make small."""
+
+import torch
+from torch import Tensor
+
+from pdvision_training.networks.operators import downsample
+from pdvision_training.recipe import Recipe
+
+
+def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
+    """The anisotropic TV energy per pixel."""
+    total = (x - f).abs().sum() if l1 else (x - f).square().sum() / 2
+    for axis in range(2, x.ndim):
+        inner = weights[:, axis - 2 : axis - 1].narrow(axis, 0, x.shape[axis] - 1)
+        total = total + (inner * x.diff(dim=axis).abs()).sum()
+    return total / x.numel()
+
+
+def batch_loss(recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Tensor, target: Tensor) -> Tensor:
+    """`changes` is the network's x - f at each level, finest first."""
+    factors = recipe.loss
+    wanted = target - image
+    error = changes[0] - wanted
+    # Without this the strongest noise would decide the gradient.
+    importance = 1 / weights if recipe.task == "denoise" else torch.ones((), device=image.device)
+    loss = factors.l1 * error.abs().mean() + factors.l2 * (importance * error.square()).mean()
+    if factors.energy:
+        loss = loss + factors.energy * energy(image + changes[0], image, weights, recipe.task == "tv-l1")
+    if factors.per_level:
+        for change in changes[1:]:
+            wanted = downsample(wanted)
+            loss = loss + factors.per_level * (change - wanted).abs().mean() / (len(changes) - 1)
+    return loss
