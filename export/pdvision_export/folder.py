@@ -26,6 +26,7 @@ def _card(state: Checkpoint, network: PDCNN, hashes: dict[str, str]) -> Card:
         tile_margin=6 * coarsest_pixel if shape.axes == 2 else coarsest_pixel,
         tile_alignment=2 * coarsest_pixel,
         valid_range=state.trained_range,
+        learned_from_pairs=recipe.data.pairs,
         parameters=sum(tensor.numel() for tensor in network.parameters()),
         data={"images": state.images, "credit": recipe.data.credit, "terms": recipe.data.terms},
         training={"minutes": round(state.minutes, 1), "steps": state.step, "hardware": state.hardware},

@@ -12,5 +12,6 @@ __version__ = version("pdvision")
 rof = _as_function(_TASKS["rof"])
 wrof = _as_function(_TASKS["wrof"])
 tv_l1 = _as_function(_TASKS["tv-l1"])
+denoise = _as_function(_TASKS["denoise"])
 
-__all__ = ["InputError", "Report", "Result", "SetupError", "TooLargeError", "rof", "tv_l1", "wrof"]
+__all__ = ["InputError", "Report", "Result", "SetupError", "TooLargeError", "denoise", "rof", "tv_l1", "wrof"]

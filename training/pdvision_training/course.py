@@ -10,6 +10,7 @@ from torch import Tensor
 from pdvision.runtime.levels import level_count
 from pdvision_training.datasets.examples import Dataset, Example
 from pdvision_training.datasets.noise import NoiseDataset
+from pdvision_training.datasets.pairs import PairDataset
 from pdvision_training.datasets.tv import TvDataset
 from pdvision_training.losses import batch_loss
 from pdvision_training.networks.pdcnn import PDCNN
@@ -21,7 +22,7 @@ _BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the 
 def _open_dataset(recipe: Recipe, folder: Path, cache: Path) -> Dataset:
     if recipe.task != "denoise":
         return TvDataset(recipe, folder, cache)
-    return NoiseDataset(recipe, folder)
+    return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
 
 
 class Course:

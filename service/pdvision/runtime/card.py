@@ -18,6 +18,7 @@ class Card(BaseModel):
     valid_range: tuple[float, float] = Field(
         description="the mean weights or sigmas trained on; except for tv-l1, over the image's standard deviation"
     )
+    learned_from_pairs: bool = Field(False, description="trained on real noisy images, not on simulated noise")
     parameters: int
     data: dict[str, Any]
     training: dict[str, Any]

@@ -35,6 +35,20 @@ def split(folder: Path, data: Data) -> Split:
     return Split(usable[held:] or usable, usable[:held], files[: data.set_aside])
 
 
+def twins(folder: Path, others: Path) -> dict[Path, Path]:
+    """For each image in `folder`, the one in `others` with the same name, whatever its extension."""
+    by_name: dict[Path, list[Path]] = {}
+    for path in image_files(others, recursive=True):
+        by_name.setdefault(path.relative_to(others).with_suffix(""), []).append(path)
+    found = {}
+    for path in image_files(folder, recursive=True):
+        matches = by_name.get(path.relative_to(folder).with_suffix(""), [])
+        if len(matches) != 1:
+            raise TrainingError(f"{path} needs one image of its name in {others}, and there are {len(matches)}.")
+        found[path] = matches[0]
+    return found
+
+
 def read_image(path: Path, shape: Architecture) -> Floats:
     """(colours, *space), in the service's units."""
     try:

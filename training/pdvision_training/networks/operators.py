@@ -8,7 +8,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 _CONVOLVE = {2: F.conv2d, 3: F.conv3d}
-_MEAN_POOL = {2: F.avg_pool2d, 3: F.avg_pool3d}
 _MAX_POOL = {2: F.max_pool2d, 3: F.max_pool3d}
 
 
@@ -47,8 +46,15 @@ def project(value: Tensor, limit: Tensor) -> Tensor:
     return torch.minimum(torch.maximum(value, -limit), limit)
 
 
+def _block_means(x: Tensor, block: list[int]) -> Tensor:
+    if x.ndim == 4:
+        return F.avg_pool2d(x, block, ceil_mode=True, count_include_pad=False)
+    # In 3D, torch refuses a side shorter than the block even with `ceil_mode`.
+    return F.avg_pool3d(F.pad(x, [pad for size in block[::-1] for pad in (0, size - 1)], mode="replicate"), block)
+
+
 def downsample(x: Tensor) -> Tensor:
-    return _MEAN_POOL[x.ndim - 2](x, 2, ceil_mode=True, count_include_pad=False)
+    return _block_means(x, [2] * (x.ndim - 2))
 
 
 def downsample_weights(weights: Tensor) -> Tensor:
@@ -65,7 +71,7 @@ def downsample_weights(weights: Tensor) -> Tensor:
         along = [2 if other == axis else 1 for other in range(axes)]
         across = [3 - size for size in along]
         cheaper = _MAX_POOL[axes](-weights[:, axis : axis + 1], along, ceil_mode=True)
-        coarse.append(_MEAN_POOL[axes](cheaper, across, ceil_mode=True, count_include_pad=False))
+        coarse.append(_block_means(cheaper, across))
     return torch.cat(coarse, 1) * -0.5
 
 
@@ -122,5 +128,5 @@ def prolongation_filters(channels: int, axes: int, patch: int) -> Tensor:
     filters = torch.zeros(channels, channels, *[2] * axes)
     for first, child in itertools.product(range(0, channels, places), _phases(axes, 2)):
         parent = first + (_phases(axes, patch).index(child) if patch == 2 else 0)
-        filters[parent, first : first + places][(..., *child)] = 2
+        filters[parent, first : first + places].flatten(1)[:, _phases(axes, 2).index(child)] = 2
     return filters
