@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from pdvision.errors import InputError
 
 Origin = Literal["png", "jpeg", "tiff", "webp", "bmp", "pnm", "pfm", "npy", "list", "array"]
+# For each EXIF orientation: whether to transpose, and then the axes to mirror.
+_UPRIGHT = {2: (0, (1,)), 3: (0, (0, 1)), 4: (0, (0,)), 5: (1, ()), 6: (1, (1,)), 7: (1, (0, 1)), 8: (1, (0,))}
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,18 @@ class Raster:
     alpha: NDArray[Any] | None = None
     pages: bool = False
     colour_profile: bytes | None = None
+
+    @classmethod
+    def of_pages(
+        cls, values: NDArray[Any], origin: Origin, orientation: int, has_alpha: bool, profile: bytes | None = None
+    ) -> "Raster":
+        """From (pages, height, width, channels) as a file stores them."""
+        transpose, mirrored = _UPRIGHT.get(orientation, (0, ()))
+        values = np.flip(values.swapaxes(1, 2) if transpose else values, tuple(axis + 1 for axis in mirrored))
+        pages = len(values) > 1
+        values = values if pages else values[0]
+        values, alpha = (values[..., :-1], values[..., -1]) if has_alpha else (values, None)
+        return cls(values[..., 0] if values.shape[-1] == 1 else values, origin, alpha, pages, profile)
 
     @property
     def is_picture(self) -> bool:

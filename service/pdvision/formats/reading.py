@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pdvision.errors import InputError
-from pdvision.formats import bmp, netpbm, npy, vips
+from pdvision.formats import bmp, netpbm, npy, tiff, vips
 from pdvision.formats.raster import Origin, Raster
 from pdvision.limits import Limits
 
@@ -14,7 +14,7 @@ _SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".pbm", 
 _READERS: list[tuple[bytes, Origin, Callable[[bytes, Origin, Limits], Raster]]] = [
     (rb"\x89PNG", "png", vips.decode),
     (rb"\xff\xd8\xff", "jpeg", vips.decode),
-    (rb"II[*+]\0|MM\0[*+]", "tiff", vips.decode),
+    (rb"II[*+]\0|MM\0[*+]", "tiff", tiff.decode),
     (rb"RIFF.{4}WEBP", "webp", vips.decode),
     (rb"BM", "bmp", bmp.decode),
     (rb"P[1-6][\s#]", "pnm", netpbm.decode),

@@ -13,12 +13,14 @@ from pdvision.limits import Limits
 pyvips.cache_set_max(0)  # The cache would keep callers' images alive.
 
 _PROFILE = "icc-profile-data"
-# For each EXIF orientation: whether to transpose, and then the axes to mirror.
-_UPRIGHT = {2: (0, (1,)), 3: (0, (0, 1)), 4: (0, (0,)), 5: (1, ()), 6: (1, (1,)), 7: (1, (0, 1)), 8: (1, (0,))}
 
 
 def _field(image: Any, name: str, default: Any) -> Any:
     return image.get(name) if image.get_typeof(name) else default
+
+
+def uneven_pages() -> InputError:
+    return InputError("unsupported_file", "The TIFF's pages differ in size or type, so they are no volume. Send one.")
 
 
 def _open(data: bytes, kind: Origin, limits: Limits) -> tuple[Any, int]:
@@ -34,9 +36,7 @@ def _open(data: bytes, kind: Origin, limits: Limits) -> tuple[Any, int]:
         try:
             image = load(data, n=-1, **options)
         except pyvips.Error:
-            raise InputError(
-                "unsupported_file", "The TIFF's pages differ in size or type, so they are no volume. Send one page."
-            ) from None
+            raise uneven_pages() from None
     return image, pages
 
 
@@ -51,14 +51,8 @@ def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
     except pyvips.Error:
         raise damaged(kind.upper()) from None
 
-    transpose, mirrored = _UPRIGHT.get(_field(image, "orientation", 1), (0, ()))
-    values = np.flip(values.swapaxes(1, 2) if transpose else values, tuple(axis + 1 for axis in mirrored))
-    if pages == 1:
-        values = values[0]
-    alpha = None
-    if image.bands in (2, 4) and image.hasalpha():
-        values, alpha = values[..., :-1], values[..., -1]
-    return Raster(values[..., 0] if values.shape[-1] == 1 else values, kind, alpha, pages > 1, profile)
+    has_alpha = image.bands in (2, 4) and image.hasalpha()
+    return Raster.of_pages(values, kind, _field(image, "orientation", 1), has_alpha, profile)
 
 
 def encode(pixels: NDArray[Any], kind: str, profile: bytes | None) -> bytes:
