@@ -1,0 +1,67 @@
+"""What the benchmarks share. Each prints Markdown tables for `docs/benchmarks.md`."""
+
+import argparse
+import json
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pdvision.formats import image_files
+from pdvision.runtime.store import SHIPPED
+
+PAPER_WEIGHTS = (0.093, 0.19, 0.38, 0.75, 1.5, 3.0)
+
+
+def parser(description: str | None, folder: str | None = None) -> argparse.ArgumentParser:
+    result = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
+    if folder:
+        result.add_argument("folder", type=Path, help=folder)
+    return result
+
+
+def read_photo(path: Path, mode: str = "L") -> NDArray[np.float32]:
+    return np.asarray(Image.open(path).convert(mode), np.float32) / 255
+
+
+def photos(folder: Path, count: int | None = None) -> list[NDArray[np.float32]]:
+    """In grey; `count` of them are taken evenly from the sorted list."""
+    files = image_files(folder)
+    chosen = np.linspace(0, len(files), count or len(files), endpoint=False).astype(int)
+    return [read_photo(files[index]) for index in chosen]
+
+
+def psnr(a: NDArray[Any], b: NDArray[Any]) -> float:
+    return float(-10 * np.log10(max(np.mean(np.subtract(a, b, dtype=float) ** 2), 1e-12)))
+
+
+def timed(work: Callable[..., Any], *inputs: Any, repeats: int = 3, **options: Any) -> tuple[float, Any]:
+    """The shortest time in seconds, and the result."""
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work(*inputs, **options)
+        times.append(time.perf_counter() - started)
+    return min(times), result
+
+
+def geometric_mean(values: Any, axis: int | None = None) -> Any:
+    return np.exp(np.mean(np.log(values), axis))
+
+
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print("|", " | ".join(map(str, row)), "|", flush=True)
+    print()
+
+
+def record_scores(model: str, scores: dict[str, float]) -> None:
+    """Into a shipped model's card. Exporting the model again drops them."""
+    path = SHIPPED / model / "card.json"
+    card = json.loads(path.read_text(encoding="utf-8"))
+    card["scores"] |= {name: round(float(score), 2) for name, score in scores.items()}
+    path.write_text(json.dumps(card, indent=2, ensure_ascii=False) + "\n", encoding="utf-8")

@@ -1,0 +1,102 @@
+"""Denoising quality and speed. Noise is seeded and not clipped; results are clipped to [0, 1].
+
+grey    BSD68, with sigma given and estimated
+colour  the photos that the recipe set aside before training; give the training folder
+real    the CC crops of Nam et al., each a folder of noisy.png and mean.png
+speed   beside the bm3d package, on three BSD68 photos
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from skimage.metrics import structural_similarity
+
+import pdvision
+from common import parser, photos, print_table, psnr, read_photo, record_scores, timed
+from pdvision_training.datasets.folder import split
+from pdvision_training.recipe import read_recipe
+
+Scores = dict[str, float]
+
+
+def with_noise(clean: NDArray[Any], sigma: int, seed: int) -> NDArray[Any]:
+    return clean + sigma / 255 * np.random.default_rng([sigma, seed]).standard_normal(clean.shape, np.float32)
+
+
+def denoised(noisy: NDArray[Any], **options: Any) -> NDArray[Any]:
+    return pdvision.denoise(noisy, **options).image.clip(0, 1)
+
+
+def grey(folder: Path) -> Scores:
+    images, rows, scores = photos(folder), [], {}
+    for sigma in (15, 25, 50):
+        measured = []
+        for seed, clean in enumerate(images):
+            noisy = with_noise(clean, sigma, seed)
+            result = denoised(noisy, sigma=sigma / 255)
+            similarity = structural_similarity(
+                result, clean, data_range=1, gaussian_weights=True, use_sample_covariance=False
+            )
+            measured.append([psnr(result, clean), similarity, psnr(denoised(noisy), clean)])
+        given, similarity, estimated = np.mean(measured, 0)
+        rows.append([sigma, f"**{given:.2f}**", f"{similarity:.4f}", f"{estimated:.2f}"])
+        scores[f"bsd68_psnr_sigma_{sigma}"] = given
+    print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, σ estimated"], rows)
+    changes = [psnr(denoised(clean), clean) for clean in images]
+    print(f"Clean photos come back at a median of {np.median(changes):.1f} dB, the worst at {min(changes):.1f}.")
+    return scores
+
+
+def colour(folder: Path) -> Scores:
+    recipe = read_recipe(Path(__file__).parent.parent / "training/recipes/denoise-colour.toml")
+    measured, changes = [], []
+    for seed, path in enumerate(split(folder, recipe.data).set_aside):
+        clean = read_photo(path, "RGB")
+        noisy = with_noise(clean, 25, seed)
+        measured.append([psnr(denoised(noisy, sigma=25 / 255, model=name), clean) for name in (None, "denoise-grey")])
+        changes.append(psnr(denoised(clean), clean))
+    together, apart = np.mean(measured, 0)
+    print(f"σ = 25 on {len(measured)} photos: {together:.2f} dB; the grey model on each channel, {apart:.2f}.")
+    print(f"Clean photos come back at a median of {np.median(changes):.1f} dB, the worst at {min(changes):.1f}.")
+    return {"set_aside_psnr_sigma_25": together}
+
+
+def real(folder: Path) -> Scores:
+    measured = []
+    for path in sorted(folder.glob("*/noisy.png")):
+        truth = read_photo(path.with_name("mean.png"), "RGB")
+        measured.append([psnr(read_photo(path, "RGB"), truth), psnr(pdvision.denoise(path).image / 255, truth)])
+    before, after = np.mean(measured, 0)
+    print(f"{len(measured)} crops: from {before:.2f} dB to {after:.2f}; least gain {np.diff(measured).min():.2f}.")
+    return {"real_noise_psnr": after}
+
+
+def speed(folder: Path) -> Scores:
+    from bm3d import bm3d
+
+    measured = []
+    for seed, clean in enumerate(photos(folder, 3)):
+        noisy = with_noise(clean, 25, seed)
+        runs = timed(denoised, noisy, sigma=25 / 255), timed(bm3d, noisy, 25 / 255, repeats=1)
+        measured.append([[seconds, psnr(result.clip(0, 1), clean)] for seconds, result in runs])
+    means = zip(("pdvision", "bm3d"), np.mean(measured, 0), strict=True)
+    print_table(["σ = 25", "s", "PSNR"], ([name, f"{seconds:.2f}", f"{score:.2f}"] for name, (seconds, score) in means))
+    return {}
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (grey, colour, real, speed)}
+    options = parser(__doc__)
+    options.add_argument("part", choices=parts)
+    options.add_argument("folder", type=Path)
+    options.add_argument("--record", action="store_true", help="write the scores into the model's card")
+    arguments = options.parse_args()
+    scores = parts[arguments.part](arguments.folder)
+    if arguments.record:
+        record_scores("denoise-colour" if arguments.part in ("colour", "real") else "denoise-grey", scores)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,45 @@
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from fastapi.testclient import TestClient
+from PIL import Image
+
+from pdvision.api.app import create_app
+from pdvision.runtime.store import ModelStore
+from pdvision.tasks.task import Context
+
+ROOT = Path(__file__).parent.parent
+SAMPLE = ROOT / "samples/cat.jpg"
+
+
+@pytest.fixture
+def random():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def colour():
+    """An 8-bit photo that no model was trained on, 100 x 150."""
+    return np.array(Image.open(SAMPLE).reduce(3))[:, :150]
+
+
+@pytest.fixture
+def grey(colour):
+    return np.array(Image.fromarray(colour).convert("L"))
+
+
+def when_ready(client):
+    deadline = time.monotonic() + 600
+    while (answer := client.get("/readyz")).status_code != 200:
+        assert "starting" in answer.json()["detail"]
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return client
+
+
+@pytest.fixture(scope="session")
+def client():
+    with TestClient(create_app(Context(ModelStore("cpu")))) as client:
+        yield when_ready(client)

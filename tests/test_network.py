@@ -1,0 +1,102 @@
+"""The PD-CNN, its operators, its data and its optimiser."""
+
+import numpy as np
+import pytest
+import torch
+
+import pdvision
+from pdvision_training.datasets.examples import normalised_by_itself
+from pdvision_training.datasets.tv import augmented
+from pdvision_training.losses import energy
+from pdvision_training.networks import operators as op
+from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.recipe import Architecture
+from pdvision_training.soap import Soap
+from support import psnr
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    torch.manual_seed(0)
+
+
+def run(network, image, weight):
+    image = torch.as_tensor(image, dtype=torch.float32)[None, None]
+    weights = torch.full((1, image.ndim - 2, *image.shape[2:]), weight)
+    for axis, along in enumerate(weights[0]):
+        along.movedim(axis, 0)[-1] = 0
+    with torch.no_grad():
+        return network(image, weights, image.mean(), image.std())[0, 0].numpy()
+
+
+@pytest.mark.parametrize("axes", [2, 3])
+def test_synthesis_is_the_adjoint_of_analysis(axes):
+    filters, y = torch.randn(4, 2, *[3] * axes), torch.randn(1, 4, *[7] * axes)
+    x = torch.nn.functional.pad(torch.randn(1, 2, *[5] * axes), [1] * 2 * axes)
+    assert torch.isclose((op.analyse(x, filters) * y).sum(), (x * op.synthesise(y, filters)).sum(), 1e-4)
+
+
+def test_the_projection_has_the_right_gradient():
+    value, limit = torch.randn(40, dtype=torch.float64), torch.rand(40, dtype=torch.float64)
+    assert torch.autograd.gradcheck(op.project, (value.requires_grad_(), limit.requires_grad_()))
+
+
+@pytest.mark.parametrize(("axes", "patch"), [(2, 1), (2, 2), (3, 1)])
+def test_untrained_the_classical_form_is_a_tv_solver(axes, patch, grey):
+    image = grey / 255 if axes == 2 else np.stack([grey[shift : shift + 30, :40] for shift in range(12)]) / 255
+    shape = Architecture(axes=axes, patch=patch, channels=axes * patch**axes, iterations=(30,), mixing_size=1)
+    exact = pdvision.rof(image, weight=0.2, volume=axes == 3, method="solver").image
+    assert psnr(run(PDCNN(shape, "rof"), image, 0.2), exact) > psnr(image, exact) + 10
+
+
+@pytest.mark.parametrize("form", ["classical", "paper"])
+@pytest.mark.parametrize(("task", "factor"), [("rof", 50), ("tv-l1", 1)])
+def test_the_network_has_its_problems_invariances(form, task, factor, grey):
+    network = PDCNN(Architecture(form=form, iterations=(2, 2)), task)
+    plain, moved = run(network, grey / 255, 0.4), run(network, grey / 255 * 50 + 7, 0.4 * factor)
+    assert (moved - 7) / 50 == pytest.approx(plain, abs=1e-3)
+
+
+def test_all_levels_but_the_finest_share_weights():
+    network = PDCNN(Architecture(), "rof")
+    assert network.level(0) is not network.level(1) is network.level(9)
+
+
+@pytest.mark.parametrize("l1", [False, True])
+def test_the_energy_loss_is_the_solvers_energy(l1, random):
+    f = random.random((9, 11))
+    result = (pdvision.tv_l1 if l1 else pdvision.rof)(f, weight=0.5, method="solver")
+    x, f = (torch.from_numpy(values)[None, None] for values in (result.image, f))
+    assert energy(x, f, torch.full((1, 2, 9, 11), 0.5), l1) * 99 == pytest.approx(result.report.energy, 1e-5)
+
+
+@pytest.mark.parametrize("space", [(6, 8), (3, 4, 5)])
+def test_an_augmented_target_is_still_exact(space, random):
+    def solved(image, weights):
+        return pdvision.wrof(image[0], weights, volume=len(space) == 3, tolerance=1e-5).image[None]
+
+    image, weights = random.random((1, *space)), 0.3 * random.random((len(space), *space))
+    for _ in range(12):
+        example = augmented(normalised_by_itself(image, weights, solved(image, weights)), random)
+        assert example.target == pytest.approx(solved(example.image, example.weights), abs=1e-3)
+
+
+def test_without_rotation_the_optimiser_is_adam_and_with_it_better():
+    inputs = torch.randn(64, 8) @ torch.diag(torch.logspace(0, -2, 8)) @ torch.linalg.qr(torch.randn(8, 8))[0]
+    wanted = inputs @ torch.randn(8, 4)
+
+    def final_loss(make_step):
+        weight = torch.nn.Parameter(torch.zeros(8, 4))
+        step = make_step([weight])
+        for _ in range(150):
+            weight.grad = None
+            (loss := (inputs @ weight - wanted).square().mean()).backward()
+            step()
+        return loss.item()
+
+    def ours(rotate):
+        return lambda weights: lambda optimiser=Soap(weights, rotate): optimiser.step(0.03)  # noqa: B008
+
+    adam = final_loss(lambda weights: torch.optim.Adam(weights, 0.03, (0.95, 0.99)).step)
+    assert final_loss(ours(False)) == pytest.approx(adam, 0.05)
+    assert final_loss(ours(True)) < adam / 2

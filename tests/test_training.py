@@ -1,0 +1,176 @@
+"""From a folder of images to a served model, by the two commands."""
+
+import hashlib
+import json
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+import torch
+
+import pdvision
+from conftest import ROOT
+from pdvision.runtime.store import SHIPPED
+from pdvision_export import agreement
+from pdvision_export.cli import main as export
+from pdvision_training.checkpoint import Checkpoint
+from pdvision_training.cli import main
+from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.recipe import read_recipe
+from support import psnr, saved
+
+SMALL = {"iterations": [2, 1], "channels": 4, "features": 4, "encoder_layers": 0}
+
+
+@pytest.fixture(autouse=True)
+def photos(tmp_path, monkeypatch, colour):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "photos").mkdir()
+    for index in range(4):
+        (tmp_path / f"photos/{index}.png").write_bytes(saved(colour[20 * index :][:40, 30 * index :][:, :50]))
+    threads, handlers = (
+        torch.get_num_threads(),
+        {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)},
+    )
+    yield tmp_path / "photos"
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(False)
+    for kind, handler in handlers.items():
+        signal.signal(kind, handler)
+
+
+def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine"):
+    sections = {
+        "network": SMALL | dict(network),
+        "data": {"crops": [24], "crops_per_image": 1, "weights_per_crop": 2} | dict(data),
+        "loss": loss or {"l1": 1},
+        "training": {"steps": steps},
+    }
+    lines = [f'task = "{task}"']
+    for section, keys in sections.items():
+        lines += [f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
+    with open(f"{name}.toml", "w") as file:
+        file.write("\n".join(lines))
+    return [f"{name}.toml", "--data", "photos", "--cache", "cache", "--threads", "1", "--device", "cpu"]
+
+
+def test_training_improves_and_the_model_is_served(tmp_path, grey):
+    assert main(write_recipe(steps=100, data={"weights": [0.05, 0.2]})) == 0
+    history = Checkpoint.load(tmp_path / "mine.pt").history
+    assert history[-1].psnr > history[0].psnr + 1
+    assert (tmp_path / "mine.png").exists()
+    assert any((tmp_path / "cache").iterdir())
+    assert export(["mine.pt"]) == 0
+    result, exact = pdvision.rof(grey, model="mine", models="models"), pdvision.rof(grey, method="solver").image
+    assert result.report.model == "mine"
+    assert psnr(result.image, exact) > psnr(grey, exact) + 2
+
+
+@pytest.mark.parametrize(
+    ("task", "network", "loss"),
+    [
+        ("wrof", {"form": "paper"}, {"l1": 1, "per_level": 0.5}),
+        ("tv-l1", {"patch": 2, "channels": 8, "iterations": [1]}, {"energy": 1}),
+        ("wrof", {"axes": 3, "channels": 3}, {"l1": 1, "energy": 0.1}),
+    ],
+)
+def test_every_form_trains_and_exports(task, network, loss, photos, random, tmp_path):
+    volume = network.get("axes") == 3
+    if volume:
+        shutil.rmtree(photos)
+        photos.mkdir()
+        np.save(photos / "scan.npy", random.random((10, 12, 14)))
+    assert main(write_recipe(task, network=network, loss=loss, data={"crops": [16]})) == 0
+    assert export(["mine.pt"]) == 0
+    image = random.random((5, 30, 21) if volume else (30, 21))
+    guide = {"guide": image} if task == "wrof" else {}
+    result = getattr(pdvision, task.replace("-", "_"))(image, **guide, volume=volume, model="mine", models="models")
+    assert result.report.method == "network"
+    assert not np.allclose(result.image, image)
+
+    stored = onnx.load(tmp_path / "models/mine/model.onnx")
+    onnx.checker.check_model(stored)
+    constants = [
+        node.attribute[0].t for function in stored.functions for node in function.node if node.op_type == "Constant"
+    ]
+    parameters = json.loads((tmp_path / "models/mine/card.json").read_text())["parameters"]
+    assert sum(np.prod(tensor.dims) for tensor in constants) < 2 * parameters + 2000
+
+
+def test_a_users_own_pairs(photos, grey, random):
+    def striped(clean):
+        return clean + 0.1 * (-1) ** np.arange(clean.shape[1]) * random.random(clean.shape)
+
+    for index in range(4):
+        clean = grey[15 * index :][:50, :70] / 255
+        for folder, values in (("noisy", striped(clean)), ("clean", clean)):
+            (photos / folder).mkdir(exist_ok=True)
+            np.save(photos / folder / f"{index}.npy", values)
+    assert main(write_recipe("denoise", 80, {"levels": 1, "channels": 8}, {"pairs": True}, {"l2": 1})) == 0
+    assert export(["mine.pt"]) == 0
+    clean = grey[:, 80:] / 255
+    noisy = striped(clean)
+    assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 4
+
+
+def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
+    arguments = write_recipe(steps=75)
+    program = "from pdvision_training.cli import main; main()"
+    with subprocess.Popen([sys.executable, "-uc", program, *arguments], stdout=subprocess.PIPE) as trainer:
+        next(line for line in trainer.stdout if b"step 6 " in line)
+        trainer.kill()
+    assert 0 < Checkpoint.load(tmp_path / "mine.pt").step < 75
+    assert main(arguments) == main([*arguments, "--checkpoint", "unbroken.pt"]) == 0
+    resumed, unbroken = (Checkpoint.load(tmp_path / name).weights for name in ("mine.pt", "unbroken.pt"))
+    torch.testing.assert_close(resumed, unbroken, rtol=0, atol=1e-5)
+
+
+def test_faults_stop_training_before_it_starts(photos, tmp_path, capsys):
+    def complaint(arguments):
+        assert main(arguments) == 1
+        return capsys.readouterr().err
+
+    assert "network.chanels" in complaint(write_recipe(network={"chanels": 4}))
+    (tmp_path / "mine.pt").write_bytes(b"precious")
+    assert "mine.pt is damaged" in complaint(write_recipe())
+    assert (tmp_path / "mine.pt").read_bytes() == b"precious"
+    (tmp_path / "mine.pt").unlink()
+    shutil.copytree(photos, tmp_path / "noisy")
+    (tmp_path / "noisy").rename(photos / "noisy")
+    assert "0.png needs one image of its name" in complaint(write_recipe("denoise", data={"pairs": True}))
+    (photos / "cut.png").write_bytes(b"\x89PNG")
+    assert "cut.png" in complaint(write_recipe())
+    shutil.rmtree(photos)
+    assert "no folder with images" in complaint(write_recipe())
+
+
+def test_an_export_that_disagrees_with_torch_writes_nothing(tmp_path, monkeypatch, capsys):
+    assert main(write_recipe(network={"iterations": [1]})) == 0
+    apply = agreement.Model.apply
+    monkeypatch.setattr(agreement.Model, "apply", lambda *inputs, **options: apply(*inputs, **options) + 0.01)
+    assert export(["mine.pt"]) == 1
+    assert "differ" in capsys.readouterr().err
+    assert not (tmp_path / "models").exists()
+
+
+@pytest.mark.parametrize("folder", sorted(SHIPPED.iterdir()), ids=lambda folder: folder.name)
+def test_a_shipped_model_matches_its_checkpoint_and_recipe(folder):
+    path = ROOT / f"training/checkpoints/{folder.name}.pt"
+    state, model = Checkpoint.load(path), agreement.Model(folder, "cpu")
+    assert model.card.sha256["checkpoint"] == hashlib.sha256(path.read_bytes()).hexdigest()
+    assert state.recipe == read_recipe(ROOT / f"training/recipes/{folder.name}.toml")
+    network = PDCNN(state.recipe.network, state.recipe.task)
+    network.load_state_dict(state.weights)
+    assert agreement.largest_difference(network, model) < 1e-4
+
+
+@pytest.mark.parametrize("damage", ["card.json", "model.onnx"])
+def test_a_damaged_model_folder_is_named(damage, tmp_path, grey):
+    folder = shutil.copytree(SHIPPED / "rof", tmp_path / "models/broken")
+    (folder / damage).write_bytes((folder / damage).read_bytes()[:500])
+    with pytest.raises(pdvision.SetupError, match=f"broken.{damage}"):
+        pdvision.rof(grey, models="models")

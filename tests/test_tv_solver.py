@@ -1,0 +1,139 @@
+"""The TV solvers against generic solvers, scikit-image and closed forms."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog, lsq_linear, minimize
+from skimage.restoration import denoise_tv_chambolle
+
+import pdvision
+from pdvision.solvers import tv
+from pdvision.solvers.tv import grid
+from support import neighbours
+
+SPACES = [(7, 9), (1, 40), (35, 1), (2, 2), (3, 37), (3, 4, 5), (1, 5, 6), (5, 1, 4), (6, 3, 1)]
+
+
+def differences(space, edges):
+    """The gradient as a matrix, and each row's weight."""
+    axes, first, second = neighbours(space)
+    identity = np.eye(np.prod(space))
+    return identity[second] - identity[first], edges.reshape(len(space), -1)[axes, first]
+
+
+def exact_rof(f, edges):
+    """The dual is a least-squares problem in a box."""
+    gradient, weights = differences(f.shape, edges)
+    gradient, weights = gradient[weights > 0], weights[weights > 0]
+    dual = lsq_linear(gradient.T, f.ravel(), (-weights, weights), method="bvls", tol=1e-14).x
+    return f - (gradient.T @ dual).reshape(f.shape)
+
+
+def energy(x, f, edges, l1=False, isotropic=False):
+    """Of (*space, channels) arrays."""
+    steps = np.stack(
+        [along[..., None] * np.diff(x, 1, axis, append=np.take(x, [-1], axis)) for axis, along in enumerate(edges)]
+    )
+    variation = np.sqrt(np.square(steps).sum((0, -1))).sum() if isotropic else np.abs(steps).sum()
+    return variation + (np.abs(x - f).sum() if l1 else np.square(x - f).sum() / 2)
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("weight", [0.05, 0.6])
+def test_wrof_is_within_its_bounds_of_the_exact_minimiser(space, weight, random):
+    f = random.random(space)
+    edges = random.random((len(space), *space)) * (random.random((len(space), *space)) > 0.1)
+    exact = exact_rof(f, weight * edges)
+    optimum = energy(exact[..., None], f[..., None], weight * edges)
+    for stop in ({"max_iterations": 1}, {"max_iterations": 9}, {}, {"tolerance": 1e-6}):
+        result = pdvision.wrof(f, edges, weight=weight, volume=len(space) == 3, **stop)
+        report = result.report
+        assert np.sqrt(np.mean((result.image - exact) ** 2)) <= report.error_bound + 1e-9
+        assert report.lower_bound <= optimum + 1e-10
+        assert report.energy == pytest.approx(energy(result.image[..., None], f[..., None], weight * edges), 1e-5)
+    assert report.converged
+    assert report.error_bound <= 1e-6
+
+
+@pytest.mark.parametrize("space", SPACES)
+@pytest.mark.parametrize("weight", [0.4, 1.3])
+def test_tv_l1_brackets_the_optimum_of_a_linear_program(space, weight, random):
+    f = random.random(space)
+    gradient, weights = differences(space, np.full((len(space), *space), weight))
+    terms = np.vstack([np.eye(f.size), gradient])
+    slack = np.eye(len(terms))
+    optimum = linprog(
+        np.concatenate([np.zeros(f.size), *[np.ones(f.size), weights] * 2]),
+        A_eq=np.hstack([terms, slack, -slack]),
+        b_eq=np.r_[f.ravel(), np.zeros(len(gradient))],
+        bounds=(0, None),
+    ).fun
+    for stop in ({"max_iterations": 3}, {"tolerance": 1e-5}):
+        report = pdvision.tv_l1(f, weight=weight, volume=len(space) == 3, **stop).report
+        assert report.lower_bound - 1e-9 <= optimum <= report.energy * (1 + 1e-6)
+    assert report.converged
+    assert report.energy <= optimum * (1 + 2e-5)
+
+
+@pytest.mark.parametrize("space", [(30, 41), (8, 9, 10)])
+def test_isotropic_rof_agrees_with_scikit_image(space, random):
+    f = random.random(space)
+    theirs = denoise_tv_chambolle(f, 0.08, eps=1e-12, max_num_iter=2000)
+    ours = pdvision.rof(f, weight=0.08, norm="isotropic", volume=len(space) == 3, tolerance=1e-5).image
+    assert np.abs(ours - theirs).max() < 1e-3
+
+
+@pytest.mark.parametrize("l1", [False, True])
+def test_weighted_isotropic_colour_is_not_beaten_by_a_generic_optimiser(l1, random):
+    f, edges = random.random((3, 4, 3)), 0.2 + random.random((2, 3, 4))
+    edges *= 1 if l1 else 0.2
+    solution = tv.solve(tv.Problem(f, (1, 1), edges, l1=l1, isotropic=True), tolerance=1e-5)
+    theirs = minimize(lambda x: energy(x.reshape(f.shape), f, edges, l1, True), f.ravel() + 0.01).fun
+    assert solution.converged
+    assert solution.energy == pytest.approx(energy(solution.image, f, edges, l1, True), 1e-6)
+    assert solution.lower_bound <= theirs
+    assert theirs * 0.95 < solution.energy <= theirs * (1 + 2e-5)
+
+
+def test_a_step_shrinks_by_the_weight_over_each_sides_width():
+    f = np.repeat([[0.0] * 60 + [1.0] * 140], 90, 0)
+    x = pdvision.rof(f, weight=6, tolerance=1e-6).image
+    assert x[:, :60] == pytest.approx(6 / 60, abs=1e-4)
+    assert x[:, 60:] == pytest.approx(1 - 6 / 140, abs=1e-4)
+
+
+@pytest.mark.parametrize(("weight", "survives"), [(1.8, True), (2.2, False)])
+def test_tv_l1_removes_a_square_whose_area_is_less_than_its_weighted_perimeter(weight, survives):
+    f = np.pad(np.ones((8, 8)), 20)
+    assert pdvision.tv_l1(f, weight=weight, tolerance=1e-5).image == pytest.approx(f * survives, abs=1e-2)
+
+
+def test_spacing_divides_each_axis_weight(random):
+    f = random.random((3, 4, 5))
+    edges = np.ones((3, *f.shape)) * np.reshape([0.2 / 3, 0.2, 0.1], (3, 1, 1, 1))
+    x = pdvision.rof(f, weight=0.2, volume=True, spacing=(3, 1, 2), tolerance=1e-6).image
+    assert x == pytest.approx(exact_rof(f, edges), abs=2e-5)
+
+
+@pytest.mark.parametrize("shape", [(400, 300, 1), (200, 250, 3), (48, 50, 60, 1)])
+@pytest.mark.parametrize("isotropic", [False, True])
+def test_threads_do_not_change_the_result(shape, isotropic, random, monkeypatch):
+    problem = tv.Problem(random.random(shape, np.float32), (0.7,) * (len(shape) - 1), isotropic=isotropic)
+    results = []
+    for threads in (1, 2, 5):
+        monkeypatch.setattr(grid, "THREADS", threads)
+        results.append(tv.solve(problem, tolerance=0, max_iterations=45).image)
+    assert np.array_equal(results[0], results[1])
+    assert np.array_equal(results[0], results[2])
+
+
+def test_progress_can_stop_the_solver(random):
+    shares = []
+
+    def stop_soon(done):
+        shares.append(done)
+        if done:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        tv.solve(tv.Problem(random.random((40, 40, 1)), (1, 1)), tolerance=0, max_iterations=10**9, progress=stop_soon)
+    assert 0 < shares[-1] < 1
