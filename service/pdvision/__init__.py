@@ -1,4 +1,4 @@
-"""Low-level vision with proven bounds. The names in `__all__` are the public interface; submodules are not."""
+"""Low-level vision with proven bounds. The names in `__all__`, here and in `decomposition`, are public."""
 
 from importlib.metadata import version
 
@@ -13,5 +13,21 @@ rof = _as_function(_TASKS["rof"])
 wrof = _as_function(_TASKS["wrof"])
 tv_l1 = _as_function(_TASKS["tv-l1"])
 denoise = _as_function(_TASKS["denoise"])
+graph_cut = _as_function(_TASKS["graph-cut"])
+segment = _as_function(_TASKS["segment"])
+mrf = _as_function(_TASKS["mrf"])
 
-__all__ = ["InputError", "Report", "Result", "SetupError", "TooLargeError", "denoise", "rof", "tv_l1", "wrof"]
+__all__ = [
+    "InputError",
+    "Report",
+    "Result",
+    "SetupError",
+    "TooLargeError",
+    "denoise",
+    "graph_cut",
+    "mrf",
+    "rof",
+    "segment",
+    "tv_l1",
+    "wrof",
+]

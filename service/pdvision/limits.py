@@ -13,6 +13,7 @@ class Limits:
     max_pixels: int = 2**27
     max_voxels: int = 2**28
     max_values: int = 2**29
+    max_costs: int = 2**28
 
     def check_bytes(self, count: int) -> None:
         if count > self.max_bytes:

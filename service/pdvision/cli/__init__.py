@@ -12,6 +12,7 @@ from pdvision.cli.files import describe, run_on_files
 from pdvision.errors import InputError, SetupError
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
+from pdvision.tasks.delivery import Delivery
 from pdvision.tasks.task import Context, Task
 
 
@@ -28,11 +29,16 @@ def _port(text: str) -> int:
 def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
     main_input, *others = task.inputs
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar=main_input.name.upper(), help="files, or folders of them"
+        "files",
+        nargs="+" if main_input.required else "*",
+        type=Path,
+        metavar=main_input.name.upper(),
+        help="files, or folders of them",
     )
     for item in others:
         parser.add_argument(_flag(item.name), type=Path, metavar="FILE", help=item.description)
     parser.add_argument("-o", "--out", required=True, help="a .png, .tiff, .npy or .pfm file, or a folder")
+    parser.add_argument("--output", choices=task.outputs, help=f"What to write. Default: {task.outputs[0]}.")
     parser.add_argument("--format", choices=["png", "tiff", "npy", "pfm"], help="of the files written to a folder")
     for name, field in task.options.model_fields.items():
         if field.annotation is bool:
@@ -83,7 +89,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
         fields = {name: getattr(arguments, name) for name in names}
         store = ModelStore(arguments.device, arguments.models)
-        return run_on_files(task, arguments.files, fields, arguments.out, arguments.format, store)
+        return run_on_files(
+            task,
+            arguments.files,
+            fields,
+            arguments.out,
+            Delivery.parse({name: getattr(arguments, name) for name in Delivery.model_fields}),
+            store,
+        )
     except (InputError, SetupError, OSError) as error:
         print(f"pdvision: {describe(error)}", file=sys.stderr)
         return 1

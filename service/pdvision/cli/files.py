@@ -28,7 +28,7 @@ def describe(error: Exception) -> str:
 def _listed(paths: list[Path]) -> list[Path]:
     files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
     if not files:
-        raise InputError("missing_field", "There are no image files in that folder.")
+        raise InputError("missing_field", "Name a file, or a folder with image files in it.")
     return list(dict.fromkeys(files))
 
 
@@ -57,17 +57,22 @@ def _format_of_file(out: Path, asked: Format | None) -> Format:
 
 
 def run_on_files(
-    task: Task[Any], paths: list[Path], fields: Mapping[str, Any], out: str, kind: Format | None, store: ModelStore
+    task: Task[Any], paths: list[Path], fields: Mapping[str, Any], out: str, delivery: Delivery, store: ModelStore
 ) -> int:
     """Prints a line of JSON for each result, and returns the exit status."""
     task.options.parse({name: fields[name] for name in task.options.model_fields})
+    graph = next((item.name for item in task.inputs if item.kind == "uai"), None)
+    graphs = {path for path in paths if graph and path.suffix.lower() == ".uai"}
+    if graph and not paths and fields[graph]:
+        paths, graphs = [fields[graph]], {fields[graph]}
     files, target = _listed(paths), Path(out)
     to_folder = len(paths) > 1 or paths[0].is_dir() or target.is_dir() or out.endswith(("/", os.sep))
     if to_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in _FORMATS):
         raise InputError("invalid_option", "With several inputs it must be a folder.", "-o")
-    delivery = Delivery(format=kind if to_folder else _format_of_file(target, kind))
+    if not to_folder:
+        delivery = Delivery(output=delivery.output, format=_format_of_file(target, delivery.format))
     inputs = {_identity(path) for path in [*files, *fields.values()] if isinstance(path, Path)} - {None}
-    name, failures = task.outputs[0], 0
+    name, failures = delivery.names(task)[0], 0
 
     with tqdm(total=len(files), disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
         for index, (file, stem) in enumerate(zip(files, _output_stems(files), strict=True)):
@@ -76,7 +81,8 @@ def run_on_files(
                 bar.update(max(index + done - bar.n, 0))
 
             try:
-                job = task.prepare({task.inputs[0].name: file, **fields}, Context(store, progress=show))
+                field = graph if graph and file in graphs else task.inputs[0].name
+                job = task.prepare({**fields, field: file}, Context(store, progress=show))
                 written_as = delivery.format_of(job, name)
                 destination = target / f"{stem}.{written_as}" if to_folder else target
                 if _identity(destination) in inputs:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pdvision.errors import InputError
 
-Origin = Literal["png", "jpeg", "tiff", "webp", "bmp", "pnm", "pfm", "npy", "list", "array"]
+Origin = Literal["png", "jpeg", "tiff", "webp", "bmp", "pnm", "pfm", "npy", "list", "array", "bytes"]
 # For each EXIF orientation: whether to transpose, and then the axes to mirror.
 _UPRIGHT = {2: (0, (1,)), 3: (0, (0, 1)), 4: (0, (0,)), 5: (1, ()), 6: (1, (1,)), 7: (1, (0, 1)), 8: (1, (0,))}
 
@@ -22,6 +22,8 @@ class Raster:
     alpha: NDArray[Any] | None = None
     pages: bool = False
     colour_profile: bytes | None = None
+    indices: NDArray[Any] | None = None  # of a palette picture that was read as labels
+    palette: NDArray[Any] | None = None  # the colours in which a PNG shows labels
 
     @classmethod
     def of_pages(

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.errors import InputError
-from pdvision.formats import netpbm, npy, vips
+from pdvision.formats import netpbm, npy, palettes, vips
 from pdvision.formats.raster import Raster
 
 Format = Literal["png", "tiff", "npy", "pfm", "list"]
@@ -22,8 +22,10 @@ _LONGEST_SIDE = {"png": 1_000_000, "tiff": 10_000_000}
 
 def default_format(result: Raster) -> Format:
     """By the input's format and the result's type; never by its values."""
-    if result.origin in ("npy", "list", "tiff", "pfm"):
+    if result.origin in ("npy", "list", "tiff"):
         return result.origin
+    if result.origin == "pfm" and result.values.dtype.kind == "f" and result.alpha is None:
+        return "pfm"
     return "tiff" if result.values.dtype.kind == "f" else "png"
 
 
@@ -37,8 +39,8 @@ def check_format(result: Raster, kind: Format) -> None:
         fault = "a volume. Ask for tiff or npy"
     elif dtype not in _TYPES[kind]:
         fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind != 'png' else 'tiff'}"
-    elif kind == "pfm" and channels not in (1, 3):
-        fault = f"{channels} channels. Ask for tiff or npy"
+    elif channels > 4 or (kind == "pfm" and channels not in (1, 3)):
+        fault = f"{channels} channels. Ask for npy"
     elif max(space[-1], int(np.prod(space[:-1]))) > _LONGEST_SIDE.get(kind, np.inf):
         fault = "so long a side. Ask for npy"
     else:
@@ -47,7 +49,7 @@ def check_format(result: Raster, kind: Format) -> None:
 
 
 def _as_pages(result: Raster) -> NDArray[Any]:
-    pixels = result.with_alpha()
+    pixels = np.atleast_2d(result.with_alpha())
     pixels = pixels if result.pages else pixels[None]
     return pixels.reshape(*pixels.shape[:3], -1)
 
@@ -58,4 +60,6 @@ def encode(result: Raster, kind: Format) -> bytes:
         return npy.encode(result.with_alpha())
     if kind == "pfm":
         return netpbm.encode_pfm(_as_pages(result)[0])
+    if kind == "png" and result.palette is not None:
+        return palettes.encode_png(result.values, result.palette)
     return vips.encode(_as_pages(result), kind, result.colour_profile)

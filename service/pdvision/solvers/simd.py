@@ -21,8 +21,9 @@ LANES = 16
 _ALIGNMENT = 64
 
 # Serial and free of the GIL: `threads` runs kernels side by side.
-kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
-# For the parts of a kernel that allocate nothing: counting references would cost more than their work.
+allocating: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
+# For code that allocates nothing: counting references to its arrays would cost more than its work.
+kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
 inlined: Any = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
@@ -84,6 +85,24 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Asks for a cache line early. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, word = (
+            builder.bitcast(_address(context, builder, signature, arguments), cgutils.voidptr_t),
+            ir.IntType(32),
+        )
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [address, word(0), word(3), word(1)],
+        )
+
+    return types.none(array, index), generate
+
+
+@intrinsic
 def splat(_: Any, number: Any, like: Any) -> Any:
     """`number` in every lane, in the precision of the array or vector `like`."""
     vector = _Vector(like.dtype)
@@ -103,6 +122,29 @@ def widen(_: Any, value: Any) -> Any:
         return arguments[0] if value == wide else builder.fpext(arguments[0], context.get_value_type(wide))
 
     return wide(value), generate
+
+
+@intrinsic
+def convert(_: Any, value: Any, like: Any) -> Any:
+    """The same lanes in the precision of the array `like`."""
+    vector = _Vector(like.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        cast = builder.fpext if vector.dtype.bitwidth > value.dtype.bitwidth else builder.fptrunc
+        return arguments[0] if value == vector else cast(arguments[0], context.get_value_type(vector))
+
+    return vector(value, like), generate
+
+
+@intrinsic
+def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
+    """`a` is a vector; the others may be numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = [_as_vector(context, builder, *pair, a) for pair in zip(arguments, signature.args, strict=True)]
+        return builder.select(builder.fcmp_ordered("<", *lanes[:2]), *lanes[2:])
+
+    return a(a, b, then, otherwise), generate
 
 
 @intrinsic

@@ -3,9 +3,12 @@
 from typing import Any
 
 from pdvision.tasks.denoise import DENOISE
+from pdvision.tasks.graph_cut import GRAPH_CUT
+from pdvision.tasks.mrf import MRF
 from pdvision.tasks.rof import ROF
+from pdvision.tasks.segment import SEGMENT
 from pdvision.tasks.task import Task
 from pdvision.tasks.tv_l1 import TV_L1
 from pdvision.tasks.wrof import WROF
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in (ROF, WROF, TV_L1, DENOISE)}
+TASKS: dict[str, Task[Any]] = {task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF)}

@@ -49,10 +49,19 @@ class ImageOptions(Options):
     )
 
 
-class SolverOptions(ModelOptions):
+class MethodOptions(ModelOptions):
     method: Literal["auto", "solver", "network"] = Field(
         "auto", description="The exact solver, the network, or the faster of the two."
     )
+
+    def asks_for_network(self) -> bool:
+        """Naming a model asks for it too."""
+        if self.method == "solver" and self.model:
+            raise InputError("conflicting_options", "method=solver runs no model. Leave one of the two out.", "model")
+        return self.method == "network" or self.model is not None
+
+
+class SolverOptions(MethodOptions):
     tolerance: NonNegative | None = Field(None, description="The accuracy to prove; 0 runs to max_iterations.")
     max_iterations: Count | None = Field(None, description="The most iterations that the solver may take.")
     volume: bool = Field(False, description="Read an array as (depth, height, width).")

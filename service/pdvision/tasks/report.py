@@ -23,6 +23,7 @@ class Report:
     converged: bool | None = None
     warnings: list[str] = field(default_factory=list)
     sigma: float | None = None
+    objects: list[str] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]

@@ -70,9 +70,7 @@ class _Smoothing:
     def choose_model(self) -> Model | None:
         """None is the solver alone."""
         options, store = self.options, self.context.store
-        if options.method == "solver" and options.model:
-            raise InputError("conflicting_options", "method=solver runs no model. Leave one of the two out.", "model")
-        insists = options.method == "network" or options.model is not None
+        insists = options.asks_for_network()
         may_pay = options.method == "auto" and options.tolerance is None and store.device == "cuda"
         if not insists and not may_pay:
             return None

@@ -3,14 +3,17 @@
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
 
 from pdvision.errors import InputError
-from pdvision.formats import Raster, decode
+from pdvision.formats import Raster, decode, palettes
 from pdvision.limits import Limits
+
+# An input of labels keeps a picture's palette indices. A UAI file stays bytes.
+Kind = Literal["array", "labels", "uai"]
 
 
 def _from_list(source: Any) -> Raster:
@@ -20,26 +23,34 @@ def _from_list(source: Any) -> Raster:
         raise InputError("invalid_array", "The lists must hold numbers only, and rows of equal length.") from None
 
 
-def _read(source: Any, limits: Limits) -> Raster:
+def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         limits.check_bytes(path.stat().st_size)
         source = path.read_bytes()
+    if kind == "uai":
+        if not isinstance(source, bytes | bytearray):
+            raise InputError("unsupported_type", "It must be a UAI file.")
+        return Raster(np.frombuffer(source, np.uint8), "bytes")
     if isinstance(source, bytes | bytearray):
-        return decode(bytes(source), limits)
+        raster = decode(bytes(source), limits)
+        wants_indices = kind == "labels" and not raster.pages
+        return dataclasses.replace(
+            raster, indices=palettes.read_indices(bytes(source), raster.origin) if wants_indices else None
+        )
     if isinstance(source, list | tuple):
         return _from_list(source)
     if isinstance(source, Image.Image) and source.mode == "P":
-        source = source.convert("RGB")  # As an array it would be palette indices.
+        return Raster(np.asarray(source.convert("RGB")), indices=np.asarray(source) if kind == "labels" else None)
     if np.ma.is_masked(source):
         raise InputError("invalid_array", "It has masked values. Fill them first.")
     return Raster(np.asarray(source))
 
 
-def read_source(source: Any, field: str, limits: Limits) -> Raster:
+def read_source(source: Any, field: str, kind: Kind, limits: Limits) -> Raster:
     """`source` is an array, nested lists, a file's bytes or a path."""
     try:
-        raster = _read(source, limits)
+        raster = _read(source, kind, limits)
         values = raster.values
         if values.dtype.kind not in "biuf" or values.itemsize > 8:
             raise InputError("unsupported_type", "It must hold real numbers of at most 64 bits.")

@@ -13,7 +13,7 @@ from pdvision.progress import Progress, silent
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks.options import Options
 from pdvision.tasks.report import Answer
-from pdvision.tasks.sources import read_source
+from pdvision.tasks.sources import Kind, read_source
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 Inputs = Mapping[str, Raster]
@@ -24,6 +24,7 @@ class Input:
     name: str
     description: str
     required: bool = True
+    kind: Kind = "array"
 
 
 @dataclass(frozen=True)
@@ -66,8 +67,9 @@ class Task(Generic[OptionsT]):
                     "unknown_field", f"{self.name} has no such field. It takes: {', '.join(known)}.", name[:64]
                 )
         options = self.options.parse({name: given.get(name) for name in self.options.model_fields})
-        present = [item.name for item in self.inputs if given.get(item.name) is not None]
+        present = [item for item in self.inputs if given.get(item.name) is not None]
         for item in self.inputs:
-            if item.required and item.name not in present:
+            if item.required and item not in present:
                 raise InputError("missing_field", f"It is required. {item.description}", item.name)
-        return self.plan({name: read_source(given[name], name, context.limits) for name in present}, options, context)
+        inputs = {item.name: read_source(given[item.name], item.name, item.kind, context.limits) for item in present}
+        return self.plan(inputs, options, context)

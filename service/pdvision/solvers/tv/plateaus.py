@@ -8,16 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from pdvision.solvers.simd import inlined, kernel
+from pdvision.solvers.sets import root
+from pdvision.solvers.simd import allocating, inlined
 from pdvision.solvers.tv.sweeps import Y_LANE, Y_ROW, Y_SLAB, Layout, X
-
-
-@inlined
-def _root(parent: Any, at: int) -> int:
-    while parent[at] != at:
-        parent[at] = parent[parent[at]]
-        at = parent[at]
-    return at
 
 
 @inlined
@@ -30,11 +23,11 @@ def _is_flat(state: Any, plane: int, y: int, at: int, step: int, weight: float, 
 @inlined
 def _join(parent: Any, a: int, b: int) -> None:
     if parent[a] != parent[b]:
-        a, b = _root(parent, a), _root(parent, b)
+        a, b = root(parent, a), root(parent, b)
         parent[max(a, b)] = min(a, b)
 
 
-@kernel
+@allocating
 def flatten(state: Any, weights: Any, layout: Layout, width: int, slack: float) -> Any:
     """x averaged over each set of pixels that are joined by edges costing at most `slack`."""
     plane, row_size = layout.plane, layout.channels * layout.width

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.arrays import blocks
 from pdvision.solvers.tv.grid import Grid
-from pdvision.solvers.tv.sweeps import F
+from pdvision.solvers.tv.sweeps import Y_SLAB, F
 
 _NEGLIGIBLE_WEIGHT = 1e-18  # Smaller ones would breed denormal numbers, which are slow.
 _SHORT_LINE = 32
@@ -72,6 +72,14 @@ class Problem:
         np.multiply(grid.view(plane), result.dtype.type(self.radius), out=target)
         result += result.dtype.type(self.extremes[0] + self.radius)
         return np.clip(result, *self.extremes, out=result)
+
+    def read_dual(self, grid: Grid) -> NDArray[Any]:
+        dual = np.zeros((len(self.weights), *self.image.shape), grid.state.dtype)
+        slab, row, lane = self._order
+        for index, axis in enumerate((slab, lane, row)[: grid.axes]):
+            if axis >= (missing := 4 - self.image.ndim):
+                self._as_grid(dual[axis - missing])[:] = grid.view(grid.plane(Y_SLAB + index))
+        return dual
 
     def grid(self, dtype: DTypeLike) -> Grid:
         slabs, rows, channels, width = self._as_grid(self.image).shape

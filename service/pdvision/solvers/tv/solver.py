@@ -161,6 +161,17 @@ def solve(
     return Solution(problem.read(grid, best), energy * scale, lower_bound * scale, error_bound, done, gap <= wanted)
 
 
+def rough_dual(problem: Problem) -> NDArray[np.float32]:
+    """(axes, *space, channels), over `problem.radius`: the flow along each edge after a few iterations."""
+    if _is_trivial(problem):
+        return np.zeros((len(problem.weights), *problem.image.shape), np.float32)
+    grid = problem.grid(np.float32)
+    character = _Character.of(grid)
+    _start(grid, character, min(15 * character.reach, 200), silent)
+    grid.iterate(character.steps(grid, 0, int(min(5 + 10 * character.reach, 40))))
+    return problem.read_dual(grid)
+
+
 def energy_of(problem: Problem, candidate: NDArray[Any]) -> float:
     """The energy of an answer found by other means, which must lie within the image's range."""
     if _is_trivial(problem):

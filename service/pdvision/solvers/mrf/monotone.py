@@ -1,0 +1,150 @@
+"""Block-coordinate ascent on the dual of one slave a clique: TRW-S for any hypergraph.
+
+Each variable in turn takes what its cliques know from the variables before it, and hands the sum to
+the cliques that reach variables after it. The bound never falls.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.progress import Progress
+from pdvision.solvers.mrf import factors as packed
+from pdvision.solvers.mrf.factors import Factors, Shares
+from pdvision.solvers.mrf.incidence import Incidence
+from pdvision.solvers.mrf.search import Labelling, Search
+from pdvision.solvers.simd import inlined, kernel
+
+_CHUNK_WORK = 100_000_000
+
+
+@inlined
+def _unshared(unary: Any, state: Shares, slots: Any, out: Any) -> None:
+    for label in range(len(out)):
+        out[label] = unary[label]
+    for slot in slots:
+        share = state.shares[slot]
+        for label in range(len(out)):
+            out[label] -= share[label]
+
+
+@kernel
+def _sweep(
+    unary: Any, factors: Factors, incidence: Incidence, state: Shares, ends: Any, backwards: int, out: Any
+) -> None:
+    """`ends` is each clique's lowest variable, and its highest."""
+    for step in range(len(unary)):
+        node = len(unary) - 1 - step if backwards else step
+        slots, onward = incidence.slots[incidence.first[node] : incidence.first[node + 1]], 0
+        for slot in slots:
+            clique, share = incidence.clique[slot], state.shares[slot]
+            onward += ends[1 - backwards, clique] != node
+            if ends[backwards, clique] != node or ends[0, clique] == ends[1, clique]:
+                packed.message(factors, state, clique, slot, out)
+                packed.release(factors, state, clique, slot)
+                lowest = packed.least(out)
+                for label in range(len(out)):
+                    share[label] = lowest - out[label]
+                packed.hold(factors, state, clique, slot)
+        _unshared(unary[node], state, slots, out)
+        lowest, part = packed.least(out), 1 / max(onward, len(slots) - onward, 1)
+        for slot in slots:
+            clique, share = incidence.clique[slot], state.shares[slot]
+            if ends[1 - backwards, clique] != node:
+                packed.release(factors, state, clique, slot)
+                for label in range(len(out)):
+                    share[label] += part * (out[label] - lowest)
+                packed.hold(factors, state, clique, slot)
+
+
+@kernel
+def _bound(unary: Any, factors: Factors, incidence: Incidence, state: Shares, out: Any) -> float:
+    total = 0.0
+    for node in range(len(unary)):
+        _unshared(unary[node], state, incidence.slots[incidence.first[node] : incidence.first[node + 1]], out)
+        total += packed.least(out)
+    for clique in range(len(factors.kind)):
+        slot = factors.first_slot[clique]
+        packed.message(factors, state, clique, slot, out)
+        for label in range(len(out)):
+            out[label] += state.shares[slot, label]
+        total += packed.least(out)
+    return total
+
+
+@kernel
+def _decode(unary: Any, factors: Factors, incidence: Incidence, state: Shares, scratch: Any, labels: Any) -> None:
+    """Each variable takes its best label, given those before it. Uses `state` up."""
+    score, out = scratch[0], scratch[1]
+    for node in range(len(unary)):
+        slots = incidence.slots[incidence.first[node] : incidence.first[node + 1]]
+        for label in range(len(out)):
+            score[label] = unary[node, label]
+        for slot in slots:
+            packed.message(factors, state, incidence.clique[slot], slot, out)
+            for label in range(len(out)):
+                score[label] += out[label]
+        best = 0
+        for label in range(len(out)):
+            best = label if score[label] < score[best] else best
+        labels[node] = best
+        for slot in slots:
+            packed.fix(factors, state, incidence.clique[slot], slot, best)
+
+
+class Ascent:
+    """`unary` is (variables, labels) and, like the factors, finite."""
+
+    def __init__(self, unary: NDArray[np.float64], factors: Factors) -> None:
+        self.unary, self.factors, self.incidence = unary, factors, Incidence.of(factors, len(unary))
+        self.state, self.scratch = Shares.zeros(factors, unary.shape[1]), np.empty((2, unary.shape[1]))
+        self.ends = np.array([end.reduceat(factors.nodes, factors.first_slot[:-1]) for end in (np.minimum, np.maximum)])
+        work = self.state.shares.size + np.dot(factors.count, np.diff(factors.first_slot))
+        self.longest_round = max(_CHUNK_WORK // max(int(work), 1), 1)
+
+    def iterate(self, count: int) -> float:
+        """Returns the lower bound."""
+        problem = (self.unary, self.factors, self.incidence, self.state)
+        for step in range(2 * count):
+            _sweep(*problem, self.ends, step % 2, self.scratch[0])
+            if len(self.state.sums):
+                packed.recount(self.factors, self.state, 0, len(self.factors.kind))
+        return _bound(*problem, self.scratch[0])
+
+    def labelling(self) -> NDArray[np.int32]:
+        labels = np.empty(len(self.unary), np.int32)
+        _decode(self.unary, self.factors, self.incidence, self.state.copy(), self.scratch, labels)
+        return labels
+
+    def energy(self, labels: NDArray[np.int32]) -> float:
+        return float(self.unary[np.arange(len(labels)), labels].sum() + packed.energy(self.factors, labels))
+
+    def run(self, search: Search) -> None:
+        for count in search.rounds(min(10, self.longest_round), self.longest_round):
+            search.prove(self.iterate(count))
+            labels = self.labelling()
+            search.offer(labels, self.energy(labels))
+
+
+def ascend(
+    unary: NDArray[np.float64],
+    factors: Factors,
+    tolerance: float | None,
+    max_iterations: int | None,
+    progress: Progress,
+) -> Labelling:
+    """The energy is infinite if no allowed labelling was found, and the bound too if there is none."""
+    least = unary.min(1, keepdims=True)
+    factors, finite, cap = factors.capped(unary - least)
+    ascent = Ascent(finite, factors)
+    labels = ascent.labelling()
+    search = Search(labels, ascent.energy(labels), least.sum() + factors.floor, tolerance, max_iterations, progress)
+    ascent.run(search)
+    result = search.result()
+    if search.energy < cap:
+        return result
+    bound = math.inf if search.bound > cap / 2 else result.lower_bound
+    return dataclasses.replace(result, energy=math.inf, lower_bound=bound, converged=False)

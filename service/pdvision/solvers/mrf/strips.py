@@ -1,0 +1,174 @@
+"""A `Lattice` laid out for `trws`: cut into strips along one axis, with a strip in each lane of a vector.
+
+A node is one place in all the strips of a group. Nodes are visited row by row, so the edge from a
+strip's last row to the next strip's first runs against that order, and one lane sideways. Groups
+touch only through those seams, so they run side by side, and no result depends on the threads.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from pdvision.solvers.mrf import trws
+from pdvision.solvers.mrf.lattice import Lattice
+from pdvision.solvers.mrf.pairwise import Pairwise
+from pdvision.solvers.simd import LANES, aligned_zeros
+from pdvision.threads import run_parts
+
+_LEAST_ROWS = 16  # Of a strip, before another group pays: shorter strips take more iterations.
+_MOST_GROUPS = 16
+
+
+class Strips:
+    def __init__(self, lattice: Lattice, dtype: DTypeLike, energy: float) -> None:
+        """`energy`, that of any labelling, sets the scale."""
+        self.space, self.count = lattice.space, len(lattice.costs)
+        self.axis = 0 if self.space[0] >= 4 * LANES else int(np.argmax(self.space))
+        self.order = [self.axis, *(axis for axis in range(len(self.space)) if axis != self.axis)]
+        self.length, *self.across = (self.space[axis] for axis in self.order)
+        self.groups = min(max(self.length // (LANES * _LEAST_ROWS), 1), _MOST_GROUPS)
+        self.strips, self.places = self.groups * LANES, math.prod(self.across)
+        self.rows = max(-(-self.length // self.strips), 2)
+        self.nodes = self.groups * self.rows * self.places
+        self.scale = 2.0 ** math.frexp(energy / lattice.costs.shape[1])[1]
+
+        # The costs, each axis's messages, and those of the seams.
+        self.plane = (self.nodes * self.count + 11) * LANES  # The spare vectors keep planes in different cache sets.
+        seams = self.places * self.count * (self.strips + LANES)
+        self.state = aligned_zeros((1 + len(self.space)) * self.plane + seams, dtype)
+        # Rounded down, so that a bound for these numbers is one for the lattice.
+        factor = (1 - float(np.finfo(dtype).eps)) / self.scale
+        self._write(lattice.costs, factor, self._blocks(0))
+
+        # Weights and labels are (row, place, strip), after a spare vector that a seam's reads may reach.
+        self.sheet = self.rows * self.places * (self.strips + LANES)
+        self.weights = aligned_zeros(len(self.space) * self.sheet + LANES, dtype)
+        self.labels = aligned_zeros(self.sheet + LANES, dtype)
+        slope, ceiling, matrix = lattice.pairwise
+        unit = matrix.max() if matrix.size else slope or 1.0
+        for index, axis in enumerate(self.order):
+            self._write(lattice.weights[axis : axis + 1], factor * unit, self._sheet(self.weights, index))
+        self.pairwise = Pairwise(slope / unit, min(ceiling / unit, float(self.count)), matrix / unit)
+        self.links = self._links()
+
+    def _blocks(self, index: int) -> NDArray[Any]:
+        """A plane of the state as (values, group, lane, row, *across)."""
+        plane = self.state[index * self.plane :][: self.nodes * self.count * LANES].reshape(
+            self.groups, self.rows, *self.across, -1, LANES
+        )
+        return np.moveaxis(plane, (-2, -1), (0, 2))
+
+    def _sheet(self, flat: NDArray[Any], index: int) -> NDArray[Any]:
+        sheet = flat[index * self.sheet :][: self.sheet].reshape(1, self.rows, *self.across, -1, LANES)[..., 1:, :]
+        return np.moveaxis(sheet, (-2, -1), (1, 2))
+
+    def _pieces(self, flat: NDArray[Any], blocks: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
+        """Views of the same values in a (values, pixels) array and in `blocks`, a strip at a time."""
+        turned = np.moveaxis(flat.reshape(-1, *self.space), self.axis + 1, 1)
+        pieces = [turned[:, first : first + self.rows] for first in range(0, self.length, self.rows)]
+        return [(piece, blocks[:, *divmod(strip, LANES), : piece.shape[1]]) for strip, piece in enumerate(pieces)]
+
+    def _write(self, flat: NDArray[Any], factor: float, blocks: NDArray[Any]) -> None:
+        for piece, block in self._pieces(flat, blocks):
+            np.multiply(piece, factor, out=block, casting="same_kind")
+
+    def _links(self) -> NDArray[np.int64]:
+        shape = (self.groups, self.rows, *self.across)
+        group, row, *_ = position = np.indices(shape, sparse=True)
+        place = np.arange(self.places).reshape(self.across)
+        block, width = self.count * LANES, self.strips + LANES
+        node = np.arange(self.nodes).reshape(shape)
+        own = (row * self.places + place) * width + (group + 1) * LANES
+        links = np.zeros((*shape, 2 * len(self.space), len(trws.Link._fields)), np.int64)
+
+        def fill(target: NDArray[Any], link: trws.Link) -> None:
+            for field, values in enumerate(link):
+                target[..., field] = values
+
+        for index, side in enumerate(shape[1:]):
+            step, at = math.prod(shape[index + 2 :]), position[index + 1]
+            message, weight = (index + 1) * self.plane + node * block, index * self.sheet + own
+            before = trws.Link(
+                np.where(at > 0, -1, 0), message - step * block, LANES, weight - step * width, own - step * width
+            )
+            fill(links[..., 2 * index, :], before)
+            fill(links[..., 2 * index + 1, :], trws.Link(at + 1 < side, message, LANES, weight, own + step * width))
+        seam = (1 + len(self.space)) * self.plane + place * self.count * width + group[:, 0] * LANES
+        fill(links[:, 0, ..., 0, :], trws.Link(1, seam, width, own[:, -1] - 1, 0))
+        fill(links[:, -1, ..., 1, :], trws.Link(-1, seam + 1, width, own[:, -1], own[:, 0] + 1))
+        self.label_places = np.ascontiguousarray(own).ravel()
+        return links.reshape(self.nodes, *links.shape[-2:])
+
+    def _in_groups(self, work: Any) -> list[Any]:
+        """`work(first, second, end)` gets the nodes at which a group's first and second rows start, and its end."""
+        size = self.rows * self.places
+        return run_parts(lambda group: work(group * size, group * size + self.places, (group + 1) * size), self.groups)
+
+    def _sweep(self, first: int, end: int, direction: int, precision: DTypeLike) -> float:
+        scratch = aligned_zeros(3 * self.count * LANES, precision)
+        return trws.sweep(self.state, self.weights, self.links, self.pairwise, first, end, direction, scratch)
+
+    def iterate(self, count: int) -> float:
+        """Returns a lower bound. The last pass is computed in float64, which makes it a proof."""
+        fast = self.state.dtype
+        self._in_groups(lambda first, second, end: self._sweep(first, second, 1, fast))
+        for left in reversed(range(count)):
+            precision = fast if left else np.dtype(np.float64)
+
+            def inner(first: int, second: int, end: int, precision: DTypeLike = precision) -> float:
+                self._sweep(second, end, 1, fast)
+                return self._sweep(second, end, -1, precision)
+
+            def first_rows(
+                first: int, second: int, end: int, precision: DTypeLike = precision, left: int = left
+            ) -> float:
+                bound = self._sweep(first, second, -1, precision)
+                if left:
+                    self._sweep(first, second, 1, fast)
+                return bound
+
+            bounds = self._in_groups(inner) + self._in_groups(first_rows)
+        return sum(bounds) * self.scale
+
+    def labelling(self) -> NDArray[np.int32]:
+        def decode(first: int, end: int) -> None:
+            scratch = aligned_zeros(self.count * LANES, self.state.dtype)
+            trws.decode(
+                self.state, self.weights, self.links, self.pairwise, first, end, scratch, self.labels, self.label_places
+            )
+
+        self._in_groups(lambda first, second, end: decode(first, second))
+        self._in_groups(lambda first, second, end: decode(second, end))
+        labels = np.empty(math.prod(self.space), np.int32)
+        for piece, block in self._pieces(labels, self._sheet(self.labels, 0)):
+            piece[:] = block
+        return labels
+
+    def _seams(self) -> NDArray[Any]:
+        """(labels, group, lane, *across). A seam's message is to its second pixel."""
+        seams = self.state[(1 + len(self.space)) * self.plane :].reshape(*self.across, self.count, -1)[..., 1:]
+        by_group = seams[..., : self.strips].reshape(*self.across, self.count, self.groups, LANES, copy=False)
+        return np.moveaxis(by_group, (-3, -2, -1), (0, 1, 2))
+
+    def messages(self, axis: int) -> NDArray[np.floating]:
+        """(labels, pixels), over `scale`: what each edge along that axis has passed to its first pixel."""
+        blocks = self._blocks(1 + self.order.index(axis))
+        if axis == self.axis:
+            blocks[:, :, :, -1] = -self._seams()
+        messages = np.empty((self.count, math.prod(self.space)), self.state.dtype)
+        for piece, block in self._pieces(messages, blocks):
+            piece[:] = block
+        return messages
+
+    def start_from(self, half: "Strips") -> None:
+        """`half` solves `Lattice.halved`, each of whose edges stands for several side by side."""
+        for axis in range(len(self.space)):
+            messages = half.messages(axis).reshape(-1, *half.space)
+            for other, side in enumerate(self.space):
+                messages = messages.repeat(2, other + 1)[(slice(None),) * (other + 1) + (slice(side),)]
+            blocks = self._blocks(1 + self.order.index(axis))
+            self._write(messages, half.scale / self.scale / 2 ** (len(self.space) - 1), blocks)
+            if axis == self.axis:
+                self._seams()[:] = -blocks[:, :, :, -1]

@@ -1,0 +1,13 @@
+"""Disjoint sets, as an array of parents."""
+
+from typing import Any
+
+from pdvision.solvers.simd import inlined
+
+
+@inlined
+def root(parent: Any, member: int) -> int:
+    while parent[member] != member:
+        parent[member] = parent[parent[member]]
+        member = parent[member]
+    return member

@@ -1,0 +1,69 @@
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from pdvision.errors import InputError
+from pdvision.progress import Progress
+from pdvision.runtime.model import Model
+from pdvision.solvers import mrf
+from pdvision.tasks.edges import EDGE_WEIGHTS
+from pdvision.tasks.labelling import GridEnergy, solver_report
+from pdvision.tasks.options import NonNegative, Options, SolverOptions
+from pdvision.tasks.report import Report
+from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+
+
+class _EnergyOptions(Options):
+    weight: NonNegative = Field(1.0, description="The cost of two neighbours with different labels.")
+
+
+class GraphCutOptions(SolverOptions, _EnergyOptions):
+    pass
+
+
+def cut_by_network(lattice: mrf.Lattice, model: Model, progress: Progress) -> NDArray[np.int32]:
+    """Weighted ROF of what label 1 costs more than label 0: where the result is negative, label 1 wins."""
+    difference, around = lattice.costs[1] - lattice.costs[0], lattice.weights.sum(0)
+    for step, weights in zip(lattice.steps, lattice.weights, strict=True):
+        around[step:] += weights[:-step]
+    # No neighbour can overrule these pixels. Unclipped, infinite and huge ones would drown the rest.
+    decided, limit = np.abs(difference) > around, 2 * around.max()
+    image = np.clip(difference, -limit, limit).reshape(*lattice.space, 1)
+    smoothed = model.apply(image, (1.0, 1.0), lattice.weights.reshape(2, *lattice.space), progress=progress)
+    return (np.where(decided, difference, smoothed.ravel()) < 0).astype(np.int32)
+
+
+def _plan(inputs: Inputs, options: GraphCutOptions, context: Context) -> Job:
+    energy = GridEnergy.of(inputs, options.weight, options, context.limits)
+    if energy.labels != 2:
+        detail = f"Its first axis has {energy.labels} labels, and a cut has 2. Put the labels first, or use mrf."
+        raise InputError("invalid_shape", detail, "costs")
+    model = context.store.find("wrof", options.model or "wrof") if options.asks_for_network() else None
+    if model and (options.volume or model.card.axes != 2):
+        raise InputError("not_trained", "The network cuts 2D images only. Use method=solver.", "volume")
+
+    def compute() -> tuple[NDArray[Any], Report]:
+        lattice = energy.lattice(mrf.Pairwise.truncated_linear())
+        ran: dict[str, Any] = {"method": "network", "model": model.name, "device": model.device} if model else {}
+        start = cut_by_network(lattice, model, context.progress) if model else None
+        if start is not None and options.tolerance is None:
+            return start, Report(energy=lattice.floor + lattice.energy(start), **ran)
+        limits: dict[str, Any] = {"tolerance": options.tolerance or 0, "max_iterations": options.max_iterations}
+        result = mrf.solve(lattice, start=start, progress=context.progress, **limits)
+        return result.labels, dataclasses.replace(solver_report(result), **ran)
+
+    return energy.job(compute)
+
+
+GRAPH_CUT = Task(
+    name="graph-cut",
+    summary="A minimum cut: labels 0 and 1 that minimise Σ costs + weight · Σ edge_weights where neighbours differ.",
+    inputs=(Input("costs", "(2, height, width): what each label costs at each pixel. Infinity forbids."), EDGE_WEIGHTS),
+    options=GraphCutOptions,
+    outputs=("labels",),
+    plan=_plan,
+    warm_up=mrf.compile_kernels,
+)

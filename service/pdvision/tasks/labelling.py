@@ -1,0 +1,128 @@
+"""What the labelling tasks share: the `costs` input, the `labels` output and the report."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.errors import InputError, TooLargeError
+from pdvision.formats import Raster
+from pdvision.formats.raster import Origin
+from pdvision.limits import Limits
+from pdvision.solvers import mrf
+from pdvision.tasks.edges import axis_weights, read_edge_weights, used_edges
+from pdvision.tasks.options import SolverOptions
+from pdvision.tasks.report import Answer, Report
+from pdvision.tasks.task import Inputs, Job
+
+LARGEST_COST = 1e30
+
+
+def _first(mask: NDArray[np.bool_]) -> list[int]:
+    return [int(index) for index in np.unravel_index(mask.argmax(), mask.shape)]
+
+
+def _check_costs(values: NDArray[Any]) -> None:
+    if values.dtype.kind != "f":
+        return
+    least = values.min(0)
+    if not least.min() > -np.inf:
+        detail = f"It holds NaN or minus infinity, first at {_first(~(values > -np.inf))}. Replace them."
+        raise InputError("not_finite", detail, "costs")
+    if least.max() == np.inf:
+        detail = f"Every label is forbidden at pixel {_first(least == np.inf)}. Give one a finite cost."
+        raise InputError("infeasible", detail, "costs")
+    if max(-float(least.min()), float(least.max())) > LARGEST_COST:
+        raise InputError("out_of_range", f"A pixel's least cost is beyond {LARGEST_COST:g}. Scale it down.", "costs")
+
+
+@dataclass(frozen=True)
+class GridEnergy:
+    """Checked costs and weights."""
+
+    costs: Raster
+    weights: tuple[float, ...]
+    edges: NDArray[Any] | None
+
+    @classmethod
+    def of(cls, inputs: Inputs, weight: float, options: SolverOptions, limits: Limits) -> "GridEnergy":
+        costs = inputs["costs"]
+        shape, axes = costs.values.shape, 2 + options.volume
+        if costs.is_picture and not (costs.pages and len(shape) == 3 and axes == 2):
+            detail = "A picture cannot hold costs. Send a .npy file, or a grey TIFF with a page for each label."
+            raise InputError("invalid_shape", detail, "costs")
+        if len(shape) != axes + 1:
+            hint = " For a volume, set volume=true." if len(shape) == 4 else ""
+            raise InputError(
+                "invalid_shape",
+                f"Its shape is {shape}, not (labels, {'depth, ' * options.volume}height, width).{hint}",
+                "costs",
+            )
+        if costs.values.size > limits.max_costs:
+            detail = f"It has {costs.values.size:,} values, and the limit is {limits.max_costs:,}. Crop it."
+            raise TooLargeError("too_large", detail, "costs")
+        _check_costs(costs.values)
+        edges, unit = read_edge_weights(inputs["edge_weights"], shape[1:]) if "edge_weights" in inputs else (None, 1)
+        weights = axis_weights(weight / unit, options.spacing, axes)
+        largest_edge = 1 if edges is None else max(float(along.max(initial=0)) for along in used_edges(edges))
+        if not max(weights) * largest_edge <= LARGEST_COST:
+            raise InputError("out_of_range", f"The weights exceed {LARGEST_COST:g}. Lower them.", "weight")
+        return cls(costs, weights, edges)
+
+    @property
+    def labels(self) -> int:
+        return len(self.costs.values)
+
+    @property
+    def space(self) -> tuple[int, ...]:
+        return self.costs.values.shape[1:]
+
+    def lattice(
+        self, pairwise: mrf.Pairwise, regions: NDArray[Any] | None = None, region_weight: float = 0
+    ) -> mrf.Lattice:
+        return mrf.Lattice(self.costs.values, self.weights, self.edges, pairwise, regions, region_weight)
+
+    def job(self, compute: Callable[[], tuple[NDArray[Any], Report]]) -> Job:
+        return labelling_job(self.space, self.labels, self.costs.origin, compute)
+
+
+def blank_labels(space: tuple[int, ...], labels: int, origin: Origin) -> Raster:
+    """In the smallest type that holds every label."""
+    return Raster(np.broadcast_to(np.zeros((), np.min_scalar_type(labels - 1)), space), origin, pages=len(space) == 3)
+
+
+def labelling_job(
+    space: tuple[int, ...], labels: int, origin: Origin, compute: Callable[[], tuple[NDArray[Any], Report]]
+) -> Job:
+    blank = blank_labels(space, labels, origin)
+
+    def answer() -> Answer:
+        values, report = compute()
+        return Answer(
+            {"labels": dataclasses.replace(blank, values=values.reshape(space).astype(blank.values.dtype))}, report
+        )
+
+    return Job({"labels": blank}, answer)
+
+
+def solver_report(result: mrf.Labelling) -> Report:
+    if result.energy == math.inf:
+        warning = "No labelling without a forbidden entry was found. Raise max_iterations."
+    elif result.stalled:
+        warning = "The gap stopped closing before the tolerance was proven: the optimum may lie above any such bound."
+    else:
+        warning = (
+            f"Stopped after {result.iterations} iterations, before the tolerance was proven. Raise max_iterations."
+        )
+    return Report(
+        method="solver",
+        iterations=result.iterations,
+        energy=float(result.energy) if result.energy < math.inf else None,
+        lower_bound=float(result.lower_bound),
+        converged=bool(result.converged),
+        warnings=[] if result.converged else [warning],
+    )
