@@ -1,0 +1,6 @@
+"""From strokes or a box on a photo to an energy whose minimiser is the object."""
+
+from pdvision.solvers.segmentation.energy import BACKGROUND, Energy, build_energy
+from pdvision.solvers.segmentation.paths import connected
+
+__all__ = ["BACKGROUND", "Energy", "build_energy", "connected"]

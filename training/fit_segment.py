@@ -1,0 +1,139 @@
+"""Fits the weights of `segment`'s cues: three logistic regressions, written into the package.
+
+The folder has a subfolder for each photo, with image.*, truth.png (255 object, 0 background) and scribbles*.png.
+Every second one is used, which leaves the others for testing. Each also serves cropped, in grey and with object
+and background swapped, under simulated strokes and boxes.
+"""
+
+import argparse
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from pdvision.solvers.segmentation.energy import WEIGHTS_FILE, likeliest, weighed
+from pdvision.solvers.segmentation.paths import geodesic
+from pdvision.solvers.segmentation.scene import Cues, Mask, Scene, opponent_colours, resized
+
+Random = np.random.Generator
+SAMPLES, RIDGE = 2000, 6e-4
+
+
+class Case(NamedTuple):
+    scene: Scene
+    truth: Mask
+    inside: Mask
+    outside: Mask
+
+
+def distance_from(mask: Mask) -> NDArray[Any]:
+    return geodesic(np.zeros((*mask.shape, 1)), mask, 1)
+
+
+def line(allowed: Mask, preference: NDArray[Any], random: Random) -> Mask:
+    """A straight stroke, cut off where it is not allowed."""
+    centre = np.unravel_index(
+        random.choice(allowed.size, p=(preference * allowed).ravel() / (preference * allowed).sum()), allowed.shape
+    )
+    angle, along = random.uniform(0, np.pi), np.linspace(-25, 25, 101) * random.uniform(0.02, 1)
+    stroke = np.zeros_like(allowed)
+    points = [
+        np.clip(np.rint(start + along * step).astype(int), 0, side - 1)
+        for start, step, side in zip(centre, (np.sin(angle), np.cos(angle)), allowed.shape, strict=True)
+    ]
+    stroke[tuple(points)] = True
+    return stroke & allowed
+
+
+def simulated_strokes(truth: Mask, random: Random) -> tuple[Mask, Mask]:
+    depth, away, outside = distance_from(~truth), distance_from(truth), np.zeros_like(truth)
+    for _ in range(random.integers(1, 5)):
+        outside |= line(
+            away > away.max() / 15, np.exp(-away / 25) * np.minimum(distance_from(outside), 60) ** 3 + 1e-9, random
+        )
+    return line(depth > 0.3 * depth.max(), depth**2, random), outside
+
+
+def outside_a_box(truth: Mask, random: Random) -> Mask:
+    box = np.zeros_like(truth)
+    spans = [np.flatnonzero(truth.any(axis)) for axis in (1, 0)]
+    box[tuple(slice(max(span[0] - random.integers(10), 0), span[-1] + 1 + random.integers(10)) for span in spans)] = (
+        True
+    )
+    return ~box
+
+
+def cases(folder: Path, random: Random) -> Iterator[Case]:
+    image = np.array(Image.open(next(folder.glob("image.*"))).convert("RGB"))
+    truth = np.array(Image.open(folder / "truth.png").convert("L")) > 127
+
+    def view(image: NDArray[Any], truth: Mask) -> tuple[Scene, Mask]:
+        scene = Scene(opponent_colours(image, truth.shape))
+        return scene, resized(truth, scene.shape) > 0.5
+
+    scene, small = view(image, truth)
+    for path in sorted(folder.glob("scribbles*.png")) + sorted(folder.glob("scribbles.png")) * 2:
+        strokes = np.array(Image.open(path))
+        yield Case(scene, small, scene.shrunk(strokes == 2), scene.shrunk(strokes == 1))
+    row, column = (int(np.median(indices)) for indices in np.nonzero(truth))
+    halves: list[Any] = [np.s_[: row + 40], np.s_[:, max(column - 30, 0) :]]
+    views = [(scene, small)] * 3 + [view(image[half], truth[half]) for half in halves]
+    views += [view(image.mean(2, keepdims=True), truth)]
+    for scene, small in views:
+        yield Case(scene, small, *simulated_strokes(small, random))
+        if (outside := outside_a_box(small, random)).any():
+            yield Case(scene, small, simulated_strokes(small, random)[0] & (random.random() < 0.25), outside)
+    yield Case(views[0][0], ~views[0][1], *simulated_strokes(views[0][1], random)[::-1])
+
+
+def fit(examples: list[tuple[Case, Cues]], random: Random) -> dict[str, float]:
+    """By Newton's method. Small objects count for more, as they do in the intersection over union."""
+    rows = []
+    for case, cues in examples:
+        chosen = random.choice(np.flatnonzero(~case.outside), SAMPLES)
+        importance = np.full(case.truth.shape, (case.truth.sum() / (~case.outside).sum()) ** -0.7)
+        rows.append(
+            [values.ravel()[chosen] for values in (case.truth, importance, *cues.values(), np.ones_like(importance))]
+        )
+    truth, importance, *columns = np.concatenate(rows, 1)
+    features, weights = np.array(columns), np.zeros(len(columns))
+    importance /= importance.sum()
+    for _ in range(15):
+        share = 1 / (1 + np.exp(-weights @ features))
+        curvature = features * (importance * share * (1 - share)) @ features.T + RIDGE * np.eye(len(weights))
+        weights -= np.linalg.solve(curvature, features @ (importance * (share - truth)) + RIDGE * weights)
+    return dict(zip([*examples[0][1], "constant"], weights.round(4).tolist(), strict=True))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folders, random = sorted(parser.parse_args().folder.glob("*/"))[::2], np.random.default_rng(0)
+    everything = [case for folder in folders for case in cases(folder, random)]
+    first = {
+        "strokes": [
+            (case, case.scene.stroke_cues(case.inside, case.outside)) for case in everything if case.inside.any()
+        ],
+        "box": [
+            (case, case.scene.box_cues(~case.outside, case.outside)) for case in everything if not case.inside.any()
+        ],
+    }
+    stages = {name: fit(examples, random) for name, examples in first.items()}
+    second = []
+    for name, examples in first.items():
+        for case, cues in examples:
+            guess = weighed(cues, stages[name])
+            inside = case.inside if name == "strokes" else likeliest(guess, ~case.outside)
+            second.append((case, case.scene.guess_cues(guess, inside, case.outside)))
+    stages["guess"] = fit(second, random)
+    WEIGHTS_FILE.write_text(
+        json.dumps({"photos": [folder.name for folder in folders], "stages": stages}, indent=2) + "\n"
+    )
+
+
+if __name__ == "__main__":
+    main()
