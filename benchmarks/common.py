@@ -11,9 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from pdvision.files import write_atomically
 from pdvision.formats import image_files
 from pdvision.runtime.store import SHIPPED
 
+ROOT = Path(__file__).parent.parent
 PAPER_WEIGHTS = (0.093, 0.19, 0.38, 0.75, 1.5, 3.0)
 
 
@@ -57,6 +59,11 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
     for row in (header, ["---"] * len(header), *rows):
         print("|", " | ".join(map(str, row)), "|", flush=True)
     print()
+
+
+def save_plot(figure: Any, name: str) -> None:
+    with write_atomically(ROOT / f"docs/plots/{name}.png") as file:
+        figure.savefig(file, format="png", dpi=80)
 
 
 def record_scores(model: str, scores: dict[str, float]) -> None:

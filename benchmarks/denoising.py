@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from skimage.metrics import structural_similarity
 
 import pdvision
-from common import parser, photos, print_table, psnr, read_photo, record_scores, timed
+from common import ROOT, parser, photos, print_table, psnr, read_photo, record_scores, timed
 from pdvision_training.datasets.folder import split
 from pdvision_training.recipe import read_recipe
 
@@ -50,7 +50,7 @@ def grey(folder: Path) -> Scores:
 
 
 def colour(folder: Path) -> Scores:
-    recipe = read_recipe(Path(__file__).parent.parent / "training/recipes/denoise-colour.toml")
+    recipe = read_recipe(ROOT / "training/recipes/denoise-colour.toml")
     measured, changes = [], []
     for seed, path in enumerate(split(folder, recipe.data).set_aside):
         clean = read_photo(path, "RGB")

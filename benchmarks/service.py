@@ -15,10 +15,10 @@ import httpx
 import numpy as np
 from PIL import Image
 
-from common import parser, print_table
+from common import ROOT, parser, print_table
 from pdvision.formats import Raster, encode
 
-SAMPLE = Image.open(Path(__file__).parent.parent / "samples/cat.jpg")
+SAMPLE = Image.open(ROOT / "samples/cat.jpg")
 
 
 def noisy_png(mode: str, size: tuple[int, int]) -> bytes:

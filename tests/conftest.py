@@ -1,8 +1,10 @@
+import signal
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from fastapi.testclient import TestClient
 from PIL import Image
 
@@ -28,6 +30,18 @@ def colour():
 @pytest.fixture
 def grey(colour):
     return np.array(Image.fromarray(colour).convert("L"))
+
+
+@pytest.fixture
+def in_scratch_folder(tmp_path, monkeypatch):
+    """For tests that run the trainer, which changes the process's settings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    monkeypatch.setattr("pdvision_training.loop._READINGS", 3)
+    threads = torch.get_num_threads()
+    yield
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(False)
 
 
 def when_ready(client):

@@ -94,9 +94,9 @@ def test_without_rotation_the_optimiser_is_adam_and_with_it_better():
             step()
         return loss.item()
 
-    def ours(rotate):
-        return lambda weights: lambda optimiser=Soap(weights, rotate): optimiser.step(0.03)  # noqa: B008
+    def ours(method):
+        return lambda weights: lambda optimiser=Soap(weights, method): optimiser.step(0.03)  # noqa: B008
 
     adam = final_loss(lambda weights: torch.optim.Adam(weights, 0.03, (0.95, 0.99)).step)
-    assert final_loss(ours(False)) == pytest.approx(adam, 0.05)
-    assert final_loss(ours(True)) < adam / 2
+    assert final_loss(ours("adam")) == pytest.approx(adam, 0.05)
+    assert final_loss(ours("soap")) < adam / 2

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import signal
 import subprocess
 import sys
 
@@ -17,9 +16,9 @@ from conftest import ROOT
 from pdvision.runtime.store import SHIPPED
 from pdvision_export import agreement
 from pdvision_export.cli import main as export
+from pdvision_export.folder import difference_from, trained_network
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
-from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.recipe import read_recipe
 from support import psnr, saved
 
@@ -27,20 +26,11 @@ SMALL = {"iterations": [2, 1], "channels": 4, "features": 4, "encoder_layers": 0
 
 
 @pytest.fixture(autouse=True)
-def photos(tmp_path, monkeypatch, colour):
-    monkeypatch.chdir(tmp_path)
+def photos(in_scratch_folder, tmp_path, colour):
     (tmp_path / "photos").mkdir()
     for index in range(4):
         (tmp_path / f"photos/{index}.png").write_bytes(saved(colour[20 * index :][:40, 30 * index :][:, :50]))
-    threads, handlers = (
-        torch.get_num_threads(),
-        {kind: signal.getsignal(kind) for kind in (signal.SIGINT, signal.SIGTERM)},
-    )
-    yield tmp_path / "photos"
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(False)
-    for kind, handler in handlers.items():
-        signal.signal(kind, handler)
+    return tmp_path / "photos"
 
 
 def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine"):
@@ -61,7 +51,7 @@ def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine
 def test_training_improves_and_the_model_is_served(tmp_path, grey):
     assert main(write_recipe(steps=100, data={"weights": [0.05, 0.2]})) == 0
     history = Checkpoint.load(tmp_path / "mine.pt").history
-    assert history[-1].psnr > history[0].psnr + 1
+    assert history[-1].score > history[0].score + 1
     assert (tmp_path / "mine.png").exists()
     assert any((tmp_path / "cache").iterdir())
     assert export(["mine.pt"]) == 0
@@ -160,12 +150,10 @@ def test_an_export_that_disagrees_with_torch_writes_nothing(tmp_path, monkeypatc
 @pytest.mark.parametrize("folder", sorted(SHIPPED.iterdir()), ids=lambda folder: folder.name)
 def test_a_shipped_model_matches_its_checkpoint_and_recipe(folder):
     path = ROOT / f"training/checkpoints/{folder.name}.pt"
-    state, model = Checkpoint.load(path), agreement.Model(folder, "cpu")
-    assert model.card.sha256["checkpoint"] == hashlib.sha256(path.read_bytes()).hexdigest()
+    state, card = Checkpoint.load(path), json.loads((folder / "card.json").read_text(encoding="utf-8"))
+    assert card["sha256"]["checkpoint"] == hashlib.sha256(path.read_bytes()).hexdigest()
     assert state.recipe == read_recipe(ROOT / f"training/recipes/{folder.name}.toml")
-    network = PDCNN(state.recipe.network, state.recipe.task)
-    network.load_state_dict(state.weights)
-    assert agreement.largest_difference(network, model) < 1e-4
+    assert difference_from(trained_network(state), folder) < 1e-4
 
 
 @pytest.mark.parametrize("damage", ["card.json", "model.onnx"])

@@ -15,6 +15,14 @@ _CASES: dict[int, list[tuple[tuple[int, ...], int | None]]] = {
 }
 
 
+def checked(difference: float, space: tuple[int, ...]) -> float:
+    if not difference <= _ALLOWED:
+        raise TrainingError(
+            f"onnxruntime and torch differ by {difference:.2g} on an input of {space}. Nothing was written."
+        )
+    return difference
+
+
 @torch.no_grad()
 def largest_difference(network: PDCNN, model: Model) -> float:
     random, shape, differences = np.random.default_rng(0), network.shape, []
@@ -32,10 +40,5 @@ def largest_difference(network: PDCNN, model: Model) -> float:
             weights = torch.from_numpy(edges)[None]
         batch = torch.from_numpy(image)[None]
         trained = network(batch, weights, batch.mean(), batch.std(correction=0), levels)[0].numpy()
-        difference = float(np.abs(np.moveaxis(served, -1, 0) - trained).max())
-        if not difference <= _ALLOWED:
-            raise TrainingError(
-                f"onnxruntime and torch differ by {difference:.2g} on an image of {space}. Nothing was written."
-            )
-        differences.append(difference)
+        differences.append(checked(float(np.abs(np.moveaxis(served, -1, 0) - trained).max()), space))
     return max(differences)

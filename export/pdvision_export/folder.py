@@ -3,45 +3,78 @@
 import hashlib
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from pdvision.files import write_atomically
-from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, Card
-from pdvision.runtime.model import Model
+from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, Card, CrfCard
+from pdvision.runtime.folder import open_model
 from pdvision_export.agreement import largest_difference
+from pdvision_export.crf import crf_to_onnx, largest_crf_difference
 from pdvision_export.graph import to_onnx
 from pdvision_training.checkpoint import Checkpoint
+from pdvision_training.crf.course import build_crf
+from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.recipe import Recipe
 
 _TILED_LEVELS = 5  # A network without a fixed depth looks further than any margin; this one is affordable.
 
 
-def _card(state: Checkpoint, network: PDCNN, hashes: dict[str, str]) -> Card:
-    recipe, shape = state.recipe, state.recipe.network
+def trained_network(state: Checkpoint) -> Any:
+    recipe = state.recipe
+    network = build_crf(recipe) if isinstance(recipe, CrfRecipe) else PDCNN(recipe.network, recipe.task)
+    network.load_state_dict(state.weights)
+    return network
+
+
+def difference_from(network: Any, folder: Path) -> float:
+    """Raises if the model in that folder does not compute what the network does."""
+    model: Any = open_model(folder, "cpu")
+    return (largest_difference if isinstance(network, PDCNN) else largest_crf_difference)(network, model)
+
+
+def _network_card(recipe: Recipe, valid_range: tuple[float, float], provenance: dict[str, Any]) -> Card:
+    shape = recipe.network
     coarsest_pixel = shape.patch * 2 ** (min(shape.levels or _TILED_LEVELS, _TILED_LEVELS) - 1)
     return Card(
-        task=recipe.task,
         axes=shape.axes,
         colours=shape.colours,
         levels=shape.levels,
         tile_margin=6 * coarsest_pixel if shape.axes == 2 else coarsest_pixel,
         tile_alignment=2 * coarsest_pixel,
-        valid_range=state.trained_range,
+        valid_range=valid_range,
         learned_from_pairs=recipe.data.pairs,
-        parameters=sum(tensor.numel() for tensor in network.parameters()),
-        data={"images": state.images, "credit": recipe.data.credit, "terms": recipe.data.terms},
-        training={"minutes": round(state.minutes, 1), "steps": state.step, "hardware": state.hardware},
-        scores={"validation_psnr": round(state.history[-1].psnr, 2)} if state.history else {},
-        recipe=recipe.model_dump(mode="json"),
-        sha256=hashes,
+        **provenance,
     )
+
+
+def _crf_channels(recipe: CrfRecipe) -> int | None:
+    return None if recipe.network.form in ("stereo-potts", "one-weight") else recipe.network.channels
+
+
+def _card(state: Checkpoint, network: Any, hashes: dict[str, str]) -> Card | CrfCard:
+    recipe = state.recipe
+    provenance = {
+        "task": recipe.task,
+        "parameters": sum(tensor.numel() for tensor in network.parameters()),
+        "data": {"images": state.images, "credit": recipe.data.credit, "terms": recipe.data.terms},
+        "training": {"minutes": round(state.minutes, 1), "steps": state.step, "hardware": state.hardware},
+        "scores": {f"validation {state.metric}": round(state.history[-1].score, 2)} if state.history else {},
+        "recipe": recipe.model_dump(mode="json"),
+        "sha256": hashes,
+    }
+    if isinstance(recipe, Recipe):
+        return _network_card(recipe, state.trained_range, provenance)
+    labels = recipe.network.labels if recipe.task == "crf" else None
+    return CrfCard(channels=_crf_channels(recipe), labels=labels, tile_margin=network.reach, **provenance)
 
 
 def export(checkpoint: Path, folder: Path) -> float:
     """Returns the largest difference from torch. `folder` is touched only once that has passed."""
     state = Checkpoint.load(checkpoint)
-    network = PDCNN(state.recipe.network, state.recipe.task)
-    network.load_state_dict(state.weights)
-    graph = to_onnx(network).SerializeToString()
+    network, recipe = trained_network(state), state.recipe
+    model = crf_to_onnx(network, _crf_channels(recipe)) if isinstance(recipe, CrfRecipe) else to_onnx(network)
+    graph = model.SerializeToString()
     hashes = {
         GRAPH_FILE: hashlib.sha256(graph).hexdigest(),
         "checkpoint": hashlib.sha256(checkpoint.read_bytes()).hexdigest(),
@@ -50,7 +83,7 @@ def export(checkpoint: Path, folder: Path) -> float:
     with tempfile.TemporaryDirectory() as trial:
         for name, content in files.items():
             (Path(trial) / name).write_bytes(content)
-        difference = largest_difference(network, Model(Path(trial), "cpu"))
+        difference = difference_from(network, Path(trial))
     for name, content in files.items():
         with write_atomically(folder / name) as file:
             file.write(content)

@@ -18,7 +18,7 @@ _ONNX = helper.make_opsetid("", OPSET)
 
 
 class _Part(nn.Module):
-    def __init__(self, network: PDCNN, call: Callable[..., Sequence[Tensor]]) -> None:
+    def __init__(self, network: nn.Module, call: Callable[..., Sequence[Tensor]]) -> None:
         super().__init__()
         self.network, self.call = network, call
 
@@ -26,23 +26,37 @@ class _Part(nn.Module):
         return tuple(self.call(*inputs))
 
 
-def _function(name: str, part: _Part, example: Sequence[Tensor]) -> onnx.FunctionProto:
-    inputs, outputs = [f"in{index}" for index in range(len(example))], ["out0", "out1", "out2"]
-    free_axes = {key: {axis: f"{key}_{axis}" for axis in range(example[0].ndim) if axis != 1} for key in inputs}
+def traced(
+    network: nn.Module,
+    call: Callable[..., Sequence[Tensor]],
+    example: dict[str, Tensor],
+    outputs: list[str],
+    free_axes: Sequence[int],
+) -> onnx.ModelProto:
+    """What `call` computes with the network's weights."""
     stream = io.BytesIO()
     # The tracing exporter: the newer one fixes sizes of 1, which the coarsest levels reach, and is far slower.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
-            part,
-            tuple(tensor.clone() for tensor in example),
+            _Part(network, call).eval(),
+            tuple(tensor.clone() for tensor in example.values()),
             stream,  # type: ignore[arg-type]
-            input_names=inputs,
+            input_names=list(example),
             output_names=outputs,
-            dynamic_axes=free_axes,
+            dynamic_axes={key: {axis: f"{key}_{axis}" for axis in free_axes} for key in example},
             opset_version=OPSET,
             dynamo=False,
         )
-    graph = onnx.load_from_string(stream.getvalue()).graph
+    return onnx.load_from_string(stream.getvalue())
+
+
+def _function(
+    name: str, network: PDCNN, call: Callable[..., Sequence[Tensor]], example: Sequence[Tensor]
+) -> onnx.FunctionProto:
+    inputs, outputs = [f"in{index}" for index in range(len(example))], ["out0", "out1", "out2"]
+    graph = traced(
+        network, call, dict(zip(inputs, example, strict=True)), outputs, [0, *range(2, example[0].ndim)]
+    ).graph
     nodes = [helper.make_node("Constant", [], [tensor.name], value=tensor) for tensor in graph.initializer]
     for node in graph.node:
         node.name = node.doc_string = ""
@@ -70,7 +84,7 @@ def to_onnx(network: PDCNN) -> onnx.ModelProto:
             lambda *both, level=level: level.solve(Encoded(*both[:3]), Solved(*both[3:])),
             (*encoded, *solved),
         )
-    functions = [_function(name, _Part(network, call).eval(), example) for name, (call, example) in parts.items()]
+    functions = [_function(name, network, call, example) for name, (call, example) in parts.items()]
 
     space = ["depth", "height", "width"][-shape.axes :]
     sizes = {"f": [shape.colours, *space], "lam": [1, 1, 1] if network.task == "denoise" else [shape.axes, *space]}

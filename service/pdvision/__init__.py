@@ -16,6 +16,8 @@ denoise = _as_function(_TASKS["denoise"])
 graph_cut = _as_function(_TASKS["graph-cut"])
 segment = _as_function(_TASKS["segment"])
 mrf = _as_function(_TASKS["mrf"])
+crf = _as_function(_TASKS["crf"])
+cluster = _as_function(_TASKS["cluster"])
 
 __all__ = [
     "InputError",
@@ -23,6 +25,8 @@ __all__ = [
     "Result",
     "SetupError",
     "TooLargeError",
+    "cluster",
+    "crf",
     "denoise",
     "graph_cut",
     "mrf",

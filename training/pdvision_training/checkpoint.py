@@ -9,24 +9,24 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from pdvision.files import write_atomically
 from pdvision_training.errors import TrainingError
-from pdvision_training.recipe import Recipe
+from pdvision_training.recipe import AnyRecipe
 
 
 class Reading(BaseModel):
     step: int
     minutes: float
     loss: float
-    psnr: float
+    score: float
 
     def __str__(self) -> str:
-        return f"step {self.step}  {self.minutes:.1f} min  loss {self.loss:.5f}  validation {self.psnr:.3f} dB"
+        return f"step {self.step}  {self.minutes:.1f} min  loss {self.loss:.5f}  validation {self.score:.3f}"
 
 
 class Checkpoint(BaseModel):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     format: Literal[1] = 1
-    recipe: Recipe
+    recipe: AnyRecipe
     weights: dict[str, torch.Tensor] = {}
     optimiser: dict[str, Any] = {}
     step: int = 0
@@ -35,6 +35,7 @@ class Checkpoint(BaseModel):
     hardware: str = ""
     images: int = 0
     trained_range: tuple[float, float] = (0, 0)
+    metric: str = ""
     history: list[Reading] = []
 
     def save(self, path: Path) -> None:

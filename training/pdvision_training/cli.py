@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pdvision_training.errors import TrainingError, require_torch
-from pdvision_training.recipe import Recipe, read_recipe
+from pdvision_training.recipe import AnyRecipe, Recipe, read_recipe
 
 if TYPE_CHECKING:
     from pdvision_training.checkpoint import Checkpoint
@@ -25,7 +25,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("recipe", type=Path, help="a TOML recipe")
     parser.add_argument(
-        "--data", type=Path, required=True, metavar="DIR", help="a folder of images, searched with its subfolders"
+        "--data", type=Path, metavar="DIR", help="the folder to train on; a recipe with synthetic data needs none"
     )
     parser.add_argument(
         "--checkpoint",
@@ -51,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _starting_state(recipe: Recipe, path: Path, start_from: Path | None, device: str) -> "Checkpoint":
+def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, device: str) -> "Checkpoint":
     from pdvision_training.checkpoint import Checkpoint
 
     source = path if path.exists() else start_from
@@ -75,11 +75,14 @@ def _run(arguments: argparse.Namespace) -> int:
         recipe = recipe.model_copy(
             update={"training": recipe.training.model_copy(update={"minutes": arguments.minutes})}
         )
+    if (arguments.data is None) != bool(getattr(recipe.data, "synthetic", None)):
+        raise TrainingError("Give --data DIR or, in a CRF's recipe, data.synthetic: one of the two.")
     require_torch()
     import torch
 
-    from pdvision_training.course import Course
-    from pdvision_training.loop import train
+    from pdvision_training.course import NetworkCourse
+    from pdvision_training.crf.course import CrfCourse
+    from pdvision_training.loop import Course, train
 
     device = "cuda" if arguments.device != "cpu" and torch.cuda.is_available() else "cpu"
     if arguments.device == "cuda" != device:
@@ -91,8 +94,12 @@ def _run(arguments: argparse.Namespace) -> int:
     if path.suffix != ".pt":
         raise TrainingError("The checkpoint's name must end in .pt.")
     state = _starting_state(recipe, path, arguments.start_from, device)
-    course = Course(recipe, arguments.data, arguments.cache, device)
-    print(f"Training on {course.dataset.images} images, on {device}.", flush=True)
+    course: Course = (
+        NetworkCourse(recipe, arguments.data, arguments.cache, device)
+        if isinstance(recipe, Recipe)
+        else CrfCourse(recipe, arguments.data, device)
+    )
+    print(f"Training on {course.images} images, on {device}. Validation measures {course.metric}.", flush=True)
     finished = train(course, state, path)
     print(f"Saved {path}. " + ("A larger --minutes trains on." if finished else "The same command resumes."))
     return 0 if finished else 130

@@ -25,10 +25,13 @@ def _open_dataset(recipe: Recipe, folder: Path, cache: Path) -> Dataset:
     return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
 
 
-class Course:
+class NetworkCourse:
+    metric = "PSNR, dB"
+
     def __init__(self, recipe: Recipe, folder: Path, cache: Path, device: str) -> None:
         self.recipe, self.device = recipe, device
         self.dataset = _open_dataset(recipe, folder, cache)
+        self.images = self.dataset.images
         torch.manual_seed(recipe.training.seed)
         self.model = PDCNN(recipe.network, recipe.task).to(device)
         if recipe.network.axes == 2:
@@ -37,7 +40,7 @@ class Course:
     def _batch(self, examples: list[Example]) -> list[Tensor]:
         return [torch.from_numpy(np.stack(field)).to(self.device) for field in zip(*examples, strict=True)]
 
-    def loss(self, random: np.random.Generator) -> Tensor:
+    def loss(self, step: int, random: np.random.Generator) -> Tensor:
         data = self.recipe.data
         size = int(random.choice(data.crops))
         image, weights, mean, std, target = self._batch([self.dataset.draw(random, size) for _ in range(data.batch)])
@@ -46,6 +49,9 @@ class Course:
         with torch.autocast(self.device, torch.bfloat16, enabled=self.recipe.training.precision == "bfloat16"):
             changes = self.model.changes(image, weights, mean, std, levels)
         return batch_loss(self.recipe, changes, image, weights, target)
+
+    def after_step(self, pace: float) -> None:
+        """A network has no constraints, and no state beside its weights."""
 
     @torch.no_grad()
     def validate(self) -> float:

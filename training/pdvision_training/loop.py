@@ -4,6 +4,7 @@ import signal
 import threading
 import time
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import torch
@@ -12,15 +13,34 @@ from tqdm import tqdm
 
 from pdvision.files import write_atomically
 from pdvision_training.checkpoint import Checkpoint, Reading
-from pdvision_training.course import Course
 from pdvision_training.errors import TrainingError
-from pdvision_training.recipe import Schedule
+from pdvision_training.sections import Schedule
 from pdvision_training.soap import Soap
 
 _WARM_UP_STEPS = 60
 _DECAY_SHARE = 0.7
 _READINGS = 25
 _MINUTES_BETWEEN_SAVES = 1.0
+
+
+class Course(Protocol):
+    """A model with its data."""
+
+    device: str
+    images: int
+    metric: str
+
+    @property
+    def model(self) -> torch.nn.Module: ...
+
+    def loss(self, step: int, random: np.random.Generator) -> torch.Tensor: ...
+
+    def after_step(self, pace: float) -> None:
+        """`pace` is the learning rate as a share of the recipe's."""
+
+    def validate(self) -> float: ...
+
+    def trained_range(self) -> tuple[float, float]: ...
 
 
 def _share_done(state: Checkpoint, schedule: Schedule) -> float:
@@ -36,14 +56,14 @@ def _learning_rate(state: Checkpoint, schedule: Schedule) -> float:
     return min(planned, state.learning_rate + schedule.learning_rate / _WARM_UP_STEPS)
 
 
-def _plot(history: list[Reading], path: Path) -> None:
+def _plot(history: list[Reading], metric: str, path: Path) -> None:
     figure = Figure(figsize=(8, 3), layout="constrained")
-    loss, psnr = figure.subplots(1, 2)
+    loss, score = figure.subplots(1, 2)
     minutes = [reading.minutes for reading in history]
     loss.semilogy(minutes, [reading.loss for reading in history], ".-")
     loss.set(xlabel="minutes", ylabel="training loss")
-    psnr.plot(minutes, [reading.psnr for reading in history], ".-")
-    psnr.set(xlabel="minutes", ylabel="validation PSNR (dB)")
+    score.plot(minutes, [reading.score for reading in history], ".-")
+    score.set(xlabel="minutes", ylabel=metric, title="validation")
     with write_atomically(path) as file:
         figure.savefig(file, format="png", dpi=80)
 
@@ -51,12 +71,12 @@ def _plot(history: list[Reading], path: Path) -> None:
 def train(course: Course, state: Checkpoint, path: Path) -> bool:
     """Trains until the budget is spent (True) or until SIGINT or SIGTERM (False), and saves either way."""
     schedule = state.recipe.training
-    optimiser = Soap(course.model.parameters(), rotate=schedule.optimiser == "soap")
+    optimiser = Soap(course.model.parameters(), schedule.optimiser)
     if state.weights:
         course.model.load_state_dict(state.weights)
     optimiser.state = state.optimiser = state.optimiser or optimiser.state
     state.weights = course.model.state_dict()
-    state.images, state.trained_range = course.dataset.images, course.trained_range()
+    state.metric, state.images, state.trained_range = course.metric, course.images, course.trained_range()
     threads = torch.get_num_threads()
     state.hardware = (
         torch.cuda.get_device_name() if course.device == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
@@ -71,12 +91,13 @@ def train(course: Course, state: Checkpoint, path: Path) -> bool:
         while done < 1 and not stop.is_set():
             started = time.perf_counter()
             # Seeded by the step, so that a resumed run sees the data that an unbroken one would.
-            loss = course.loss(np.random.default_rng([schedule.seed, state.step]))
+            loss = course.loss(state.step, np.random.default_rng([schedule.seed, state.step]))
             if not loss.isfinite():
                 raise TrainingError(f"The loss is not finite at step {state.step}. Lower training.learning_rate.")
             loss.backward()
             state.learning_rate = _learning_rate(state, schedule)
             optimiser.step(state.learning_rate)
+            course.after_step(state.learning_rate / schedule.learning_rate)
             losses.append(loss.item())
             state.step += 1
             state.minutes += (time.perf_counter() - started) / 60
@@ -84,11 +105,11 @@ def train(course: Course, state: Checkpoint, path: Path) -> bool:
             before, done = done, _share_done(state, schedule)
             bar.update(done - before)
             if int(done * _READINGS) > int(before * _READINGS):
-                reading = Reading(step=state.step, minutes=state.minutes, loss=np.mean(losses), psnr=course.validate())
+                reading = Reading(step=state.step, minutes=state.minutes, loss=np.mean(losses), score=course.validate())
                 state.history.append(reading)
                 losses.clear()
                 bar.write(f"{done:4.0%}  {reading}")
-                _plot(state.history, path.with_suffix(".png"))
+                _plot(state.history, state.metric, path.with_suffix(".png"))
             elif state.minutes - saved_at < _MINUTES_BETWEEN_SAVES:
                 continue
             state.save(path)

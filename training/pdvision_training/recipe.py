@@ -5,28 +5,25 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    TypeAdapter,
     ValidationError,
     model_validator,
 )
 
+from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
+from pdvision_training.sections import Credit, Schedule, Section, require
 
 Task = Literal["rof", "wrof", "tv-l1", "denoise"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class _Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class Architecture(_Section):
+class Architecture(Section):
     """The defaults are the paper's sizes."""
 
     form: Literal["classical", "paper"] = "classical"
@@ -49,13 +46,11 @@ class Architecture(_Section):
         return self.patch**self.axes
 
 
-class Data(_Section):
+class Data(Credit):
     crops: tuple[Annotated[int, Field(ge=8)], ...] = Field((128,), min_length=1)
     batch: PositiveInt = 2
     validation: PositiveInt = 8
     set_aside: NonNegativeInt = 0
-    credit: str = ""
-    terms: str = ""
     # The TV tasks
     weights: tuple[PositiveFloat, PositiveFloat] = (0.05, 3.5)
     weights_per_crop: PositiveInt = 6
@@ -67,23 +62,14 @@ class Data(_Section):
     correlated_share: Share = 0
 
 
-class Loss(_Section):
+class Loss(Section):
     l1: NonNegativeFloat = 0
     l2: NonNegativeFloat = 0
     energy: NonNegativeFloat = 0
     per_level: NonNegativeFloat = 0
 
 
-class Schedule(_Section):
-    minutes: PositiveFloat = 60
-    steps: PositiveInt | None = None
-    optimiser: Literal["soap", "adam"] = "soap"
-    learning_rate: PositiveFloat = 3e-3
-    precision: Literal["float32", "bfloat16"] = "float32"
-    seed: NonNegativeInt = 0
-
-
-class Recipe(_Section):
+class Recipe(Section):
     format: Literal[1] = 1
     task: Task
     network: Architecture = Architecture()
@@ -95,7 +81,7 @@ class Recipe(_Section):
     def _is_consistent(self) -> Self:
         network, denoises = self.network, self.task == "denoise"
         multiple = network.places * (1 if denoises else network.axes)
-        rules = {
+        rules: dict[str, object] = {
             "loss needs a positive l1, l2 or energy": self.loss.l1 or self.loss.l2 or self.loss.energy,
             "denoise has no energy to use as a loss": not (denoises and self.loss.energy),
             "data.pairs is for denoise only": denoises or not self.data.pairs,
@@ -106,16 +92,18 @@ class Recipe(_Section):
             "data.weights must rise": self.data.weights[0] <= self.data.weights[1],
             "data.sigmas must rise": self.data.sigmas[0] <= self.data.sigmas[1],
         }
-        if broken := [rule for rule, holds in rules.items() if not holds]:
-            raise ValueError("; ".join(broken))
+        require(rules)
         return self
 
 
-def read_recipe(path: Path) -> Recipe:
+AnyRecipe = Annotated[Recipe | CrfRecipe, Field(discriminator="task")]
+
+
+def read_recipe(path: Path) -> Recipe | CrfRecipe:
     try:
-        return Recipe.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        return TypeAdapter(AnyRecipe).validate_python(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TrainingError(f"{path} is not UTF-8 TOML: {error}") from None
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, fault['loc'])) or 'recipe'}: {fault['msg']}" for fault in error.errors())
+        faults = (f"{'.'.join(map(str, fault['loc'][1:])) or 'recipe'}: {fault['msg']}" for fault in error.errors())
         raise TrainingError(f"{path}: {'; '.join(faults)}") from None

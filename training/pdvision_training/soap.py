@@ -25,13 +25,13 @@ def _rotate(stack: Tensor, bases: list[Tensor], back: bool = False) -> Tensor:
 
 
 class Soap:
-    """With `rotate` off, this is Adam."""
+    """The method "adam" is the same without the rotation, and "sgd" steps along the plain gradient."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], rotate: bool = True) -> None:
+    def __init__(self, parameters: Iterable[nn.Parameter], method: str = "soap") -> None:
         groups: dict[torch.Size, list[Tensor]] = defaultdict(list)
         for parameter in parameters:
             groups[parameter.shape].append(parameter)
-        self.groups, self.rotate = list(groups.values()), rotate
+        self.groups, self.method = list(groups.values()), method
         self.state: dict[str, Any] = {"steps": 0, "norm": 0.0, "groups": [{} for _ in self.groups]}
 
     def _gradients(self) -> list[Tensor]:
@@ -61,13 +61,13 @@ class Soap:
     @torch.no_grad()
     def step(self, learning_rate: float) -> None:
         """Applies the gradients and clears them. Gradients that are not finite are dropped."""
-        gradients = self._gradients()
+        gradients = [] if self.method == "sgd" else self._gradients()
         self.state["steps"] += bool(gradients)
         steps = self.state["steps"]
         for group, state, gradient in zip(self.groups, self.state["groups"], gradients, strict=False):
             if not state:
                 state.update(mean=torch.zeros_like(gradient), square=torch.zeros_like(gradient), bases=[])
-            rotates = self.rotate and gradient.ndim > 2
+            rotates = self.method == "soap" and gradient.ndim > 2
             if rotates and steps == 1:
                 self._follow_covariance(state, gradient)
             state["mean"].lerp_(gradient, 1 - _MOMENTUM)
@@ -81,4 +81,6 @@ class Soap:
                 tensor.sub_(change.reshape(tensor.shape), alpha=rate)
         for group in self.groups:
             for tensor in group:
+                if self.method == "sgd" and tensor.grad is not None:
+                    tensor.sub_(tensor.grad, alpha=learning_rate)
                 tensor.grad = None

@@ -63,8 +63,9 @@ def run_on_files(
     task.options.parse({name: fields[name] for name in task.options.model_fields})
     graph = next((item.name for item in task.inputs if item.kind == "uai"), None)
     graphs = {path for path in paths if graph and path.suffix.lower() == ".uai"}
-    if graph and not paths and fields[graph]:
-        paths, graphs = [fields[graph]], {fields[graph]}
+    main = task.inputs[0].name
+    if not paths and (stand_ins := [item.name for item in task.inputs[1:] if fields[item.name]]):
+        main, paths = stand_ins[-1], [fields[stand_ins[-1]]]
     files, target = _listed(paths), Path(out)
     to_folder = len(paths) > 1 or paths[0].is_dir() or target.is_dir() or out.endswith(("/", os.sep))
     if to_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in _FORMATS):
@@ -81,7 +82,7 @@ def run_on_files(
                 bar.update(max(index + done - bar.n, 0))
 
             try:
-                field = graph if graph and file in graphs else task.inputs[0].name
+                field = graph if graph and file in graphs else main
                 job = task.prepare({**fields, field: file}, Context(store, progress=show))
                 written_as = delivery.format_of(job, name)
                 destination = target / f"{stem}.{written_as}" if to_folder else target

@@ -1,20 +1,15 @@
-"""One model folder, ready to run."""
+"""A PD-CNN, ready to run."""
 
-import hashlib
 import threading
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from numpy.typing import NDArray
-from pydantic import ValidationError
 
 from pdvision.arrays import moments
-from pdvision.errors import SetupError
 from pdvision.progress import Progress, silent
-from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, Card
+from pdvision.runtime.card import Card
 from pdvision.runtime.devices import Device, open_session
 from pdvision.runtime.graph import unrolled
 from pdvision.runtime.levels import level_count
@@ -25,20 +20,8 @@ _LARGEST_WEIGHT = 1e6
 
 
 class Model:
-    def __init__(self, folder: Path, device: Device) -> None:
-        self.name, self.device = folder.name, device
-        try:
-            self.card = Card.model_validate_json((folder / CARD_FILE).read_text(encoding="utf-8-sig"))
-            graph = (folder / GRAPH_FILE).read_bytes()
-            self._stored = onnx.load_from_string(graph)
-        except OSError as error:
-            raise SetupError(f"The model folder {folder} is incomplete: {error}") from None
-        except (ValidationError, UnicodeDecodeError):
-            raise SetupError(f"{folder / CARD_FILE} is damaged, or is no card of format 1.") from None
-        except DecodeError:
-            raise SetupError(f"{folder / GRAPH_FILE} is damaged. Export it again.") from None
-        if hashlib.sha256(graph).hexdigest() != self.card.sha256.get(GRAPH_FILE):
-            raise SetupError(f"{folder / GRAPH_FILE} is not the file that its card describes. Export it again.")
+    def __init__(self, name: str, card: Card, stored: onnx.ModelProto, device: Device) -> None:
+        self.name, self.card, self._stored, self.device = name, card, stored, device
         self._sessions: dict[int, Any] = {}
         self._opening = threading.Lock()
         # A TV model looks far, so its tiles are as large as memory allows.

@@ -2,12 +2,16 @@
 
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from pdvision.errors import InputError, SetupError
 from pdvision.runtime.card import CARD_FILE, GRAPH_FILE
+from pdvision.runtime.crf import CrfModel
 from pdvision.runtime.devices import Device, choose_device
+from pdvision.runtime.folder import open_model
 from pdvision.runtime.model import Model
 
+_Kind = TypeVar("_Kind", Model, CrfModel)
 SHIPPED = Path(__file__).parent.parent / "models"
 
 
@@ -24,17 +28,27 @@ class ModelStore:
         self.device: Device = choose_device(device)
         if folder is not None and not folder.is_dir():
             raise SetupError(f"The models folder {folder} does not exist.")
-        self._own = [Model(path, self.device) for path in _model_folders(folder.absolute())] if folder else []
+        self._own = [open_model(path, self.device) for path in _model_folders(folder.absolute())] if folder else []
 
     @cached_property
-    def models(self) -> dict[str, Model]:
-        shipped = [Model(path, self.device) for path in _model_folders(SHIPPED)]
+    def models(self) -> dict[str, Model | CrfModel]:
+        shipped = [open_model(path, self.device) for path in _model_folders(SHIPPED)]
         return {model.name: model for model in shipped + self._own}
 
-    def find(self, task: str, name: str) -> Model:
-        fitting = [known for known, model in self.models.items() if model.card.task == task]
+    def _find(self, kind: type[_Kind], task: str, name: str | None) -> _Kind:
+        fitting = {
+            model.name: model for model in self.models.values() if isinstance(model, kind) and model.card.task == task
+        }
+        if name is None:
+            raise InputError("missing_field", f"It is required. Choose from: {', '.join(fitting)}.", "model")
         if name not in fitting:
             raise InputError(
                 "unknown_model", f"No {task} model has that name. Choose from: {', '.join(fitting)}.", "model"
             )
-        return self.models[name]
+        return fitting[name]
+
+    def find(self, task: str, name: str) -> Model:
+        return self._find(Model, task, name)
+
+    def find_crf(self, task: str, name: str | None) -> CrfModel:
+        return self._find(CrfModel, task, name)

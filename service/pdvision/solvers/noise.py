@@ -20,7 +20,7 @@ _LOWEST, _LOW, _MIDDLE, _HIGH, _HIGHEST = range(5)
 
 # Tuned on BSDS training photos with simulated camera noise.
 # Amplitudes of the lowest band over the next: of camera noise, of nearly all detail at least, and of typical detail.
-_NOISE_SLOPE, _GENTLEST_DETAIL_SLOPE, _DETAIL_SLOPE = 1.35, 2.0, 4.0
+_NOISE_SLOPE, _GENTLEST_DETAIL_SLOPE, _DETAIL_SLOPE = 1.35, 1.65, 4.0
 _WHITE_SLOPES = (1.2, 1.4)  # Of the two highest bands: below the first noise is white, above the second it is not.
 _MOST_LUMA_PER_CHROMA = 2.5
 _CAMERA_GAIN = 1.25

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from pdvision.tasks.cluster import CLUSTER
+from pdvision.tasks.crf import CRF
 from pdvision.tasks.denoise import DENOISE
 from pdvision.tasks.graph_cut import GRAPH_CUT
 from pdvision.tasks.mrf import MRF
@@ -11,4 +13,6 @@ from pdvision.tasks.task import Task
 from pdvision.tasks.tv_l1 import TV_L1
 from pdvision.tasks.wrof import WROF
 
-TASKS: dict[str, Task[Any]] = {task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF)}
+TASKS: dict[str, Task[Any]] = {
+    task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF, CRF, CLUSTER)
+}

@@ -40,7 +40,7 @@ class Options(BaseModel):
 
 
 class ModelOptions(Options):
-    model: str | None = Field(None, description="The name of another model to run.")
+    model: str | None = Field(None, description="The name of the model to run.")
 
 
 class ImageOptions(Options):
@@ -61,9 +61,16 @@ class MethodOptions(ModelOptions):
         return self.method == "network" or self.model is not None
 
 
-class SolverOptions(MethodOptions):
+class _StopOptions(Options):
     tolerance: NonNegative | None = Field(None, description="The accuracy to prove; 0 runs to max_iterations.")
     max_iterations: Count | None = Field(None, description="The most iterations that the solver may take.")
+
+
+class LearnedOptions(_StopOptions, ModelOptions):
+    pass
+
+
+class SolverOptions(_StopOptions, MethodOptions):
     volume: bool = Field(False, description="Read an array as (depth, height, width).")
     spacing: Annotated[tuple[Positive, ...], Field(min_length=2, max_length=3), COMMAS] | None = Field(
         None, description="The distance between pixels along each axis, such as 3,1,1."

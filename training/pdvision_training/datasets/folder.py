@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from pdvision.errors import InputError
-from pdvision.formats import decode, image_files
+from pdvision.formats import Raster, decode, image_files
 from pdvision.limits import Limits
-from pdvision.units import unit_of
+from pdvision.units import as_channels
 from pdvision_training.datasets.examples import Floats
 from pdvision_training.errors import TrainingError
 from pdvision_training.recipe import Architecture, Data
-
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 class Split(NamedTuple):
@@ -49,23 +47,24 @@ def twins(folder: Path, others: Path) -> dict[Path, Path]:
     return found
 
 
-def read_image(path: Path, shape: Architecture) -> Floats:
-    """(colours, *space), in the service's units."""
+def read_raster(path: Path) -> Raster:
     try:
         raster = decode(path.read_bytes(), Limits())
     except InputError as error:
         raise TrainingError(f"{path}: {error}") from None
-    values = raster.values.astype(np.float32) / np.float32(unit_of(raster.values.dtype))
-    if values.ndim == shape.axes:
-        values = values[..., None]
-    fits = values.ndim == shape.axes + 1 and values.shape[-1] in (1, 3) and values.size
-    if not fits or (raster.is_picture and raster.pages != (shape.axes == 3)):
+    if not raster.values.size or not np.isfinite(raster.values).all():
+        raise TrainingError(f"{path} is empty, or holds NaN or infinity.")
+    return raster
+
+
+def read_image(path: Path, shape: Architecture) -> Floats:
+    """(colours, *space), in the service's units."""
+    raster = read_raster(path)
+    values = raster.values[..., None] if raster.values.ndim == shape.axes else raster.values
+    fits = values.ndim == shape.axes + 1 and not (raster.is_picture and raster.pages != (shape.axes == 3))
+    if not fits or (image := as_channels(values, shape.colours)) is None:
         raise TrainingError(f"{path} is no grey or RGB {'volume' if shape.axes == 3 else 'image'}.")
-    if not np.isfinite(values).all():
-        raise TrainingError(f"{path} holds NaN or infinity.")
-    if values.shape[-1] > shape.colours:
-        values = (values @ _LUMA)[..., None]
-    return np.moveaxis(np.broadcast_to(values, (*values.shape[:-1], shape.colours)), -1, 0)
+    return image
 
 
 def read_stretched(path: Path, shape: Architecture) -> Floats:

@@ -37,6 +37,8 @@ class Factors(NamedTuple):
 
     def capped(self, unary: Any) -> tuple["Factors", Any, float]:
         """With infinite costs lowered to `cap`, which is twice what any allowed labelling can cost."""
+        if max(costs.max(initial=0) for costs in (self.scale, self.values, unary)) < np.inf:
+            return self, unary, np.inf
         finite = np.where(np.isfinite(self.values), self.values, 0)
         cap = 1 + 2 * (
             _largest_total(self, finite, unary.shape[1]) + np.where(np.isfinite(unary), unary, 0).max(1).sum()
@@ -67,6 +69,14 @@ def least(values: Any) -> float:
     for index in range(len(values)):
         result = min(result, values[index])
     return result
+
+
+@inlined
+def cheapest(values: Any) -> int:
+    best = 0
+    for index in range(len(values)):
+        best = index if values[index] < values[best] else best
+    return best
 
 
 @kernel
@@ -124,7 +134,7 @@ def recount(factors: Factors, state: Shares, first: int, end: int) -> None:
             hold(factors, state, clique, slot)
 
 
-@kernel
+@inlined
 def fix(factors: Factors, state: Shares, clique: int, slot: int, label: int) -> None:
     """Leaves the slot one label. Its own message means nothing afterwards."""
     release(factors, state, clique, slot)
@@ -188,7 +198,7 @@ def _sparse_message(factors: Factors, state: Shares, clique: int, slot: int, out
         )
 
 
-@kernel
+@inlined
 def message(factors: Factors, state: Shares, clique: int, slot: int, out: Any) -> None:
     if factors.kind[clique] == TRUNCATED_LINEAR:
         _linear_message(factors, state, clique, slot, out)
@@ -198,6 +208,19 @@ def message(factors: Factors, state: Shares, clique: int, slot: int, out: Any) -
         _table_message(factors, state, clique, slot, out)
     else:
         _sparse_message(factors, state, clique, slot, out)
+
+
+@inlined
+def take_best_pattern(factors: Factors, state: Shares, clique: int, labels: Any) -> None:
+    """Gives a sparse clique's variables its best pattern, unless their cheapest labels cost less."""
+    sums, count = state.sums[factors.first_sum[clique] :], factors.count[clique]
+    best, lowest = -1, factors.scale[clique] + sums[count]
+    for pattern in range(count):
+        cost = factors.values[factors.first_value[clique] + pattern] + sums[pattern]
+        best, lowest = (pattern, cost) if cost < lowest else (best, lowest)
+    if best >= 0:
+        for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
+            labels[factors.nodes[slot]] = _pattern_label(factors, clique, best, slot)
 
 
 @kernel

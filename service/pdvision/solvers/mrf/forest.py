@@ -1,5 +1,6 @@
 """The built-in slave: cliques without a cycle, minimised exactly by dynamic programming."""
 
+import copy
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,7 +11,7 @@ from pdvision.solvers.mrf.cliques import Cliques, check_fit, pack
 from pdvision.solvers.mrf.factors import Factors, Shares
 from pdvision.solvers.mrf.incidence import Incidence
 from pdvision.solvers.sets import root
-from pdvision.solvers.simd import allocating
+from pdvision.solvers.simd import allocating, kernel
 
 
 class Slave(Protocol):
@@ -55,9 +56,8 @@ def _walk(factors: Factors, incidence: Incidence) -> tuple[Any, bool]:
     return entries, True
 
 
-@allocating
-def _minimise(factors: Factors, state: Shares, cliques: Any, entries: Any, beliefs: Any) -> Any:
-    out = np.empty(beliefs.shape[1])
+@kernel
+def _minimise(factors: Factors, state: Shares, cliques: Any, entries: Any, beliefs: Any, out: Any, labels: Any) -> None:
     for entry in entries[::-1]:
         clique = cliques[entry]
         for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
@@ -69,20 +69,21 @@ def _minimise(factors: Factors, state: Shares, cliques: Any, entries: Any, belie
         for label in range(len(out)):
             beliefs[factors.nodes[entry], label] += out[label] - lowest
 
-    labels = np.empty(len(beliefs), np.int32)
     for node in range(len(beliefs)):  # Right for the roots; the others follow from them.
-        labels[node] = beliefs[node].argmin()
+        labels[node] = packed.cheapest(beliefs[node])
     for entry in entries:
         clique = cliques[entry]
         packed.fix(factors, state, clique, entry, labels[factors.nodes[entry]])
+        if factors.kind[clique] >= packed.PN_POTTS:
+            packed.take_best_pattern(factors, state, clique, labels)
+            continue
         for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
             if slot != entry:
                 packed.message(factors, state, clique, slot, out)
                 for label in range(len(out)):
                     out[label] += state.shares[slot, label]
-                labels[factors.nodes[slot]] = out.argmin()
+                labels[factors.nodes[slot]] = packed.cheapest(out)
                 packed.fix(factors, state, clique, slot, labels[factors.nodes[slot]])
-    return labels
 
 
 @allocating
@@ -136,13 +137,32 @@ class Forest:
         if not acyclic:
             raise ValueError("The cliques form a cycle. Split them with Forest.cover or Forest.single.")
 
+    @property
+    def slots(self) -> NDArray[np.integer]:
+        """For each variable of each clique in turn, its place in `nodes`."""
+        return self._factors.nodes
+
+    def with_costs(self, *cliques: Cliques) -> "Forest":
+        """The same slaves for other costs on the same cliques, without arranging them again."""
+        forest, factors = copy.copy(self), pack(cliques)
+        if not np.array_equal(factors.nodes, self.nodes[self.slots]) or not np.array_equal(
+            factors.first_slot, self._factors.first_slot
+        ):
+            raise ValueError("The cliques must be on the same variables as before.")
+        forest.cliques, forest._factors = cliques, factors._replace(nodes=self.slots)
+        return forest
+
     def minimise(self, unary: NDArray[np.float64]) -> NDArray[np.integer]:
-        unary = np.asarray(unary, np.float64)
+        unary = np.asarray(unary)
         if unary.ndim != 2 or len(unary) != len(self.nodes):
             raise ValueError("unary must have one row for each of the slave's nodes.")
         check_fit(self.cliques, unary, self.nodes)
-        factors, beliefs, _ = self._factors.capped(unary - unary.min(1, keepdims=True))
-        return _minimise(factors, Shares.zeros(factors, unary.shape[1]), self._incidence.clique, self._entries, beliefs)
+        factors, beliefs, _ = self._factors.capped(
+            np.subtract(unary, unary.min(1, keepdims=True), dtype=float, order="C")
+        )
+        state, labels = Shares.zeros(factors, unary.shape[1]), np.empty(len(unary), np.int32)
+        _minimise(factors, state, self._incidence.clique, self._entries, beliefs, np.empty(unary.shape[1]), labels)
+        return labels
 
     def energy(self, labels: NDArray[np.integer]) -> float:
         if np.shape(labels) != self.nodes.shape or np.min(labels, initial=0) < 0:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress, silent
-from pdvision.solvers.mrf.cliques import Pairs, PnPotts, pack
+from pdvision.solvers.mrf.cliques import PnPotts, pack
 from pdvision.solvers.mrf.lattice import Lattice
 from pdvision.solvers.mrf.lifting import Lifting, flows_by_smoothing
 from pdvision.solvers.mrf.monotone import Ascent
@@ -92,17 +92,8 @@ def _pass_messages(lattice: Lattice, search: Search, linear: bool) -> Strips:
 
 
 def _with_regions(lattice: Lattice) -> Ascent:
-    pixels, (slope, ceiling, matrix) = np.arange(lattice.costs.shape[1]), lattice.pairwise
-    groups: list[Any] = []
-    for step, weights in zip(lattice.steps, lattice.weights, strict=True):
-        first = pixels[weights * (matrix.size or slope) > 0]
-        edges = np.stack([first, first + step], 1)
-        if matrix.size:
-            groups.append(Pairs(edges, weights[first], matrix=matrix))
-        elif slope:
-            groups.append(Pairs(edges, slope * weights[first], truncation=ceiling / slope))
     regions = np.split(lattice.by_region, np.cumsum(lattice.region_sizes)[:-1])
-    groups.append(PnPotts(regions, np.zeros(len(lattice.costs)), lattice.region_weight))
+    groups = [*lattice.pairs(), PnPotts(regions, np.zeros(len(lattice.costs)), lattice.region_weight)]
     return Ascent(np.ascontiguousarray(lattice.costs.T), pack(groups))
 
 

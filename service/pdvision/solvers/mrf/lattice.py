@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.solvers.mrf.cliques import Cliques, Pairs
 from pdvision.solvers.mrf.pairwise import Pairwise, pair_cost
 from pdvision.solvers.simd import allocating, kernel
 
@@ -90,6 +91,19 @@ class Lattice:
         return Lattice(
             block_sums(self.costs.reshape(-1, *self.space)), (1,) * len(edges), np.stack(edges), self.pairwise
         )
+
+    def pairs(self) -> list[Cliques]:
+        """The edges, for the solvers of any hypergraph."""
+        slope, ceiling, matrix, _ = self.pairwise
+        groups: list[Cliques] = []
+        for step, weights in zip(self.steps, self.weights, strict=True):
+            first = np.flatnonzero(weights)
+            edges = np.stack([first, first + step], 1)
+            if matrix.size:
+                groups.append(Pairs(edges, weights[first], matrix=matrix))
+            elif slope:
+                groups.append(Pairs(edges, slope * weights[first], truncation=ceiling / slope))
+        return groups
 
     def energy(self, labels: NDArray[np.int32]) -> float:
         total = _energy(self.costs, self.weights, self.steps, self.pairwise, labels)

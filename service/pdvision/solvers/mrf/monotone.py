@@ -87,10 +87,7 @@ def _decode(unary: Any, factors: Factors, incidence: Incidence, state: Shares, s
             packed.message(factors, state, incidence.clique[slot], slot, out)
             for label in range(len(out)):
                 score[label] += out[label]
-        best = 0
-        for label in range(len(out)):
-            best = label if score[label] < score[best] else best
-        labels[node] = best
+        labels[node] = best = packed.cheapest(score)
         for slot in slots:
             packed.fix(factors, state, incidence.clique[slot], slot, best)
 

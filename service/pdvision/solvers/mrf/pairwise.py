@@ -10,11 +10,15 @@ from pdvision.solvers.simd import inlined
 
 
 class Pairwise(NamedTuple):
-    """min(slope * |a - b|, ceiling), whose messages take O(labels); or `matrix[a, b]` if that is not empty."""
+    """min(slope * |a - b|, ceiling), whose messages take O(labels); or `matrix[a, b]` if that is not empty.
+
+    A matrix's `ceiling` is its largest entry, which all have whose labels are more than `band` apart.
+    """
 
     slope: float
     ceiling: float
     matrix: NDArray[np.float64]
+    band: int = 0
 
     @classmethod
     def truncated_linear(cls, truncation: float = math.inf) -> "Pairwise":
@@ -28,7 +32,8 @@ class Pairwise(NamedTuple):
         short = cls(float(matrix[0, :2][-1]), float(matrix.max()), np.empty((0, 0)))
         labels = np.arange(len(matrix))
         spelled_out = short.slope >= 0 and np.array_equal(matrix, short.between(labels[:, None], labels))
-        return short if spelled_out else cls(0.0, 0.0, matrix)
+        band = np.abs(labels[:, None] - labels)[matrix < short.ceiling].max(initial=0)
+        return short if spelled_out else cls(0.0, short.ceiling, matrix, int(band))
 
     def between(self, a: NDArray[Any], b: Any) -> NDArray[np.float64]:
         return self.matrix[a, b] if self.matrix.size else np.minimum(self.slope * np.abs(a - b), self.ceiling)

@@ -46,11 +46,11 @@ class Strips:
         self.sheet = self.rows * self.places * (self.strips + LANES)
         self.weights = aligned_zeros(len(self.space) * self.sheet + LANES, dtype)
         self.labels = aligned_zeros(self.sheet + LANES, dtype)
-        slope, ceiling, matrix = lattice.pairwise
+        slope, ceiling, matrix, band = lattice.pairwise
         unit = matrix.max() if matrix.size else slope or 1.0
         for index, axis in enumerate(self.order):
             self._write(lattice.weights[axis : axis + 1], factor * unit, self._sheet(self.weights, index))
-        self.pairwise = Pairwise(slope / unit, min(ceiling / unit, float(self.count)), matrix / unit)
+        self.pairwise = Pairwise(slope / unit, min(ceiling / unit, float(self.count)), matrix / unit, band)
         self.links = self._links()
 
     def _blocks(self, index: int) -> NDArray[Any]:
@@ -134,7 +134,7 @@ class Strips:
 
     def labelling(self) -> NDArray[np.int32]:
         def decode(first: int, end: int) -> None:
-            scratch = aligned_zeros(self.count * LANES, self.state.dtype)
+            scratch = aligned_zeros(3 * self.count * LANES, self.state.dtype)
             trws.decode(
                 self.state, self.weights, self.links, self.pairwise, first, end, scratch, self.labels, self.label_places
             )

@@ -5,50 +5,89 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress
 from pdvision.solvers.mrf.forest import Slave
 from pdvision.solvers.mrf.search import Labelling, Search
+from pdvision.solvers.simd import kernel
 
 _PATIENCE = 20  # Steps without a better bound, before their length is halved.
+
+
+@kernel
+def _shares(unary: Any, pulled: Any, nodes: Any, inverse_counts: Any, pushed: Any, out: Any) -> None:
+    for label in range(len(unary)):
+        for copy in range(len(nodes)):
+            node = np.uintp(nodes[copy])
+            out[label, copy] = (unary[label, node] - pulled[label, node]) * inverse_counts[copy] + pushed[label, copy]
+
+
+@kernel
+def _push(nodes: Any, labels: Any, disputed: Any, length: float, pushed: Any, pulled: Any) -> None:
+    for copy in range(len(nodes)):
+        if disputed[nodes[copy]]:
+            pushed[labels[copy], copy] += length
+            pulled[labels[copy], nodes[copy]] += length
 
 
 class Copies:
     """The slaves' copies of the variables, one slave after another.
 
-    A copy's unary cost is its equal share of the variable's, plus an offset. A variable's offsets sum to zero.
+    A copy's unary cost is its equal share of the variable's, plus an offset. The offset is what has been
+    `pushed` onto the copy, less its share of what has been `pulled` from all: so a variable's offsets sum to zero.
     """
 
-    def __init__(self, slaves: Sequence[Slave], variables: int, labels: int) -> None:
-        self.slaves = slaves
+    def __init__(self, slaves: Sequence[Slave], variables: int, labels: int, dtype: DTypeLike = np.float64) -> None:
         self.nodes = np.concatenate([np.empty(0, np.int64), *(slave.nodes for slave in slaves)])
         if not 0 <= self.nodes.min(initial=0) <= self.nodes.max(initial=0) < variables:
             raise ValueError("A slave names a variable that has no unary costs.")
         self.counts = np.bincount(self.nodes, minlength=variables)
+        self.inverse_counts = (1 / self.counts[self.nodes]).astype(dtype)
         ends = np.cumsum([len(slave.nodes) for slave in slaves], dtype=int)
         self.parts = [slice(end - len(slave.nodes), end) for slave, end in zip(slaves, ends, strict=True)]
-        self.offsets = np.zeros((len(self.nodes), labels))
+        self.pushed = [np.zeros((labels, len(slave.nodes)), dtype) for slave in slaves]
+        self.pulled = np.zeros((labels, variables), dtype)
 
-    def minimise(self, unary: NDArray[np.float64]) -> tuple[NDArray[np.int32], float]:
-        """Each copy's label, and the dual value."""
-        shares = unary[self.nodes] / self.counts[self.nodes, None] + self.offsets
-        labels, value = np.empty(len(shares), np.int32), float(unary[self.counts == 0].min(1).sum())
-        for slave, part in zip(self.slaves, self.parts, strict=True):
-            labels[part] = slave.minimise(shares[part].copy())
-            value += slave.energy(labels[part])
-        return labels, value + float(shares[np.arange(len(labels)), labels].sum())
+    def minimise(self, unary: NDArray[Any], slaves: Sequence[Slave]) -> NDArray[np.int32]:
+        """Each copy's label. `unary` is (variables, labels)."""
+        by_label, labels = np.ascontiguousarray(unary.T, self.pulled.dtype), np.empty(len(self.nodes), np.int32)
+        if by_label.shape != self.pulled.shape or len(slaves) != len(self.parts):
+            raise ValueError("The variables, labels and slaves must stay the same from step to step.")
+        for slave, part, pushed in zip(slaves, self.parts, self.pushed, strict=True):
+            shares = np.empty_like(pushed)
+            _shares(by_label, self.pulled, self.nodes[part], self.inverse_counts[part], pushed, shares)
+            labels[part] = slave.minimise(shares.T)
+        if not 0 <= labels.min(initial=0) <= labels.max(initial=0) < len(by_label):
+            raise ValueError("A slave returned a label that does not exist.")
+        return labels
 
-    def votes(self, labels: NDArray[np.int32]) -> NDArray[Any]:
-        """(variables, labels): how many copies took each label."""
-        shape = len(self.counts), self.offsets.shape[1]
-        return np.bincount(self.nodes * shape[1] + labels, minlength=math.prod(shape)).reshape(shape)
+    def offset_at(self, labels: NDArray[np.int32]) -> float:
+        pushed = (
+            np.take_along_axis(values, labels[None, part], 0)
+            for values, part in zip(self.pushed, self.parts, strict=True)
+        )
+        pulled = self.pulled[labels, self.nodes] * self.inverse_counts
+        return float(sum(values.sum(dtype=float) for values in pushed) - pulled.sum(dtype=float))
 
-    def subgradient(self, labels: NDArray[np.int32]) -> NDArray[np.float64]:
-        """Of the dual value by the offsets, projected so that they keep summing to zero."""
-        direction = -self.votes(labels)[self.nodes] / self.counts[self.nodes, None]
-        direction[np.arange(len(labels)), labels] += 1
-        return direction
+    def value(self, unary: NDArray[Any], slaves: Sequence[Slave], labels: NDArray[np.int32]) -> float:
+        """The dual value, given the labels from `minimise`."""
+        cliques = sum(slave.energy(labels[part]) for slave, part in zip(slaves, self.parts, strict=True))
+        shared = unary[self.nodes, labels] @ self.inverse_counts + unary[self.counts == 0].min(1).sum()
+        return float(cliques + shared + self.offset_at(labels))
+
+    def disagreement(self, labels: NDArray[np.int32]) -> float:
+        """The squared length of the projected subgradient."""
+        votes = np.bincount(self.nodes * len(self.pulled) + labels)[self.nodes * len(self.pulled) + labels]
+        return float((1 - votes / self.counts[self.nodes]).sum())
+
+    def step(self, labels: NDArray[np.int32], length: float) -> None:
+        """Along the projected subgradient, which is zero for a variable whose copies agree."""
+        some, disputed = np.zeros(len(self.counts), np.int32), np.zeros(len(self.counts), bool)
+        some[self.nodes] = labels
+        disputed[self.nodes[labels != some[self.nodes]]] = True
+        for part, pushed in zip(self.parts, self.pushed, strict=True):
+            _push(self.nodes[part], labels[part], disputed, length, pushed, self.pulled)
 
 
 def climb(
@@ -61,7 +100,8 @@ def climb(
     """Polyak's steps, which aim at the best energy so far, shortened whenever the bound stops rising."""
     least = unary.min(1, keepdims=True)
     unary, copies = unary - least, Copies(slaves, *unary.shape)
-    slaves_floor = copies.minimise(np.where(np.isfinite(unary), 0.0, np.inf))[1]
+    allowed = np.where(np.isfinite(unary), 0.0, np.inf)
+    slaves_floor = copies.value(allowed, slaves, copies.minimise(allowed, slaves))
 
     def energy(labels: NDArray[np.int32]) -> float:
         cliques = sum(slave.energy(labels[slave.nodes]) for slave in slaves)
@@ -72,7 +112,8 @@ def climb(
     length, waited = 1.0, 0
     for count in search.rounds(10, 10):
         for _ in range(count):
-            labels, value = copies.minimise(unary)
+            labels = copies.minimise(unary, slaves)
+            value = copies.value(unary, slaves, labels)
             waited = 0 if value - slaves_floor > search.bound else waited + 1
             length /= 2 if waited % _PATIENCE == _PATIENCE - 1 else 1
             search.prove(value - slaves_floor)
@@ -80,10 +121,10 @@ def climb(
                 guess = cheapest.copy()
                 guess[copies.nodes[order]] = labels[order]
                 search.offer(guess, energy(guess))
-            direction = copies.subgradient(labels)
-            if search.converged or not direction.any():
+            disagreement = copies.disagreement(labels)
+            if search.converged or not disagreement:
                 break
             # Until an allowed labelling is found there is nothing to aim at.
             target = search.energy if search.energy < math.inf else 2 * search.bound + 1
-            copies.offsets += length * (target - value + slaves_floor) / np.square(direction).sum() * direction
+            copies.step(labels, length * (target - value + slaves_floor) / disagreement)
     return search.result()

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdvision.solvers.mrf.lanes import add_edge, cheapest, spread
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.simd import (
     LANES,
-    absolute,
     convert,
     inlined,
     kernel,
@@ -21,7 +21,6 @@ from pdvision.solvers.simd import (
     splat,
     store,
     total,
-    where_less,
     widen,
 )
 
@@ -39,11 +38,6 @@ _PREFETCH_NODES = 3
 
 
 @inlined
-def _entry(pairwise: Pairwise, link: int, own: int, other: int) -> float:
-    return pairwise.matrix[own, other] if link % 2 else pairwise.matrix[other, own]
-
-
-@inlined
 def _gather(state: Any, links: Any, node: int, count: int, scratch: Any, least_order: int, direction: int) -> None:
     """The node's costs plus the messages on its links of at least that order."""
     ahead = direction * _PREFETCH_NODES * count * LANES
@@ -57,30 +51,6 @@ def _gather(state: Any, links: Any, node: int, count: int, scratch: Any, least_o
                 prefetch(state, message + label * stride + ahead)
                 arrived = convert(load(state, message + label * stride), scratch)
                 store(scratch, label * LANES, load(scratch, label * LANES) + arrived)
-
-
-@inlined
-def _spread_linearly(scratch: Any, start: int, count: int, step: Any) -> None:
-    reached = load(scratch, start)
-    for at in range(start + LANES, start + count * LANES, LANES):
-        reached = minimum(reached + step, load(scratch, at))
-        store(scratch, at, reached)
-    for at in range(start + (count - 2) * LANES, start - LANES, -LANES):
-        reached = minimum(reached + step, load(scratch, at))
-        store(scratch, at, reached)
-
-
-@inlined
-def _spread_by_matrix(scratch: Any, start: int, count: int, pairwise: Pairwise, link: int, weight: Any) -> Any:
-    """Into the next `count` vectors; returns their minimum."""
-    least = splat(np.inf, scratch)
-    for other in range(count):
-        best = splat(np.inf, scratch)
-        for own in range(count):
-            best = minimum(best, load(scratch, start + own * LANES) + weight * _entry(pairwise, link, own, other))
-        store(scratch, start + (count + other) * LANES, best)
-        least = minimum(least, best)
-    return least
 
 
 @kernel
@@ -118,14 +88,9 @@ def sweep(
                 offered = share * load(scratch, label * LANES) - convert(load(state, message + label * stride), scratch)
                 store(scratch, start + label * LANES, offered)
                 least = minimum(least, offered)
-            ceiling = weight * pairwise.ceiling
-            if pairwise.matrix.size:
-                least = _spread_by_matrix(scratch, start, count, pairwise, link, weight)
-                start, ceiling = 2 * start, splat(np.inf, scratch)
-            elif pairwise.ceiling > pairwise.slope:
-                _spread_linearly(scratch, start, count, weight * pairwise.slope)
+            start, least, ceiling = spread(scratch, start, count, least, pairwise, link % 2, weight)
             for label in range(count):
-                sent = minimum(load(scratch, start + label * LANES) - least, ceiling)
+                sent = minimum(load(scratch, start + label * LANES), ceiling) - least
                 store(state, message + label * stride, convert(sent * shrink, state))
             bound = bound + widen(least)
     return total(bound)
@@ -144,20 +109,12 @@ def decode(
     places: Any,
 ) -> None:
     """After a backward pass: each node takes its best label, given those of the nodes before it."""
-    count = len(scratch) // LANES
+    count = len(scratch) // (3 * LANES)
     for node in range(first, end):
         _gather(state, links, node, count, scratch, 1, 1)
         for link in range(links.shape[1]):
             if links[node, link, _ORDER] >= 0:
                 continue
             weight, chosen = load(weights, links[node, link, _WEIGHT]), load(labels, links[node, link, _NEIGHBOUR])
-            for own in range(count):
-                cost = minimum(absolute(chosen - own) * pairwise.slope, pairwise.ceiling)
-                for other in range(len(pairwise.matrix)):
-                    cost = where_less(chosen, other, cost, _entry(pairwise, link, own, other))
-                store(scratch, own * LANES, load(scratch, own * LANES) + weight * cost)
-        least, best = load(scratch, 0), splat(0, scratch)
-        for label in range(1, count):
-            best = where_less(load(scratch, label * LANES), least, label, best)
-            least = minimum(load(scratch, label * LANES), least)
-        store(labels, places[node], best)
+            add_edge(scratch, 0, count, pairwise, link % 2, weight, chosen)
+        store(labels, places[node], cheapest(scratch, 0, count))

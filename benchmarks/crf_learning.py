@@ -1,0 +1,131 @@
+"""How soon each way of training stereo-potts reaches one objective, on one thread. Draws docs/plots/learning.png.
+
+The objective is measured off the clock: the regularised hinge loss, with the grid solver's lower bound for the minimum.
+The target lies 2% of the way from the lowest objective of all runs back to the start's. Each way takes its best of the
+same learning rates. Full inference is this project's own grid solver at its default tolerance.
+"""
+
+import copy
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from common import ROOT, parser, print_table, save_plot
+from pdvision.solvers.mrf.potentials import Potentials
+from pdvision_training.crf import Learner, Problem
+from pdvision_training.crf.course import CrfCourse
+from pdvision_training.recipe import read_recipe
+from pdvision_training.soap import Soap
+
+SAMPLES, SECONDS, RATES = 16, 12, (0.03, 0.1, 0.3)
+WAYS = {
+    "full inference, batch": {"order": "batch"},
+    "full inference, stochastic": {},
+    "single cliques, batch": {"order": "batch", "decomposition": "single"},
+    "chains, batch": {"order": "batch"},
+    "chains, stochastic": {},
+}
+
+
+class WholeGrid:
+    """The rows and the columns as one slave, which leaves the offsets nothing to do."""
+
+    def __init__(self, columns: Any, rows: Any) -> None:
+        self.columns, self.rows, self.nodes = columns, rows, columns.nodes
+
+    def solve(self, unary: NDArray[Any]) -> Any:
+        weights = torch.stack([self.columns.weights, self.rows.weights.T]).detach().numpy()
+        return Potentials(unary.T.reshape(-1, *weights.shape[1:]), weights).solve()
+
+    def minimise(self, unary: NDArray[Any]) -> NDArray[Any]:
+        return self.solve(unary).labels.ravel()
+
+    def energy(self, labels: NDArray[Any]) -> Any:
+        return self.columns.energy(labels) + self.rows.energy(labels[self.rows.nodes])
+
+
+class Undecomposed:
+    def __init__(self, model: Any) -> None:
+        self.model = model
+
+    def problem(self, sample: Any) -> Problem:
+        problem = self.model.problem(sample)
+        return problem._replace(slaves=[WholeGrid(*problem.slaves)])
+
+
+def course_for(folder: Path, **learning: str) -> CrfCourse:
+    recipe: Any = read_recipe(ROOT / "training/recipes/stereo-potts.toml")
+    sections = {
+        "data": recipe.data.model_copy(update={"samples": SAMPLES}),
+        "learning": recipe.learning.model_copy(update=learning),
+    }
+    return CrfCourse(recipe.model_copy(update=sections), folder, "cpu")
+
+
+@torch.no_grad()
+def objective(judge: CrfCourse, weights: dict[str, Any]) -> float:
+    judge.model.load_state_dict(weights)
+    problems = [Undecomposed(judge.model).problem(sample) for sample in judge.samples]
+    hinge = np.mean([float(truth) - slaves[0].solve(unary.numpy()).lower_bound for unary, slaves, truth in problems])
+    norm = sum(float(parameter.square().sum()) for parameter in judge.model.parameters())
+    return float(hinge / judge.variables + judge.learning.regularisation / 2 * norm)
+
+
+def run(course: CrfCourse, rate: float, judge: CrfCourse) -> NDArray[Any]:
+    """Rows of seconds and the lowest objective so far."""
+    optimiser, snapshots, step = Soap(course.model.parameters(), "adam"), [], 0
+    started = time.process_time()
+    for deadline in np.geomspace(0.1, SECONDS, 16):
+        if time.process_time() - started > deadline:
+            continue
+        while time.process_time() - started < deadline:
+            course.loss(step, np.random.default_rng(step)).backward()
+            optimiser.step(rate)
+            course.after_step(1)
+            step += 1
+        snapshots.append((time.process_time() - started, copy.deepcopy(course.model.state_dict())))
+    return np.c_[
+        [seconds for seconds, _ in snapshots],
+        np.minimum.accumulate([objective(judge, weights) for _, weights in snapshots]),
+    ]
+
+
+def main() -> None:
+    folder = parser(__doc__, "Middlebury 2001").parse_args().folder
+    torch.set_num_threads(1)
+    judge, curves = course_for(folder), {}
+    start = objective(judge, judge.model.state_dict())
+    for name, learning in WAYS.items():
+        course_for(folder, **learning).objective([0])  # Loads the kernels.
+        for rate in RATES:
+            course = course_for(folder, **learning)
+            if name.startswith("full"):
+                course.learner = Learner(Undecomposed(course.model), course.samples)
+            curves[name, rate] = run(course, rate, judge)
+    lowest = min(curve[-1, 1] for curve in curves.values())
+    target = lowest + 0.02 * (start - lowest)
+
+    def arrival(key: tuple[str, float]) -> tuple[float, float]:
+        return min(curves[key][curves[key][:, 1] <= target, 0], default=np.inf), curves[key][-1, 1]
+
+    figure, rows = Figure(figsize=(7, 4), layout="constrained"), []
+    axis = figure.subplots()
+    for name in WAYS:
+        key = min(((name, rate) for rate in RATES), key=arrival)
+        seconds, reached = arrival(key)
+        rows.append([name, key[1], f"{seconds:.2f}" if seconds < np.inf else f"over {SECONDS}", f"{reached:.4f}"])
+        axis.semilogx(*curves[key].T, ".-", label=name)
+    axis.axhline(target, color="grey", linewidth=0.8, label="target")
+    axis.set(xlabel="seconds", ylabel="objective")
+    axis.legend()
+    save_plot(figure, "learning")
+    print_table(["", "learning rate", f"seconds from {start:.4f} to {target:.4f}", "lowest objective"], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Exemplar clustering: minimises Σ_p d(p, its exemplar) + penalty * the number of exemplars.
+
+The bound is that of the dual decomposition with one slave a point. Its offsets follow from one
+price a point, so the subgradient runs on those. Labellings come from local search.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.progress import Progress, silent
+from pdvision.solvers.mrf.search import Labelling, Search
+from pdvision.solvers.simd import allocating, kernel
+
+_PATIENCE = 15  # Steps without a better bound, before their length is halved.
+
+
+@allocating
+def _squared_distances(columns: Any) -> Any:
+    """From differences: the faster way by products would not give equal points a distance of 0."""
+    count = columns.shape[1]
+    distances, row = np.empty((count, count), np.float32), np.empty(count)
+    for point in range(count):
+        row[:] = 0
+        for column in columns:
+            for other in range(count):
+                row[other] += (column[other] - column[point]) ** 2
+        distances[point] = row
+    return distances
+
+
+@kernel
+def _offers(distances: Any, prices: Any, offers: Any) -> None:
+    """What all points together would save by each exemplar, if they now pay `prices`."""
+    for exemplar in range(len(offers)):
+        offers[exemplar] = 0
+    for point in range(len(prices)):
+        row = distances[point]
+        for exemplar in range(len(offers)):
+            offers[exemplar] += max(prices[point] - row[exemplar], 0)
+
+
+class _Clustering:
+    def __init__(self, points: NDArray[Any], penalty: float) -> None:
+        self.distances, self.penalty = _squared_distances(np.ascontiguousarray(points.T, np.float64)), penalty
+
+    def offers(self, prices: NDArray[Any]) -> NDArray[np.float64]:
+        offers = np.empty(len(prices))
+        _offers(self.distances, prices.astype(np.float64), offers)
+        return offers
+
+    def energy(self, exemplars: NDArray[Any]) -> float:
+        return float(self.distances[exemplars].min(0).sum(dtype=np.float64) + self.penalty * len(exemplars))
+
+    def _recentred(self, exemplars: NDArray[Any]) -> NDArray[Any]:
+        nearest = self.distances[exemplars].argmin(0)
+        clusters = [np.flatnonzero(nearest == cluster) for cluster in np.unique(nearest)]
+        return np.array([members[self.distances[np.ix_(members, members)].sum(1).argmin()] for members in clusters])
+
+    def _thinned(self, exemplars: NDArray[Any]) -> NDArray[Any]:
+        while len(exemplars) > 1:
+            rows = self.distances[exemplars]
+            best, second = np.partition(rows, 1, 0)[:2]
+            losses = np.bincount(rows.argmin(0), second - best, len(exemplars))
+            if losses.min() >= self.penalty:
+                break
+            exemplars = np.delete(exemplars, losses.argmin())
+        return exemplars
+
+    def improved(self, exemplars: NDArray[Any]) -> NDArray[Any]:
+        """Drops, moves and adds exemplars for as long as that lowers the energy."""
+        best = self._thinned(exemplars)
+        while True:
+            moved = self._recentred(best)
+            added = np.append(moved, self.offers(self.distances[moved].min(0)).argmax())
+            better = min(self._thinned(moved), self._thinned(self._recentred(added)), key=self.energy)
+            if self.energy(better) >= self.energy(best):
+                return best
+            best = better
+
+
+def cluster(
+    points: NDArray[Any],
+    penalty: float,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    progress: Progress = silent,
+) -> Labelling:
+    """The labels are each point's exemplar. Distances are squared Euclidean, rounded to float32."""
+    problem = _Clustering(points, penalty)
+    distances = problem.distances
+    exemplars = problem.improved(np.array([distances.sum(1).argmin()]))
+    search = Search(exemplars, problem.energy(exemplars), 0, tolerance, max_iterations, progress)
+    prices = distances[exemplars].min(0).astype(np.float64)
+    length, waited, direction = 1.0, 0, np.zeros(len(points))
+    for count in search.rounds(20, max(3 * 10**8 // distances.size, 1)):
+        for _ in range(count):
+            surplus = problem.offers(prices) - penalty
+            opened = np.flatnonzero(surplus > 0)
+            value = prices.sum() - surplus[opened].sum()
+            waited = 0 if value > search.bound else waited + 1
+            length /= 2 if waited % _PATIENCE == _PATIENCE - 1 else 1
+            search.prove(value)
+            direction = 0.6 * direction + 1 - (distances[opened] < prices).sum(0)
+            prices = prices + length * (search.energy - value) / max(direction @ direction, 1) * direction
+        for wanted in {max(len(opened), 1), len(search.labels), 3 * len(search.labels)}:
+            exemplars = problem.improved(np.argsort(-surplus)[:wanted])
+            search.offer(exemplars, problem.energy(exemplars))
+    exemplars = np.sort(search.labels)
+    search.labels = exemplars[distances[exemplars].argmin(0)]
+    return search.result()

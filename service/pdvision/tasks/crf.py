@@ -1,0 +1,79 @@
+import dataclasses
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.errors import InputError, TooLargeError
+from pdvision.runtime.crf import CrfModel
+from pdvision.solvers import mrf
+from pdvision.solvers.mrf.potentials import Potentials
+from pdvision.tasks.images import Image, check_finite
+from pdvision.tasks.labelling import labelling_job, solver_report
+from pdvision.tasks.options import LearnedOptions
+from pdvision.tasks.report import Report
+from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.units import as_channels
+
+
+def learned_report(result: mrf.Labelling, model: CrfModel) -> Report:
+    return dataclasses.replace(solver_report(result), method="crf", model=model.name, device=model.device)
+
+
+def check_potentials(potentials: dict[str, NDArray[Any]], field: str) -> None:
+    if not all(np.isfinite(values).all() for values in potentials.values()):
+        raise InputError("out_of_range", "Its values are too large for the model. Scale them as in training.", field)
+
+
+def _features(inputs: Inputs, model: CrfModel, context: Context) -> NDArray[Any]:
+    channels = model.card.channels or 1
+    if "image" in inputs:
+        image = Image.of(inputs["image"], "image", None, context.limits)
+        if (features := as_channels(image.values, channels)) is not None:
+            return features
+        detail = f"It has {image.values.shape[2]} channels, and the model takes {channels}. Send them as features."
+        raise InputError("invalid_shape", detail, "image")
+    raster = inputs["features"]
+    features = raster.values[None] if raster.values.ndim == 2 else raster.values
+    if features.ndim != 3 or len(features) != channels or (raster.is_picture and raster.values.ndim > 2 + raster.pages):
+        detail = f"Its shape is {raster.values.shape}, and the model takes ({channels}, height, width)."
+        raise InputError("invalid_shape", detail, "features")
+    check_finite(features, "features")
+    return features
+
+
+def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
+    if len(inputs) != 1:
+        code = "conflicting_options" if inputs else "missing_field"
+        raise InputError(code, "Give an image or features: one of the two.", "image")
+    ((field, source),) = inputs.items()
+    model = context.store.find_crf("crf", options.model)
+    features, labels = _features(inputs, model, context), model.card.labels or 1
+    most = context.limits.max_costs // labels
+    if features[0].size > most:
+        raise TooLargeError(
+            "too_large", f"With the model's {labels} labels it may have {most:,} pixels. Crop it.", field
+        )
+
+    def compute() -> tuple[NDArray[Any], Report]:
+        with np.errstate(over="ignore"):
+            potentials = model.run_in_tiles(features, context.progress)
+        check_potentials(potentials, field)
+        result = Potentials(**potentials).solve(options.tolerance, options.max_iterations, context.progress)
+        return result.labels, learned_report(result, model)
+
+    return labelling_job(features.shape[1:], labels, source.origin, compute)
+
+
+CRF = Task(
+    name="crf",
+    summary="Labels each pixel with a trained CRF, with a proven lower bound on its energy.",
+    inputs=(
+        Input("image", "A picture file, or an array of (height, width) or (height, width, channels).", required=False),
+        Input("features", "(channels, height, width), in place of an image.", required=False),
+    ),
+    options=LearnedOptions,
+    outputs=("labels",),
+    plan=_plan,
+    warm_up=mrf.compile_kernels,
+)
