@@ -22,7 +22,7 @@ from pdvision_training.crf.course import CrfCourse
 from pdvision_training.recipe import read_recipe
 from pdvision_training.soap import Soap
 
-SAMPLES, SECONDS, RATES = 16, 12, (0.03, 0.1, 0.3)
+SAMPLES, SECONDS, RATES = 16, 12, (0.1, 0.3, 1.0)
 WAYS = {
     "full inference, batch": {"order": "batch"},
     "full inference, stochastic": {},
@@ -80,7 +80,7 @@ def run(course: CrfCourse, rate: float, judge: CrfCourse) -> NDArray[Any]:
     """Rows of seconds and the lowest objective so far."""
     optimiser, snapshots, step = Soap(course.model.parameters(), "adam"), [], 0
     started = time.process_time()
-    for deadline in np.geomspace(0.1, SECONDS, 16):
+    for deadline in np.geomspace(0.03, SECONDS, 18):
         if time.process_time() - started > deadline:
             continue
         while time.process_time() - started < deadline:

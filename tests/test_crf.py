@@ -21,8 +21,8 @@ from pdvision_export.cli import main as export
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main as train
 from pdvision_training.crf.grids import Labeller, Sample
-from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.crf.synthetic import made_up
+from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.recipe import read_recipe
 from support import opened, refusal, saved
 
@@ -169,6 +169,10 @@ def test_the_number_of_clusters_is_found(count, random):
         assert same_partition(result.labels, truth)
         assert np.array_equal(result.labels[result.exemplars], np.arange(count))
         assert result.report.converged
+
+
+def test_far_apart_points_are_each_their_own_cluster(random):
+    assert np.array_equal(cluster(random.random((500, 20)), 1e-3).labels, np.arange(500))
 
 
 def test_clustering_agrees_with_brute_force(random):

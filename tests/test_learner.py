@@ -11,8 +11,8 @@ from pdvision.solvers.mrf.chains import minimise_chains
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision_training.crf import Learner, Problem
 from pdvision_training.crf.exemplars import Exemplars, PointSet
-from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.crf.slaves import decompose
+from pdvision_training.crf_recipe import CrfRecipe
 from support import neighbours
 
 SPACE = (3, 3)

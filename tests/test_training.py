@@ -124,6 +124,7 @@ def test_faults_stop_training_before_it_starts(photos, tmp_path, capsys):
         assert main(arguments) == 1
         return capsys.readouterr().err
 
+    assert "task must be one of rof" in complaint(write_recipe("ROF"))
     assert "network.chanels" in complaint(write_recipe(network={"chanels": 4}))
     (tmp_path / "mine.pt").write_bytes(b"precious")
     assert "mine.pt is damaged" in complaint(write_recipe())
@@ -162,3 +163,12 @@ def test_a_damaged_model_folder_is_named(damage, tmp_path, grey):
     (folder / damage).write_bytes((folder / damage).read_bytes()[:500])
     with pytest.raises(pdvision.SetupError, match=f"broken.{damage}"):
         pdvision.rof(grey, models="models")
+
+
+@pytest.mark.parametrize(("package", "arguments"), [("training", "mine.toml --data photos"), ("export", "mine.pt")])
+def test_without_torch_the_commands_say_what_to_install(package, arguments):
+    write_recipe()
+    program = f"import sys; sys.modules['torch'] = None; from pdvision_{package}.cli import main; sys.exit(main())"
+    done = subprocess.run([sys.executable, "-c", program, *arguments.split()], capture_output=True, text=True)
+    assert (done.returncode, done.stderr.count("\n")) == (1, 1)
+    assert "[train]" in done.stderr

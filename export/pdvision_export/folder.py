@@ -13,7 +13,7 @@ from pdvision_export.crf import crf_to_onnx, largest_crf_difference
 from pdvision_export.graph import to_onnx
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.crf.course import build_crf
-from pdvision_training.crf.recipe import CrfRecipe
+from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.recipe import Recipe
 

@@ -17,7 +17,8 @@ def as_channels(image: NDArray[Any], channels: int) -> NDArray[np.float32] | Non
     """(channels, *space) from (*space, channels), in the units above. Grey and RGB convert; other counts give None."""
     if image.shape[-1] != channels and {image.shape[-1], channels} != {1, 3}:
         return None
-    values = image.astype(np.float32) / np.float32(unit_of(image.dtype))
+    with np.errstate(over="ignore"):
+        values = image.astype(np.float32) / np.float32(unit_of(image.dtype))
     if values.shape[-1] > channels:
         values = (values @ _LUMA)[..., None]
     return np.moveaxis(np.broadcast_to(values, (*values.shape[:-1], channels)), -1, 0)

@@ -2,7 +2,7 @@
 
 import tomllib
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import (
     Field,
@@ -15,7 +15,7 @@ from pydantic import (
     model_validator,
 )
 
-from pdvision_training.crf.recipe import CrfRecipe
+from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
 from pdvision_training.sections import Credit, Schedule, Section, require
 
@@ -105,5 +105,8 @@ def read_recipe(path: Path) -> Recipe | CrfRecipe:
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TrainingError(f"{path} is not UTF-8 TOML: {error}") from None
     except ValidationError as error:
+        if error.errors()[0]["type"].startswith("union_tag"):
+            tasks = [task for kind in (Recipe, CrfRecipe) for task in get_args(kind.model_fields["task"].annotation)]
+            raise TrainingError(f"{path}: task must be one of {', '.join(tasks)}.") from None
         faults = (f"{'.'.join(map(str, fault['loc'][1:])) or 'recipe'}: {fault['msg']}" for fault in error.errors())
         raise TrainingError(f"{path}: {'; '.join(faults)}") from None

@@ -13,6 +13,7 @@ from pdvision.progress import Progress, silent
 from pdvision.solvers.mrf.search import Labelling, Search
 from pdvision.solvers.simd import allocating, kernel
 
+_DEFAULT_ITERATIONS = 300
 _PATIENCE = 15  # Steps without a better bound, before their length is halved.
 
 
@@ -59,22 +60,39 @@ class _Clustering:
         return np.array([members[self.distances[np.ix_(members, members)].sum(1).argmin()] for members in clusters])
 
     def _thinned(self, exemplars: NDArray[Any]) -> NDArray[Any]:
+        """Drops those that save less than they cost, many at a time if none is another's second choice."""
         while len(exemplars) > 1:
-            rows = self.distances[exemplars]
-            best, second = np.partition(rows, 1, 0)[:2]
-            losses = np.bincount(rows.argmin(0), second - best, len(exemplars))
-            if losses.min() >= self.penalty:
+            rows, points = self.distances[exemplars], np.arange(len(self.distances))
+            nearest = rows.argmin(0)
+            best, rows[nearest, points] = rows[nearest, points], np.inf
+            second = rows.argmin(0)
+            losses = np.bincount(nearest, rows[second, points] - best, len(exemplars))
+            dropped, needed = np.zeros((2, len(exemplars)), bool)
+            for index in np.argsort(losses)[: np.count_nonzero(losses < self.penalty)]:
+                heirs = second[nearest == index]
+                if not needed[index] and not dropped[heirs].any():
+                    dropped[index] = needed[heirs] = True
+            if not dropped.any():
                 break
-            exemplars = np.delete(exemplars, losses.argmin())
+            exemplars = exemplars[~dropped]
         return exemplars
+
+    def _grown(self, exemplars: NDArray[Any]) -> NDArray[Any]:
+        """Adds the best offer, which moving the others may yet justify, and each further one that pays."""
+        paid, added = self.distances[exemplars].min(0), list[int]()
+        offers = self.offers(paid)
+        for index in np.argsort(-offers)[: max(np.count_nonzero(offers > self.penalty), 1)]:
+            if not added or np.maximum(paid - self.distances[index], 0).sum() > self.penalty:
+                paid = np.minimum(paid, self.distances[index])
+                added.append(index)
+        return np.append(exemplars, added)
 
     def improved(self, exemplars: NDArray[Any]) -> NDArray[Any]:
         """Drops, moves and adds exemplars for as long as that lowers the energy."""
         best = self._thinned(exemplars)
         while True:
             moved = self._recentred(best)
-            added = np.append(moved, self.offers(self.distances[moved].min(0)).argmax())
-            better = min(self._thinned(moved), self._thinned(self._recentred(added)), key=self.energy)
+            better = min(self._thinned(moved), self._thinned(self._recentred(self._grown(moved))), key=self.energy)
             if self.energy(better) >= self.energy(best):
                 return best
             best = better
@@ -92,10 +110,12 @@ def cluster(
     distances = problem.distances
     exemplars = problem.improved(np.array([distances.sum(1).argmin()]))
     search = Search(exemplars, problem.energy(exemplars), 0, tolerance, max_iterations, progress)
+    search.limit = max_iterations or _DEFAULT_ITERATIONS
     prices = distances[exemplars].min(0).astype(np.float64)
     length, waited, direction = 1.0, 0, np.zeros(len(points))
-    for count in search.rounds(20, max(3 * 10**8 // distances.size, 1)):
+    for count in search.rounds(20, 100):
         for _ in range(count):
+            progress(search.iterations / search.limit)
             surplus = problem.offers(prices) - penalty
             opened = np.flatnonzero(surplus > 0)
             value = prices.sum() - surplus[opened].sum()

@@ -20,10 +20,9 @@ _LOWEST, _LOW, _MIDDLE, _HIGH, _HIGHEST = range(5)
 
 # Tuned on BSDS training photos with simulated camera noise.
 # Amplitudes of the lowest band over the next: of camera noise, of nearly all detail at least, and of typical detail.
-_NOISE_SLOPE, _GENTLEST_DETAIL_SLOPE, _DETAIL_SLOPE = 1.35, 1.65, 4.0
+_NOISE_SLOPE, _GENTLEST_DETAIL_SLOPE, _DETAIL_SLOPE = 1.35, 1.65, 5.5
 _WHITE_SLOPES = (1.2, 1.4)  # Of the two highest bands: below the first noise is white, above the second it is not.
-_MOST_LUMA_PER_CHROMA = 2.5
-_CAMERA_GAIN = 1.25
+_CAMERA_GAIN = 1.6  # The flattest blocks have less noise than most, and detail is subtracted generously.
 
 
 def _blocks(image: NDArray[Any]) -> NDArray[np.float64]:
@@ -73,7 +72,7 @@ def _from_differences(image: NDArray[Any]) -> float:
 def estimate_sigma(image: NDArray[Any]) -> float:
     """Of a (height, width, channels) image, in its own values.
 
-    For correlated noise it is the level of the white noise that is as strong at middle frequencies.
+    For correlated noise it is about the level of the white noise that is as strong at middle frequencies.
     """
     if min(image.shape[:2]) < _SIDE:
         return _from_differences(image)
@@ -85,7 +84,7 @@ def estimate_sigma(image: NDArray[Any]) -> float:
     white = math.sqrt(whole[_HIGHEST])
 
     in_chroma = _without_detail(chroma, _DETAIL_SLOPE)
-    vouched_for = min(_without_detail(luma, _DETAIL_SLOPE), _MOST_LUMA_PER_CHROMA**2 * in_chroma)
+    vouched_for = min(_without_detail(luma, _DETAIL_SLOPE), in_chroma)
     in_luma = max(_without_detail(luma, _GENTLEST_DETAIL_SLOPE), vouched_for)
     correlated = _CAMERA_GAIN * math.sqrt((in_luma + (channels - 1) * in_chroma) / channels)
     trust = np.interp(math.sqrt(whole[_HIGH] / whole[_HIGHEST]), _WHITE_SLOPES, (0, 1))

@@ -29,7 +29,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         centred = points - points.mean(0, dtype=np.float64)
         with np.errstate(over="ignore"):
             potentials = model.run(centred / (1 if model.card.channels else np.abs(centred).max() or 1))
-        check_potentials(potentials | {"squares": np.square(potentials["embedded"]).sum(1) * 4}, "points")
+            check_potentials(potentials | {"squares": np.square(potentials["embedded"]).sum(1) * 4}, "points")
         result = cluster(
             potentials["embedded"],
             float(potentials["penalty"]),

@@ -11,8 +11,8 @@ from pdvision_training.crf.data import load_samples
 from pdvision_training.crf.exemplars import Exemplars, PointSet
 from pdvision_training.crf.grids import GreyLevels, GridCrf, Labeller, Sample, StereoPotts
 from pdvision_training.crf.learner import Learner
-from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.crf.synthetic import Pair
+from pdvision_training.crf_recipe import CrfRecipe
 
 _SETTLING_STEPS = 30
 

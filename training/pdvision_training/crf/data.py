@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from pdvision.formats import palettes
 from pdvision.solvers.matching import absolute_differences
 from pdvision.units import as_channels
-from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.crf.synthetic import Pair, made_up
+from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.folder import read_raster, twins
 from pdvision_training.errors import TrainingError
 

@@ -18,7 +18,7 @@ from torch import Tensor, nn
 
 from pdvision.solvers.clustering import cluster
 from pdvision_training.crf.learner import Problem
-from pdvision_training.crf.recipe import CrfRecipe
+from pdvision_training.crf_recipe import CrfRecipe
 
 _COUNT_SHARE = 0.1
 _PENALTY_UNIT = 0.1

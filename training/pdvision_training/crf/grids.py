@@ -13,8 +13,8 @@ from torch.nn import functional as F
 
 from pdvision.solvers.mrf.potentials import WINDOW, Potentials
 from pdvision_training.crf.learner import Problem
-from pdvision_training.crf.recipe import CrfRecipe
 from pdvision_training.crf.slaves import decompose
+from pdvision_training.crf_recipe import CrfRecipe
 
 
 class Sample(NamedTuple):

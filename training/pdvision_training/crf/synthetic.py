@@ -6,7 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from pdvision_training.crf.recipe import CrfRecipe
+from pdvision_training.crf_recipe import CrfRecipe
 
 Pair = tuple[NDArray[Any], NDArray[Any]]
 

@@ -115,9 +115,10 @@ class Lattice:
 
     def first_guess(self) -> tuple[NDArray[np.int32], float]:
         """The better of each pixel's cheapest label and one label for all. Its energy is finite."""
-        sums = self.costs.sum(1) + (
-            self.weights.sum() * self.pairwise.matrix.diagonal() if self.pairwise.matrix.size else 0
-        )
+        with np.errstate(over="ignore"):
+            sums = self.costs.sum(1)
+        if self.pairwise.matrix.size:
+            sums += self.weights.sum() * self.pairwise.matrix.diagonal()
         energy = self.energy(self.cheapest)
         return (
             (self.cheapest, energy)
@@ -130,5 +131,5 @@ class Lattice:
         matrix, ceiling = self.pairwise.matrix, 2 * energy
         np.minimum(self.costs, ceiling, out=self.costs)
         smallest = matrix[matrix > 0].min() if matrix.size else self.pairwise.slope
-        np.minimum(self.weights, ceiling / smallest if smallest else 0, out=self.weights)
+        np.minimum(self.weights, float(ceiling) / float(smallest) if smallest else 0, out=self.weights)
         self.region_weight = min(self.region_weight, ceiling)

@@ -32,7 +32,7 @@ class Strips:
         self.strips, self.places = self.groups * LANES, math.prod(self.across)
         self.rows = max(-(-self.length // self.strips), 2)
         self.nodes = self.groups * self.rows * self.places
-        self.scale = 2.0 ** math.frexp(energy / lattice.costs.shape[1])[1]
+        self.scale = 2.0 ** max(math.frexp(energy / lattice.costs.shape[1])[1], -1000)
 
         # The costs, each axis's messages, and those of the seams.
         self.plane = (self.nodes * self.count + 11) * LANES  # The spare vectors keep planes in different cache sets.
