@@ -40,7 +40,7 @@ def _network_card(recipe: Recipe, valid_range: tuple[float, float], provenance: 
         axes=shape.axes,
         colours=shape.colours,
         levels=shape.levels,
-        tile_margin=6 * coarsest_pixel if shape.axes == 2 else coarsest_pixel,
+        tile_margin=coarsest_pixel * (1 if shape.axes == 3 else 12 if shape.levels else 6),
         tile_alignment=2 * coarsest_pixel,
         valid_range=valid_range,
         learned_from_pairs=recipe.data.pairs,
