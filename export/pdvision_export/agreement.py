@@ -39,6 +39,7 @@ def largest_difference(network: PDCNN, model: Model) -> float:
             served = model.apply(np.moveaxis(image, 0, -1), (1.0,) * shape.axes, edges, levels=levels)
             weights = torch.from_numpy(edges)[None]
         batch = torch.from_numpy(image)[None]
-        trained = network(batch, weights, batch.mean(), batch.std(correction=0), levels)[0].numpy()
+        mean, std = torch.tensor([0, 1]) if network.task == "mrf" else (batch.mean(), batch.std(correction=0))
+        trained = network(batch, weights, mean, std, levels)[0].numpy()
         differences.append(checked(float(np.abs(np.moveaxis(served, -1, 0) - trained).max()), space))
     return max(differences)

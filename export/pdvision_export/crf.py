@@ -10,17 +10,19 @@ from pdvision_export.agreement import checked
 from pdvision_export.graph import traced
 from pdvision_training.crf.exemplars import Exemplars
 from pdvision_training.crf.grids import GridCrf
+from pdvision_training.crf.matcher import Matcher
 
 
-def _features(crf: GridCrf | Exemplars, channels: int | None, space: tuple[int, int]) -> Tensor:
+def _features(crf: GridCrf | Exemplars | Matcher, channels: int | None, space: tuple[int, int]) -> Tensor:
     random = torch.Generator().manual_seed(0)
+    space = (4 * space[0], 4 * space[1]) if isinstance(crf, Matcher) else space
     shape = (space[1], channels or space[0]) if isinstance(crf, Exemplars) else (channels or 3 + space[0], *space)
     features = torch.rand(shape, generator=random)
     return features * getattr(crf, "std", 1) + getattr(crf, "mean", 0)
 
 
 @torch.no_grad()
-def crf_to_onnx(crf: GridCrf | Exemplars, channels: int | None) -> onnx.ModelProto:
+def crf_to_onnx(crf: GridCrf | Exemplars | Matcher, channels: int | None) -> onnx.ModelProto:
     example = _features(crf, channels, (11, 13))
     return traced(
         crf,
@@ -32,7 +34,7 @@ def crf_to_onnx(crf: GridCrf | Exemplars, channels: int | None) -> onnx.ModelPro
 
 
 @torch.no_grad()
-def largest_crf_difference(crf: GridCrf | Exemplars, model: CrfModel) -> float:
+def largest_crf_difference(crf: GridCrf | Exemplars | Matcher, model: CrfModel) -> float:
     """As a share of each potential's size."""
     differences = []
     for space in ((20, 31), (1, 9), (2, 1)):

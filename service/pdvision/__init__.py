@@ -16,6 +16,7 @@ denoise = _as_function(_TASKS["denoise"])
 graph_cut = _as_function(_TASKS["graph-cut"])
 segment = _as_function(_TASKS["segment"])
 mrf = _as_function(_TASKS["mrf"])
+stereo = _as_function(_TASKS["stereo"])
 crf = _as_function(_TASKS["crf"])
 cluster = _as_function(_TASKS["cluster"])
 
@@ -32,6 +33,7 @@ __all__ = [
     "mrf",
     "rof",
     "segment",
+    "stereo",
     "tv_l1",
     "wrof",
 ]

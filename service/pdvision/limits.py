@@ -14,6 +14,7 @@ class Limits:
     max_voxels: int = 2**28
     max_values: int = 2**29
     max_costs: int = 2**28
+    max_stereo_costs: int = 3 * 2**30
     max_points: int = 10_000
 
     def check_bytes(self, count: int) -> None:

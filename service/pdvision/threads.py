@@ -7,7 +7,10 @@ from typing import TypeVar
 
 import numba
 
+from pdvision.progress import Progress, silent
+
 T = TypeVar("T")
+_SPAN_VALUES = 100_000_000  # A few tenths of a second between two calls of `progress`.
 
 # numba counts the cores that this process may use, and honours NUMBA_NUM_THREADS.
 THREADS: int = numba.config.NUMBA_NUM_THREADS
@@ -35,3 +38,15 @@ def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
         if futures[part - 1].cancel():
             results[part] = work(part)
     return [results[part] if part in results else futures[part - 1].result() for part in range(parts)]
+
+
+def run_in_spans(
+    work: Callable[[range], object], count: int, values_each: int = 1, progress: Progress = silent
+) -> None:
+    """Shares `range(count)` out among the threads."""
+    length = max(min(-(-count // THREADS), _SPAN_VALUES // values_each), 1)
+    spans = [range(start, min(start + length, count)) for start in range(0, count, length)]
+    for first in range(0, len(spans), THREADS):
+        progress(0)
+        batch = spans[first : first + THREADS]
+        run_parts(lambda part, batch=batch: work(batch[part]), len(batch))  # type: ignore[misc]

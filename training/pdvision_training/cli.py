@@ -80,8 +80,9 @@ def _run(arguments: argparse.Namespace) -> int:
     require_torch()
     import torch
 
-    from pdvision_training.course import NetworkCourse
+    from pdvision_training.course import LiftedCourse, NetworkCourse
     from pdvision_training.crf.course import CrfCourse
+    from pdvision_training.crf.stereo_course import StereoCourse
     from pdvision_training.loop import Course, train
 
     device = "cuda" if arguments.device != "cpu" and torch.cuda.is_available() else "cpu"
@@ -94,11 +95,13 @@ def _run(arguments: argparse.Namespace) -> int:
     if path.suffix != ".pt":
         raise TrainingError("The checkpoint's name must end in .pt.")
     state = _starting_state(recipe, path, arguments.start_from, device)
-    course: Course = (
-        NetworkCourse(recipe, arguments.data, arguments.cache, device)
-        if isinstance(recipe, Recipe)
-        else CrfCourse(recipe, arguments.data, device)
-    )
+    course: Course
+    if isinstance(recipe, Recipe):
+        course = (LiftedCourse if recipe.task == "mrf" else NetworkCourse)(
+            recipe, arguments.data, arguments.cache, device
+        )
+    else:
+        course = (StereoCourse if recipe.network.form == "matcher" else CrfCourse)(recipe, arguments.data, device)
     print(f"Training on {course.images} images, on {device}. Validation measures {course.metric}.", flush=True)
     finished = train(course, state, path)
     print(f"Saved {path}. " + ("A larger --minutes trains on." if finished else "The same command resumes."))

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdvision.runtime.levels import level_count
+from pdvision.solvers.mrf.levelset import zero_level
 from pdvision_training.datasets.examples import Dataset, Example
+from pdvision_training.datasets.lifted import LiftedDataset
 from pdvision_training.datasets.noise import NoiseDataset
 from pdvision_training.datasets.pairs import PairDataset
 from pdvision_training.datasets.tv import TvDataset
@@ -20,6 +21,8 @@ _BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the 
 
 
 def _open_dataset(recipe: Recipe, folder: Path, cache: Path) -> Dataset:
+    if recipe.task == "mrf":
+        return LiftedDataset(recipe, folder)
     if recipe.task != "denoise":
         return TvDataset(recipe, folder, cache)
     return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
@@ -34,8 +37,8 @@ class NetworkCourse:
         self.images = self.dataset.images
         torch.manual_seed(recipe.training.seed)
         self.model = PDCNN(recipe.network, recipe.task).to(device)
-        if recipe.network.axes == 2:
-            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        layout = torch.channels_last if recipe.network.axes == 2 else torch.channels_last_3d
+        self.model.to(memory_format=layout)  # type: ignore[call-overload]
 
     def _batch(self, examples: list[Example]) -> list[Tensor]:
         return [torch.from_numpy(np.stack(field)).to(self.device) for field in zip(*examples, strict=True)]
@@ -45,7 +48,7 @@ class NetworkCourse:
         size = int(random.choice(data.crops))
         image, weights, mean, std, target = self._batch([self.dataset.draw(random, size) for _ in range(data.batch)])
         # Varying the depth teaches the shared weights to work at any.
-        levels = self.recipe.network.levels or max(level_count((size,)) - int(random.integers(2)), 1)
+        levels = self.recipe.network.levels or max(self.model.level_count(image) - int(random.integers(2)), 1)
         with torch.autocast(self.device, torch.bfloat16, enabled=self.recipe.training.precision == "bfloat16"):
             changes = self.model.changes(image, weights, mean, std, levels)
         return batch_loss(self.recipe, changes, image, weights, target)
@@ -65,9 +68,23 @@ class NetworkCourse:
 
     def trained_range(self) -> tuple[float, float]:
         """The weights or noise levels that the network sees, after normalisation, less the rarest 2%."""
+        if self.recipe.task == "mrf":
+            return self.recipe.data.weights
         random = np.random.default_rng(0)
         examples = [self.dataset.draw(random, min(self.recipe.data.crops)) for _ in range(200)]
         relative = self.recipe.task != "tv-l1"
         seen = [example.weights.mean() / (example.std.item() if relative else 1) for example in examples]
         low, high = np.percentile(seen, [1, 99])
         return float(low), float(high)
+
+
+class LiftedCourse(NetworkCourse):
+    metric = "labels wrong by more than 1, %"
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        errors = []
+        for example in self.dataset.validation:
+            solution, target = self.model(*self._batch([example])[:-1])[0, 0].cpu().numpy(), example.target[0]
+            errors.append(np.abs(zero_level(solution) - zero_level(target))[np.isfinite(target[0])])
+        return 100 * float(np.mean(np.concatenate(errors) > 1))

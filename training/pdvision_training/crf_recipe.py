@@ -5,14 +5,18 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from pdvision_training.sections import Credit, Schedule, Section, require
+from pdvision_training.sections import Credit, Scenes, Schedule, Section, require
 
-_FORMS = {"crf": ("labeller", "grey-levels"), "stereo": ("stereo-potts",), "cluster": ("feature-weights", "one-weight")}
+_FORMS = {
+    "crf": ("labeller", "grey-levels"),
+    "stereo": ("matcher", "stereo-potts"),
+    "cluster": ("feature-weights", "one-weight"),
+}
 _MADE_UP_FOR = {"labeller": "blobs", "grey-levels": "shapes", "one-weight": "clusters"}
 
 
 class Potentials(Section):
-    form: Literal["labeller", "grey-levels", "stereo-potts", "feature-weights", "one-weight"] = "labeller"
+    form: Literal["labeller", "grey-levels", "matcher", "stereo-potts", "feature-weights", "one-weight"] = "labeller"
     channels: PositiveInt = 3
     labels: Annotated[int, Field(ge=2, le=4096)] = 2
     layers: NonNegativeInt = 0
@@ -27,6 +31,7 @@ class Samples(Credit):
     validation: PositiveInt = 8
     crop: Annotated[int, Field(ge=4)] = 64
     ignore: NonNegativeInt | None = None
+    scenes: Scenes = ("*",)
     exclude: tuple[str, ...] = ()
     synthetic: Literal["shapes", "blobs", "clusters"] | None = None
     noise: NonNegativeFloat = 0.06
@@ -39,6 +44,8 @@ class Learning(Section):
     margin: PositiveFloat = 1
     regularisation: NonNegativeFloat = 1e-4
     offset_step: NonNegativeFloat = 0.2
+    hinge: NonNegativeFloat = 1
+    likelihood: NonNegativeFloat = 0
 
 
 class CrfRecipe(Section):
@@ -52,6 +59,7 @@ class CrfRecipe(Section):
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         shape, synthetic = self.network, self.data.synthetic
+        matcher, losses = shape.form == "matcher", (self.learning.hinge, self.learning.likelihood)
         require(
             {
                 f"network.form must be {' or '.join(_FORMS[self.task])}": shape.form in _FORMS[self.task],
@@ -60,6 +68,10 @@ class CrfRecipe(Section):
                 "data.synthetic does not suit network.form": synthetic in (None, _MADE_UP_FOR.get(shape.form)),
                 "blobs need two channels for each label": synthetic != "blobs" or shape.channels == 2 * shape.labels,
                 "a CRF trains in float32": self.training.precision == "float32",
+                "only the matcher takes learning.hinge and likelihood": matcher or losses == (1, 0),
+                "learning.hinge or likelihood must be positive": any(losses),
+                "the matcher needs data.crop and network.labels to be multiples of 8": not matcher
+                or self.data.crop % 8 == shape.labels % 8 == 0,
             }
         )
         return self

@@ -20,7 +20,7 @@ def batch_loss(recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Te
     """`changes` is the network's x - f at each level, finest first."""
     factors = recipe.loss
     wanted = target - image
-    error = changes[0] - wanted
+    error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Stereo truth has gaps.
     # Without this the strongest noise would decide the gradient.
     importance = 1 / weights if recipe.task == "denoise" else torch.ones((), device=image.device)
     loss = factors.l1 * error.abs().mean() + factors.l2 * (importance * error.square()).mean()

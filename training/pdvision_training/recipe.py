@@ -17,9 +17,9 @@ from pydantic import (
 
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
-from pdvision_training.sections import Credit, Schedule, Section, require
+from pdvision_training.sections import Credit, Scenes, Schedule, Section, require
 
-Task = Literal["rof", "wrof", "tv-l1", "denoise"]
+Task = Literal["rof", "wrof", "tv-l1", "denoise", "mrf"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -60,6 +60,9 @@ class Data(Credit):
     pairs: bool = False
     sigmas: tuple[PositiveFloat, PositiveFloat] = (0.01, 0.25)
     correlated_share: Share = 0
+    # The lifted problem
+    scenes: Scenes = ("*",)
+    surface: Literal["true", "tv"] = "tv"
 
 
 class Loss(Section):
@@ -87,6 +90,8 @@ class Recipe(Section):
             "data.pairs is for denoise only": denoises or not self.data.pairs,
             "anisotropic TV treats colours separately: set network.colours = 1": denoises or network.colours == 1,
             "denoise is for images: set network.axes = 2": not denoises or network.axes == 2,
+            "mrf needs network.axes = 3, and loss.l1 or l2 alone": self.task != "mrf"
+            or (network.axes == 3 and not self.loss.energy and not self.loss.per_level),
             "network.patch = 2 needs network.axes = 2": network.patch == 1 or network.axes == 2,
             f"network.channels must be a multiple of {multiple}": network.channels % multiple == 0,
             "data.weights must rise": self.data.weights[0] <= self.data.weights[1],

@@ -1,8 +1,11 @@
 """The parts that all recipes have."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+
+# Patterns for the subfolders of --data that hold stereo scenes.
+Scenes = Annotated[tuple[Annotated[str, Field(pattern=r"^[^/\\]")], ...], Field(min_length=1)]
 
 
 class Section(BaseModel):

@@ -30,7 +30,7 @@ def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, contex
     fields |= {item.name: input_source(fields.get(item.name), item.name) for item in task.inputs}
 
     job = task.prepare(fields, context)
-    formats = {name: delivery.format_of(job, name) for name in names}
+    formats = {name: delivery.format_of(task, job, name) for name in names}
     if (
         sum(job.expected[name].values.size for name in names if formats[name] == "list")
         > context.limits.max_list_values

@@ -84,7 +84,7 @@ def run_on_files(
             try:
                 field = graph if graph and file in graphs else main
                 job = task.prepare({**fields, field: file}, Context(store, progress=show))
-                written_as = delivery.format_of(job, name)
+                written_as = delivery.format_of(task, job, name)
                 destination = target / f"{stem}.{written_as}" if to_folder else target
                 if _identity(destination) in inputs:
                     raise InputError("invalid_option", "The result would overwrite an input. Write it elsewhere.", "-o")

@@ -24,6 +24,7 @@ class Raster:
     colour_profile: bytes | None = None
     indices: NDArray[Any] | None = None  # of a palette picture that was read as labels
     palette: NDArray[Any] | None = None  # the colours in which a PNG shows labels
+    png_scale: int | None = None  # the factor by which a 16-bit PNG holds these floats; 0 if their range does not fit
 
     @classmethod
     def of_pages(

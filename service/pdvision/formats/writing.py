@@ -29,14 +29,22 @@ def default_format(result: Raster) -> Format:
     return "tiff" if result.values.dtype.kind == "f" else "png"
 
 
+def _stored_type(result: Raster, kind: Format) -> str:
+    if kind == "png" and result.png_scale:
+        return "uint16"
+    return "uint8" if result.values.dtype == bool else result.values.dtype.name
+
+
 def check_format(result: Raster, kind: Format) -> None:
     if kind not in _TYPES:
         return
-    dtype = result.values.dtype.name
+    dtype = _stored_type(result, kind)
     space = result.values.shape[: 2 + result.pages]
     channels = result.values.size // int(np.prod(space)) + (result.alpha is not None)
     if result.pages and kind != "tiff":
         fault = "a volume. Ask for tiff or npy"
+    elif kind == "png" and result.png_scale == 0:
+        fault = "disparities outside 0 to 255. Ask for tiff, pfm or npy"
     elif dtype not in _TYPES[kind]:
         fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind != 'png' else 'tiff'}"
     elif channels > 4 or (kind == "pfm" and channels not in (1, 3)):
@@ -62,4 +70,10 @@ def encode(result: Raster, kind: Format) -> bytes:
         return netpbm.encode_pfm(_as_pages(result)[0])
     if kind == "png" and result.palette is not None:
         return palettes.encode_png(result.values, result.palette)
-    return vips.encode(_as_pages(result), kind, result.colour_profile)
+    pages, dtype = _as_pages(result), _stored_type(result, kind)
+    if pages.dtype != dtype:
+        # A disparity of 0 becomes 1/256, since readers of such files take 0 for unknown.
+        pages = (pages * np.uint8(255) if pages.dtype == bool else np.rint(pages * result.png_scale).clip(1)).astype(
+            dtype
+        )
+    return vips.encode(pages, kind, result.colour_profile)

@@ -11,11 +11,13 @@ from pdvision.runtime.card import CrfCard
 from pdvision.runtime.devices import Device, open_session
 from pdvision.runtime.tiles import tiles
 
+_ALIGNMENT = 4  # The stereo network halves its input twice.
+
 
 class CrfModel:
     def __init__(self, name: str, card: CrfCard, graph: bytes, device: Device) -> None:
         self.name, self.card, self.device, self._graph = name, card, device, graph
-        self.tile_side = 768
+        self.tile_side = 1536 if card.task == "stereo" and card.channels else 768
 
     @cached_property
     def _session(self) -> Any:
@@ -30,7 +32,11 @@ class CrfModel:
     def run_in_tiles(self, features: NDArray[Any], progress: Progress = silent) -> dict[str, NDArray[np.float32]]:
         """For (channels, height, width). The outputs that are maps, which have three axes, are joined."""
         joined: dict[str, NDArray[np.float32]] = {}
-        for tile in tiles(features.shape[1:], self.tile_side, self.card.tile_margin, 1):
+        parts = tiles(features.shape[1:], self.tile_side, self.card.tile_margin, _ALIGNMENT)
+        if len(parts) == 1:
+            progress(0)
+            return self.run(features)
+        for tile in parts:
             progress(0)
             for name, values in self.run(features[:, *tile.window]).items():
                 if values.ndim < 3:

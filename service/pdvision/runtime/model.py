@@ -1,5 +1,6 @@
 """A PD-CNN, ready to run."""
 
+import math
 import threading
 from typing import Any
 
@@ -17,6 +18,7 @@ from pdvision.runtime.tiles import Tile, tiles
 
 # Far beyond any trained range, and still far from overflowing float32.
 _LARGEST_WEIGHT = 1e6
+_LIFTED_TILE_VOXELS = 3_500_000
 
 
 class Model:
@@ -34,7 +36,11 @@ class Model:
             return self._sessions[levels]
 
     def tiles(self, space: tuple[int, ...]) -> list[Tile]:
-        return tiles(space, self.tile_side, self.card.tile_margin, self.card.tile_alignment)
+        if self.card.task != "mrf":
+            return tiles(space, self.tile_side, self.card.tile_margin, self.card.tile_alignment)
+        side = max(math.isqrt(_LIFTED_TILE_VOXELS // space[0]), 3 * self.card.tile_margin)
+        flat = tiles(space[1:], side, self.card.tile_margin, self.card.tile_alignment)
+        return [Tile(*((slice(0, space[0]), *spans) for spans in tile)) for tile in flat]  # Each needs all its labels.
 
     def normalised(self, weight: float, std: float) -> float:
         """A weight as the network sees it. TV-l1's does not scale with the image."""
@@ -67,7 +73,7 @@ class Model:
         groups = range(0, image.shape[-1], self.card.colours)
         for group_index, first in enumerate(groups):
             colours = slice(first, first + self.card.colours)
-            mean, std = moments(image[..., colours])
+            mean, std = (0, 1) if self.card.task == "mrf" else moments(image[..., colours])
             if std == 0:
                 continue
             for index, tile in enumerate(parts):
@@ -75,7 +81,7 @@ class Model:
                 window = np.moveaxis(image[(*tile.window, colours)], -1, 0)
                 f = np.ascontiguousarray((window - np.float64(mean)) / std, np.float32)
                 lam = self._tile_weights([self.normalised(weight, std) for weight in weights], edge_weights, tile)
-                session = self._session(levels or self.card.levels or level_count(f.shape[1:]))
+                session = self._session(levels or self.card.levels or level_count(f.shape[1:], self.card.task))
                 change = session.run(None, {"f": f[None], "lam": lam[None]})[0][0]
                 result[(*tile.core, colours)] += result.dtype.type(std) * np.moveaxis(change, 0, -1)[tile.kept]
         return result

@@ -126,11 +126,13 @@ def widen(_: Any, value: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, value: Any, like: Any) -> Any:
-    """The same lanes in the precision of the array `like`."""
+    """The same lanes in the precision of the array `like`. Floats also convert to and from uint16."""
     vector = _Vector(like.dtype)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         cast = builder.fpext if vector.dtype.bitwidth > value.dtype.bitwidth else builder.fptrunc
+        if types.uint16 in (value.dtype, vector.dtype):
+            cast = builder.uitofp if value.dtype == types.uint16 else builder.fptoui
         return arguments[0] if value == vector else cast(arguments[0], context.get_value_type(vector))
 
     return vector(value, like), generate
@@ -157,6 +159,18 @@ def total(_: Any, value: Any) -> Any:
             half = len(lanes) // 2
             lanes = [builder.fadd(a, b) for a, b in zip(lanes[:half], lanes[half:], strict=True)]
         return lanes[0]
+
+    return value.dtype(value), generate
+
+
+@intrinsic
+def least_lane(_: Any, value: Any) -> Any:
+    """No lane may be NaN."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.FunctionType(arguments[0].type.element, [arguments[0].type])
+        symbol = f"llvm.vector.reduce.fmin.v{LANES}f{value.dtype.bitwidth}"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, symbol), arguments, fastmath=["nnan"])
 
     return value.dtype(value), generate
 

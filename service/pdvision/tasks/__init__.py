@@ -9,10 +9,11 @@ from pdvision.tasks.graph_cut import GRAPH_CUT
 from pdvision.tasks.mrf import MRF
 from pdvision.tasks.rof import ROF
 from pdvision.tasks.segment import SEGMENT
+from pdvision.tasks.stereo import STEREO
 from pdvision.tasks.task import Task
 from pdvision.tasks.tv_l1 import TV_L1
 from pdvision.tasks.wrof import WROF
 
 TASKS: dict[str, Task[Any]] = {
-    task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF, CRF, CLUSTER)
+    task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF, STEREO, CRF, CLUSTER)
 }

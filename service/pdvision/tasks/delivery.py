@@ -22,7 +22,9 @@ class Delivery(Options):
             raise InputError("invalid_option", f"The outputs of {task.name} are: {', '.join(task.outputs)}.", "output")
         return names
 
-    def format_of(self, job: Job, name: str) -> Format:
+    def format_of(self, task: Task[Any], job: Job, name: str) -> Format:
+        if name not in job.expected:
+            raise InputError("missing_field", f"{name} needs {task.needs[name]}.", "output")
         kind = self.format or default_format(job.expected[name])
         check_format(job.expected[name], kind)
         return kind

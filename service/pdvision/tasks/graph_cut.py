@@ -1,4 +1,3 @@
-import dataclasses
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.tasks.edges import EDGE_WEIGHTS
-from pdvision.tasks.labelling import GridEnergy, solver_report
+from pdvision.tasks.labelling import GridEnergy, finish_labelling
 from pdvision.tasks.options import NonNegative, Options, SolverOptions
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
@@ -47,13 +46,8 @@ def _plan(inputs: Inputs, options: GraphCutOptions, context: Context) -> Job:
 
     def compute() -> tuple[NDArray[Any], Report]:
         lattice = energy.lattice(mrf.Pairwise.truncated_linear())
-        ran: dict[str, Any] = {"method": "network", "model": model.name, "device": model.device} if model else {}
         start = cut_by_network(lattice, model, context.progress) if model else None
-        if start is not None and options.tolerance is None:
-            return start, Report(energy=lattice.floor + lattice.energy(start), **ran)
-        limits: dict[str, Any] = {"tolerance": options.tolerance or 0, "max_iterations": options.max_iterations}
-        result = mrf.solve(lattice, start=start, progress=context.progress, **limits)
-        return result.labels, dataclasses.replace(solver_report(result), **ran)
+        return finish_labelling(lattice, model, start, options, options.tolerance or 0, context.progress)
 
     return energy.job(compute)
 

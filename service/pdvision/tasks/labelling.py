@@ -13,7 +13,10 @@ from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
 from pdvision.formats.raster import Origin
 from pdvision.limits import Limits
+from pdvision.progress import Progress
+from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
+from pdvision.solvers.mrf.levelset import lifted, zero_level
 from pdvision.tasks.edges import axis_weights, read_edge_weights, used_edges
 from pdvision.tasks.options import SolverOptions
 from pdvision.tasks.report import Answer, Report
@@ -109,6 +112,16 @@ def labelling_job(
     return Job({"labels": blank}, answer)
 
 
+def labels_by_network(
+    costs: NDArray[Any], edge_weights: NDArray[Any], model: Model, progress: Progress
+) -> NDArray[np.float32]:
+    """With fractions, for a linear pairwise cost."""
+    image, weights = lifted(costs, edge_weights)
+    return zero_level(
+        model.apply(image[..., None], (1, 1, 1), weights, progress=progress)[..., 0].astype(np.float32, copy=False)
+    )
+
+
 def solver_report(result: mrf.Labelling) -> Report:
     if result.energy == math.inf:
         warning = "No labelling without a forbidden entry was found. Raise max_iterations."
@@ -126,3 +139,21 @@ def solver_report(result: mrf.Labelling) -> Report:
         converged=bool(result.converged),
         warnings=[] if result.converged else [warning],
     )
+
+
+def finish_labelling(
+    lattice: mrf.Lattice,
+    model: Model | None,
+    start: NDArray[np.int32] | None,
+    options: SolverOptions,
+    tolerance: float | None,
+    progress: Progress,
+) -> tuple[NDArray[Any], Report]:
+    """`start` is the model's answer. It stands, unless the request has a tolerance."""
+    ran: dict[str, Any] = {"method": "network", "model": model.name, "device": model.device} if model else {}
+    if start is not None and options.tolerance is None:
+        return start, Report(energy=lattice.floor + lattice.energy(start), **ran)
+    result = mrf.solve(
+        lattice, tolerance=tolerance, max_iterations=options.max_iterations, start=start, progress=progress
+    )
+    return result.labels, dataclasses.replace(solver_report(result), **ran)

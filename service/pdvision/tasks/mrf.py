@@ -8,15 +8,26 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapV
 
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
+from pdvision.progress import Progress
+from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.cliques import Tables, pack
 from pdvision.solvers.mrf.monotone import ascend
 from pdvision.tasks.edges import EDGE_WEIGHTS
 from pdvision.tasks.images import check_finite
-from pdvision.tasks.labelling import LARGEST_COST, GridEnergy, labelling_job, solver_report
+from pdvision.tasks.labelling import (
+    LARGEST_COST,
+    GridEnergy,
+    finish_labelling,
+    labelling_job,
+    labels_by_network,
+    solver_report,
+)
 from pdvision.tasks.options import NonNegative, Options, SolverOptions
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+
+_LINEAR_ONLY = "The network takes linear pairwise costs on an image, without regions. Use method=solver."
 
 
 def _name_or_matrix(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -75,6 +86,16 @@ def _region_ids(regions: Raster, space: tuple[int, ...]) -> NDArray[Any]:
     return ids
 
 
+def _by_network(lattice: mrf.Lattice, model: Model, progress: Progress) -> NDArray[np.int32]:
+    costs, weights = (values.reshape(-1, *lattice.space) for values in (lattice.costs, lattice.weights))
+    labels = (
+        np.rint(labels_by_network(costs, lattice.pairwise.slope * weights, model, progress)).astype(np.int32).ravel()
+    )
+    # A label is never worth more than all four edges at their dearest. This also keeps forbidden ones out.
+    worst = 4 * lattice.pairwise.slope * len(costs) * lattice.weights.max()
+    return np.where(lattice.costs[labels, np.arange(len(labels))] > worst, lattice.cheapest, labels)
+
+
 def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     energy = GridEnergy.of(inputs, options.weight, options, context.limits)
     pairwise = _pairwise(options, energy.labels)
@@ -82,13 +103,14 @@ def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
         missing = "region_weight" if "regions" in inputs else "regions"
         raise InputError("missing_field", "regions and region_weight go together: give both, or neither.", missing)
     regions = _region_ids(inputs["regions"], energy.space) if "regions" in inputs else None
+    model = context.store.find("mrf", options.model or "mrf") if options.asks_for_network() else None
+    if model and not pairwise.is_linear(energy.labels):
+        raise InputError("not_trained", _LINEAR_ONLY, "pairwise")
 
     def compute() -> tuple[NDArray[Any], Report]:
         lattice = energy.lattice(pairwise, regions, min(options.region_weight or 0, LARGEST_COST))
-        result = mrf.solve(
-            lattice, tolerance=options.tolerance, max_iterations=options.max_iterations, progress=context.progress
-        )
-        return result.labels, solver_report(result)
+        start = _by_network(lattice, model, context.progress) if model else None
+        return finish_labelling(lattice, model, start, options, options.tolerance, context.progress)
 
     return energy.job(compute)
 
@@ -129,8 +151,8 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
 
 
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
-    if options.asks_for_network():
-        raise InputError("not_trained", "No network was trained for mrf. Use method=solver.", "method")
+    if options.asks_for_network() and ("graph" in inputs or "regions" in inputs or options.volume):
+        raise InputError("not_trained", _LINEAR_ONLY, "method")
     if "costs" not in inputs and "graph" not in inputs:
         raise InputError("missing_field", "Give costs, or a graph.", "costs")
     return (_plan_graph if "graph" in inputs else _plan_grid)(inputs, options, context)

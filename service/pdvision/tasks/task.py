@@ -57,6 +57,7 @@ class Task(Generic[OptionsT]):
     outputs: tuple[str, ...]
     plan: Callable[[Inputs, OptionsT, Context], Job]
     warm_up: Callable[[], None] = lambda: None
+    needs: Mapping[str, str] = dataclasses.field(default_factory=dict)  # what an output is not made without
 
     def prepare(self, given: Mapping[str, Any], context: Context) -> Job:
         """Checks the inputs and options in `given`, cheapest first."""

@@ -11,35 +11,26 @@ from pdvision_training.crf.data import load_samples
 from pdvision_training.crf.exemplars import Exemplars, PointSet
 from pdvision_training.crf.grids import GreyLevels, GridCrf, Labeller, Sample, StereoPotts
 from pdvision_training.crf.learner import Learner
+from pdvision_training.crf.matcher import Matcher
 from pdvision_training.crf.synthetic import Pair
 from pdvision_training.crf_recipe import CrfRecipe
 
 _SETTLING_STEPS = 30
 
 
-def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars:
-    forms = {"labeller": Labeller, "grey-levels": GreyLevels, "stereo-potts": StereoPotts}
+def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars | Matcher:
+    forms = {"labeller": Labeller, "grey-levels": GreyLevels, "stereo-potts": StereoPotts, "matcher": Matcher}
     return forms.get(recipe.network.form, Exemplars)(recipe)
 
 
-class CrfCourse:
-    def __init__(self, recipe: CrfRecipe, folder: Path | None, device: str) -> None:
-        self.learning, self.device = recipe.learning, device
-        kind = PointSet if recipe.task == "cluster" else Sample
+class HingeCourse:
+    """Takes the learner through fixed samples, in the recipe's order."""
 
-        def on_device(pairs: list[Pair]) -> list[Any]:
-            return [
-                kind(torch.tensor(features, dtype=torch.float32, device=device), torch.tensor(truth, device=device))
-                for features, truth in pairs
-            ]
+    model: Any
 
-        training, validation, self.images = load_samples(recipe, folder)
-        self.samples, self.validation = on_device(training), on_device(validation)
-        torch.manual_seed(recipe.training.seed)
-        self.model = build_crf(recipe).to(device)
-        self.model.adapt(self.samples)
-        self.metric, self.learner = self.model.metric, Learner(self.model, self.samples)
-        self.variables = float(np.mean([sample.truth.numel() for sample in self.samples]))
+    def __init__(self, recipe: CrfRecipe, samples: list[Any], variables: float) -> None:
+        self.learning, self.samples, self.variables = recipe.learning, samples, variables
+        self.learner = Learner(self.model, samples)
         self._unsettled: set[int] | None = None
 
     def objective(self, indices: list[int] | None = None) -> Tensor:
@@ -66,12 +57,32 @@ class CrfCourse:
                     self.learner.step(self.learning.offset_step * left / _SETTLING_STEPS)
         return self.objective(chosen.tolist())
 
+    def trained_range(self) -> tuple[float, float]:
+        return 0, 0
+
+
+class CrfCourse(HingeCourse):
+    def __init__(self, recipe: CrfRecipe, folder: Path | None, device: str) -> None:
+        self.device = device
+        kind = PointSet if recipe.task == "cluster" else Sample
+
+        def on_device(pairs: list[Pair]) -> list[Any]:
+            return [
+                kind(torch.tensor(features, dtype=torch.float32, device=device), torch.tensor(truth, device=device))
+                for features, truth in pairs
+            ]
+
+        training, validation, self.images = load_samples(recipe, folder)
+        samples, self.validation = on_device(training), on_device(validation)
+        torch.manual_seed(recipe.training.seed)
+        self.model = build_crf(recipe).to(device)
+        self.model.adapt(samples)
+        self.metric = self.model.metric
+        super().__init__(recipe, samples, float(np.mean([sample.truth.numel() for sample in samples])))
+
     def after_step(self, pace: float) -> None:
         self.model.project()
         self.learner.step(self.learning.offset_step * pace)
 
     def validate(self) -> float:
         return float(np.mean([self.model.score(sample) for sample in self.validation]))
-
-    def trained_range(self) -> tuple[float, float]:
-        return 0, 0

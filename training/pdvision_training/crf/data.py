@@ -13,11 +13,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.formats import palettes
-from pdvision.solvers.matching import absolute_differences
+from pdvision.solvers.stereo.differences import absolute_differences
 from pdvision.units import as_channels
 from pdvision_training.crf.synthetic import Pair, made_up
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.folder import read_raster, twins
+from pdvision_training.datasets.scenes import find_scenes, read_scene
 from pdvision_training.errors import TrainingError
 
 Source = Callable[[], Pair]
@@ -70,10 +71,8 @@ def _labelled(recipe: CrfRecipe, path: Path, mask_path: Path, is_image: bool) ->
 
 
 def stereo_scene(recipe: CrfRecipe, scene: Path, rounded: bool = True) -> Pair:
-    left, right = (_image(scene / name, 3) for name in ("left.png", "right.png"))
-    if left.shape != right.shape:
-        raise TrainingError(f"{scene / 'right.png'} is {right.shape[1:]}, and left.png is {left.shape[1:]}.")
-    disparity = _truth(scene / "disp.png", left.shape[1:], scene / "left.png") / 256
+    left, right, disparity = read_scene(scene)
+    disparity = np.nan_to_num(disparity)
     truth, labels = np.rint(disparity).astype(np.int64), recipe.network.labels
     if truth.max() >= labels:
         raise TrainingError(f"{scene / 'disp.png'} holds a disparity of {truth.max()}. Raise network.labels above it.")
@@ -91,11 +90,7 @@ def _point_set(recipe: CrfRecipe, path: Path, labels_path: Path) -> Pair:
 
 def _sources(recipe: CrfRecipe, folder: Path) -> list[Source]:
     if recipe.task == "stereo":
-        scenes = sorted(
-            path.parent for path in folder.glob("*/left.png") if path.parent.name not in recipe.data.exclude
-        )
-        if not scenes:
-            raise TrainingError(f"{folder} has no subfolder with left.png, right.png and disp.png.")
+        scenes = find_scenes(folder, recipe.data.scenes, recipe.data.exclude)
         return [partial(stereo_scene, recipe, scene) for scene in scenes]
     inputs = "points" if recipe.task == "cluster" else "features" if (folder / "features").is_dir() else "images"
     pairs = twins(folder / inputs, folder / ("labels" if recipe.task == "cluster" else "masks"))

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from pdvision.solvers.mrf.potentials import WINDOW, Potentials
 from pdvision_training.crf.learner import Problem
-from pdvision_training.crf.slaves import decompose
+from pdvision_training.crf.slaves import Decomposition, decompose
 from pdvision_training.crf_recipe import CrfRecipe
 
 
@@ -49,6 +49,18 @@ def contrast(image: Tensor) -> Tensor:
     return torch.stack([(following - image).square().mean(0).sqrt() for following in (down, right)])
 
 
+def grid_problem(potentials: dict[str, Tensor], truth: Tensor, loss: Tensor, decomposition: Decomposition) -> Problem:
+    costs = potentials["costs"]
+    if (truth < 0).any():  # Pixels of unknown truth drop out, with every clique that they are in.
+        known = (truth >= 0).float()
+        costs, loss = costs * known, loss * known
+        potentials["edge_weights"] = potentials["edge_weights"] * known * (contrast(known[None]) == 0)
+        if "rewards" in potentials:
+            potentials["rewards"] = potentials["rewards"] * -F.max_pool2d(-known[None], WINDOW, 1, WINDOW // 2)
+    slaves = decompose(potentials, decomposition)
+    return Problem.with_loss(costs.flatten(1).T, slaves, truth.clamp(min=0).flatten().cpu(), loss.flatten(1).T)
+
+
 class GridCrf(nn.Module):
     metric = "wrong labels, %"
 
@@ -73,14 +85,7 @@ class GridCrf(nn.Module):
         potentials, truth = self(sample.features), sample.truth
         costs = potentials["costs"]
         loss = self.learning.margin * self.errors(torch.arange(len(costs), device=truth.device).view(-1, 1, 1), truth)
-        if (truth < 0).any():  # Pixels of unknown truth drop out, with every clique that they are in.
-            known = (truth >= 0).float()
-            costs, loss = costs * known, loss * known
-            potentials["edge_weights"] = potentials["edge_weights"] * known * (contrast(known[None]) == 0)
-            if "rewards" in potentials:
-                potentials["rewards"] = potentials["rewards"] * -F.max_pool2d(-known[None], WINDOW, 1, WINDOW // 2)
-        slaves = decompose(potentials, self.learning.decomposition)
-        return Problem.with_loss(costs.flatten(1).T, slaves, truth.clamp(min=0).flatten().cpu(), loss.flatten(1).T)
+        return grid_problem(potentials, truth, loss, self.learning.decomposition)
 
     @torch.no_grad()
     def score(self, sample: Sample) -> float:

@@ -185,6 +185,9 @@ class PDCNN(nn.Module):
         assert isinstance(level, Level)
         return level
 
+    def level_count(self, image: Tensor) -> int:
+        return level_count(image.shape[2:], self.task)
+
     def enter(self, image: Tensor, weights: Tensor, mean: Tensor, std: Tensor) -> Encoded:
         """ROF is unchanged by an offset, and by one factor on image and weights; TV-l1 by one on the image."""
         return self.level(0).encode((image - mean) / std, weights if self.task == "tv-l1" else weights / std)
@@ -199,7 +202,7 @@ class PDCNN(nn.Module):
         self, image: Tensor, weights: Tensor, mean: Tensor, std: Tensor, levels: int | None = None
     ) -> list[Tensor]:
         """x - f at every level, finest first, in the image's units."""
-        levels = levels or self.shape.levels or level_count(image.shape[2:])
+        levels = levels or self.shape.levels or self.level_count(image)
         pyramid = [self.enter(image, weights, mean, std)]
         for depth in range(1, levels):
             pyramid.append(self.level(depth).descend(pyramid[-1]))

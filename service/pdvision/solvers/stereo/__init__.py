@@ -1,0 +1,18 @@
+"""Matching costs, the CRF's sweeps, and the finishing that all stereo methods share."""
+
+import numpy as np
+
+from pdvision.solvers.stereo.checks import pair_warnings
+from pdvision.solvers.stereo.ncc import correlation, gradient_weights
+from pdvision.solvers.stereo.finishing import finish
+from pdvision.solvers.stereo.sweeps import sweep
+from pdvision.solvers.stereo.views import Guess
+
+__all__ = ["compile_kernels", "finish", "pair_warnings"]
+
+
+def compile_kernels() -> None:
+    view = np.random.default_rng(0).random((1, 40, 40), np.float32)
+    labels = sweep(correlation(view, view, range(4)), gradient_weights(view), np.ones((2, 2), np.float32)).labels
+    finish(Guess(labels), Guess(labels))
+    pair_warnings(view, view, range(4))

@@ -1,0 +1,176 @@
+"""Exact min-marginals along each row, and with those as costs along each column.
+
+So every pixel takes its best label on a tree that spans the image. A pixel's labels lie in the lanes of a
+few vectors, with a vector of infinity between two pixels.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pdvision.progress import Progress, silent
+from pdvision.solvers.simd import (
+    LANES,
+    absolute,
+    aligned_zeros,
+    convert,
+    inlined,
+    kernel,
+    least_lane,
+    load,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    where_less,
+    whole_vectors,
+)
+from pdvision.solvers.stereo.costs import Matching, RowScratch, row_costs
+from pdvision.solvers.stereo.views import Floats
+from pdvision.threads import run_in_spans
+
+_LEVELS = 128  # To the costs' scale, in the 16 bits that hold a belief between the two sweeps.
+_COLUMNS = 4  # Side by side, so that none waits for its own last store.
+_RIVAL = 2.5  # Labels further than this from the best are its rivals.
+
+
+class Decision(NamedTuple):
+    """Each pixel's best label, and how much more the labels beside it and its best rival would cost."""
+
+    labels: Floats
+    below: Floats
+    above: Floats
+    margin: Floats
+
+
+@inlined
+def _message(beliefs: Any, at: int, least: Any, step: Any, jump: Any) -> Any:
+    beside = minimum(load(beliefs, at - 1), load(beliefs, at + 1)) + step
+    return minimum(minimum(load(beliefs, at), beside) - least, jump)
+
+
+@kernel
+def _sweep_row(
+    costs: Any, weights: Any, step: float, barrier: Any, ahead: Any, behind: Any, factor: float, out: Any
+) -> None:
+    count, width = len(barrier), len(weights)
+    stride, least = count + LANES, np.float32(0)
+    for x in range(width):
+        jump, lowest = weights[x - 1] if x else np.float32(0), splat(np.inf, costs)
+        at = LANES + x * stride
+        for label in range(0, count, LANES):
+            belief = load(costs, x * count + label) + load(barrier, label)
+            if x:
+                belief = belief + _message(ahead, at - stride + label, least, step * jump, jump)
+            store(ahead, at + label, belief)
+            lowest = minimum(lowest, belief)
+        least = least_lane(lowest)
+    for x in range(width - 1, -1, -1):
+        jump, lowest, best = weights[x], splat(np.inf, costs), splat(np.inf, costs)
+        at, own, last = LANES + x * stride, LANES + x % 2 * stride, LANES + (1 - x % 2) * stride
+        for label in range(0, count, LANES):
+            arrived = _message(behind, last + label, least, step * jump, jump) if x + 1 < width else splat(0, costs)
+            belief, marginal = load(costs, x * count + label) + load(barrier, label), load(ahead, at + label) + arrived
+            store(behind, own + label, belief + arrived)
+            store(ahead, at + label, marginal)
+            lowest, best = minimum(lowest, belief + arrived), minimum(best, marginal)
+        least, floor = least_lane(lowest), least_lane(best)
+        for label in range(0, count, LANES):
+            levels = minimum((load(ahead, at + label) - floor) * factor + 0.5, 65535)
+            store(out, x * count + label, convert(levels, out))
+
+
+@inlined
+def _decide(beliefs: Any, at: int, least: Any, indices: Any, decision: Any, y: int, x: int) -> None:
+    found = rival = splat(np.inf, beliefs)
+    for label in range(0, len(indices), LANES):
+        found = minimum(
+            found, where_less(splat(least, beliefs), load(beliefs, at + label), np.inf, load(indices, label))
+        )
+    best = least_lane(found)
+    for label in range(0, len(indices), LANES):
+        distance = absolute(load(indices, label) - best)
+        rival = minimum(rival, where_less(distance, _RIVAL, np.inf, load(beliefs, at + label)))
+    decision[0, y, x], decision[3, y, x] = best, least_lane(rival) - least
+    decision[1, y, x], decision[2, y, x] = beliefs[at + int(best) - 1] - least, beliefs[at + int(best) + 1] - least
+
+
+@kernel
+def _sweep_columns(
+    rows: Any,
+    weights: Any,
+    step: float,
+    barrier: Any,
+    indices: Any,
+    first: int,
+    end: int,
+    ahead: Any,
+    behind: Any,
+    leasts: Any,
+    decision: Any,
+) -> None:
+    count, (height, width) = len(barrier), weights.shape
+    stride = count + LANES
+    line = _COLUMNS * stride
+    for y in range(height):
+        for x in range(first, end):
+            jump, lowest = weights[y - 1, x], splat(np.inf, ahead)
+            at, source = LANES + y * line + (x - first) * stride, (y * width + x) * count
+            for label in range(0, count, LANES):
+                prefetch(rows, source + 3 * width * count + label)
+                belief = convert(load(rows, source + label), ahead) + load(barrier, label)
+                if y:
+                    belief = belief + _message(ahead, at - line + label, leasts[x - first], step * jump, jump)
+                store(ahead, at + label, belief)
+                lowest = minimum(lowest, belief)
+            leasts[x - first] = least_lane(lowest)
+    for y in range(height - 1, -1, -1):
+        for x in range(first, end):
+            jump, lowest, best = weights[y, x], splat(np.inf, ahead), splat(np.inf, ahead)
+            column, source = LANES + (x - first) * stride, (y * width + x) * count
+            at, own, last = column + y * line, column + y % 2 * line, column + (1 - y % 2) * line
+            for label in range(0, count, LANES):
+                arrived = splat(0, ahead)
+                if y + 1 < height:
+                    arrived = _message(behind, last + label, leasts[x - first], step * jump, jump)
+                belief = convert(load(rows, source + label), ahead) + load(barrier, label) + arrived
+                marginal = load(ahead, at + label) + arrived
+                store(behind, own + label, belief)
+                store(ahead, at + label, marginal)
+                lowest, best = minimum(lowest, belief), minimum(best, marginal)
+            leasts[x - first] = least_lane(lowest)
+            _decide(ahead, at, least_lane(best), indices, decision, y, x)
+
+
+def _beliefs(pixels: int, count: int) -> Floats:
+    beliefs = aligned_zeros(LANES + pixels * (count + LANES), np.float32)
+    beliefs[:] = np.inf
+    return beliefs
+
+
+def sweep(matching: Matching, weights: Floats, penalties: Floats, progress: Progress = silent) -> Decision:
+    """`weights` is (2, height, width). `penalties[axis]` are its factors for a step of one label, and for a jump."""
+    height, width, count = matching.height, matching.width, whole_vectors(matching.labels)
+    indices = np.arange(count, dtype=np.float32)
+    barrier = np.where(indices < matching.labels, np.float32(0), np.float32(np.inf))
+    factor, steps = np.float32(_LEVELS / matching.scale), penalties[:, 0] / penalties[:, 1]
+    down, across = factor * penalties[0, 1] * weights[0], penalties[1, 1] * weights[1]
+    marginals, decision = np.empty((height, width * count), np.uint16), np.empty((4, height, width), np.float32)
+
+    def along_rows(rows: range) -> None:
+        scratch, costs = RowScratch.of(matching), aligned_zeros(width * count + 3 * LANES, np.float32)
+        ahead, behind = _beliefs(width, count), _beliefs(2, count)
+        for row in rows:
+            row_costs(matching, row, scratch, costs, count)
+            _sweep_row(costs, across[row], steps[1], barrier, ahead, behind, factor, marginals[row])
+
+    def along_columns(columns: range) -> None:
+        scratch = _beliefs(height * _COLUMNS, count), _beliefs(2 * _COLUMNS, count), np.zeros(_COLUMNS, np.float32)
+        for first in columns[::_COLUMNS]:
+            end = min(first + _COLUMNS, columns.stop)
+            _sweep_columns(marginals, down, steps[0], barrier, indices, first, end, *scratch, decision)
+
+    run_in_spans(along_rows, height, width * count, progress)
+    run_in_spans(along_columns, width, height * count, progress)
+    decision[1:] /= factor
+    return Decision(*decision)
