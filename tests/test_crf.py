@@ -14,8 +14,8 @@ from conftest import ROOT, when_ready
 from pdvision.api.app import create_app
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.clustering import cluster
-from pdvision.solvers.stereo.differences import absolute_differences
 from pdvision.solvers.mrf.potentials import Potentials
+from pdvision.solvers.stereo.differences import absolute_differences
 from pdvision.tasks.task import Context
 from pdvision_export.cli import main as export
 from pdvision_training.checkpoint import Checkpoint

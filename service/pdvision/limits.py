@@ -1,9 +1,12 @@
 """How large an input may be."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from pdvision.errors import TooLargeError
+
+_DECODED_BYTES = 12  # For each value. Decoding takes less, and every task more.
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,14 @@ class Limits:
     max_costs: int = 2**28
     max_stereo_costs: int = 3 * 2**30
     max_points: int = 10_000
+    max_labels: int = 2**16
+    max_json_depth: int = 32
+    # Told how many bytes the work is about to take. It may wait for them, or refuse.
+    claim: Callable[[int], None] = lambda size: None
+
+    def check_labels(self, count: int, field: str) -> None:
+        if count > self.max_labels:
+            raise TooLargeError("too_large", f"It has {count:,} labels, and the limit is {self.max_labels:,}.", field)
 
     def check_bytes(self, count: int) -> None:
         if count > self.max_bytes:
@@ -29,3 +40,4 @@ class Limits:
             name, count, limit = "values", count * channels, self.max_values
         if count > limit:
             raise TooLargeError("too_large", f"It has {count:,} {name}, and the limit is {limit:,}. Crop or shrink it.")
+        self.claim(_DECODED_BYTES * count)

@@ -12,6 +12,7 @@ from pdvision.api.bodies import input_source, parse_json
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import MEDIA_TYPES, Format, Raster, encode
 from pdvision.tasks.delivery import Delivery
+from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Task
 
 
@@ -19,7 +20,7 @@ def _in_json(result: Raster, kind: Format) -> Any:
     return result.with_alpha().tolist() if kind == "list" else base64.b64encode(encode(result, kind)).decode()
 
 
-def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, context: Context) -> Response:
+def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, context: Context) -> tuple[Response, Report]:
     """Blocks: it decodes, computes and encodes."""
     fields = parse_json(body, context.limits) if isinstance(body, bytes) else body
     delivery = Delivery.parse({name: fields.pop(name, None) for name in Delivery.model_fields})
@@ -31,22 +32,20 @@ def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, contex
 
     job = task.prepare(fields, context)
     formats = {name: delivery.format_of(task, job, name) for name in names}
-    if (
-        sum(job.expected[name].values.size for name in names if formats[name] == "list")
-        > context.limits.max_list_values
-    ):
+    listed = sum(job.expected[name].values.size for name in names if formats[name] == "list")
+    if listed > context.limits.max_list_values:
         raise TooLargeError(
             "too_large", f"Lists may hold {context.limits.max_list_values:,} values. Ask for npy.", "format"
         )
+    encoded = sum(job.expected[name].values.nbytes for name in names) * (6 if as_json else 3)
+    context.limits.claim(job.memory + encoded + 80 * listed + (3 * len(body) if isinstance(body, bytes) else 0))
     answer = job.run()
 
     report = dataclasses.asdict(answer.report)
     if as_json:
         outputs = {name: _in_json(answer.outputs[name], kind) for name, kind in formats.items()}
-        return Response(
-            to_json({"outputs": outputs, "report": report}, inf_nan_mode="null"), media_type="application/json"
-        )
+        content = to_json({"outputs": outputs, "report": report}, inf_nan_mode="null")
+        return Response(content, media_type="application/json"), answer.report
     ((name, kind),) = formats.items()
-    return Response(
-        encode(answer.outputs[name], kind), headers={"X-Report": json.dumps(report)}, media_type=MEDIA_TYPES[kind]
-    )
+    headers = {"X-Report": json.dumps(report)}
+    return Response(encode(answer.outputs[name], kind), headers=headers, media_type=MEDIA_TYPES[kind]), answer.report

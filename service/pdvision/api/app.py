@@ -1,77 +1,74 @@
 """The routes."""
 
-import asyncio
-import logging
+import hmac
 from collections.abc import AsyncIterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any
+from pathlib import Path
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
-from fastapi.responses import JSONResponse
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi.responses import FileResponse, PlainTextResponse
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.staticfiles import StaticFiles
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from pdvision.api.answers import respond
-from pdvision.api.bodies import media_types, read_body
-from pdvision.api.problems import answer_errors_as_problems, problem
-from pdvision.api.schemas import operation
+from pdvision.api.problems import RefusalError, answer_errors_as_problems
+from pdvision.api.schemas import operation, problems
+from pdvision.api.settings import Settings
+from pdvision.api.watching import Metrics, Watcher
+from pdvision.api.workers import Workers
+from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
-from pdvision.tasks.task import Context, Task
-from pdvision.threads import THREADS
+from pdvision.tasks.task import Task
 
-_log = logging.getLogger("pdvision")
-
-
-class _Workers:
-    """Blocking work leaves the event loop. Kernels and models are compiled before the first request."""
-
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        # A job uses all cores; a second one fills the gaps while the first decodes and encodes.
-        self.pool = ThreadPoolExecutor(max(2, THREADS // 2), thread_name_prefix="request")
-        self.ready = False
-        self.failed = False
-
-    def warm_up(self) -> None:
-        try:
-            for prepare in {task.warm_up for task in TASKS.values()}:
-                prepare()
-            for model in self.context.store.models.values():
-                model.warm_up()
-        except Exception:
-            self.failed = True
-            _log.exception("The warm-up failed, so the service will not become ready.")
-        else:
-            self.ready = True
-            _log.info("Ready.")
-
-    def not_ready(self) -> Response:
-        detail = (
-            "The warm-up failed; the log says why." if self.failed else "The service is starting. Try again shortly."
-        )
-        return problem(503, "not_ready", detail, headers={"Retry-After": "2"})
+_PLAYGROUND = Path(__file__).parent / "playground"
+_OWN_HOST_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
+_BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
 
 
-def _add_task(app: FastAPI, task: Task[Any], workers: _Workers) -> None:
-    async def run(request: Request) -> Response:
-        if not workers.ready:
-            return workers.not_ready()
-        body = await read_body(request, workers.context.limits)
-        as_json = isinstance(body, bytes) or media_types(request.headers.get("accept", ""))[0] == "application/json"
-        return await asyncio.wrap_future(workers.pool.submit(respond, task, body, as_json, workers.context))
+def _key_check(keys: tuple[str, ...]) -> Any:
+    async def check(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
+        offered = given.credentials.encode() if given else b""
+        if not sum(hmac.compare_digest(offered, key.encode()) for key in keys):
+            detail = "Send a valid key, in the header Authorization: Bearer KEY."
+            raise RefusalError(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
 
-    app.post(
-        f"/v1/{task.name}",
+    return Depends(check)
+
+
+def _add_task(router: APIRouter, task: Task[Any], workers: Workers) -> None:
+    @router.post(
+        f"/{task.name}",
         operation_id=task.name,
         summary=task.summary,
         tags=["tasks"],
         response_class=Response,
         openapi_extra=operation(task),
-    )(run)
+    )
+    async def run(request: Request) -> Response:
+        return await workers.answer(task, request)
 
 
-def create_app(context: Context) -> FastAPI:
-    workers = _Workers(context)
+def _version_1(workers: Workers) -> APIRouter:
+    keys, store = workers.settings.api_keys, workers.store
+    router = APIRouter(prefix="/v1", dependencies=[_key_check(keys)] if keys else [])
+    for task in TASKS.values():
+        _add_task(router, task, workers)
+
+    @router.get("/models", tags=["service"], responses=problems(401))
+    async def models() -> dict[str, Any]:
+        """The device, and each model's card."""
+        cards = [{"name": name, **model.card.model_dump()} for name, model in store.models.items()]
+        return {"device": store.device, "models": cards}
+
+    return router
+
+
+def create_app(store: ModelStore, settings: Settings) -> FastAPI:
+    workers = Workers(store, settings)
+    metrics = Metrics(workers)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -79,27 +76,38 @@ def create_app(context: Context) -> FastAPI:
             workers.pool.submit(workers.warm_up)
             yield
 
-    app = FastAPI(title="pdvision", version=version("pdvision"), lifespan=lifespan, redoc_url=None)
+    app = FastAPIOffline(
+        title="pdvision",
+        version=version("pdvision"),
+        lifespan=lifespan,
+        redoc_url=None,
+        swagger_ui_parameters={"validatorUrl": None},  # The validator is on another host.
+    )
     answer_errors_as_problems(app)
-    for task in TASKS.values():
-        _add_task(app, task, workers)
+    app.add_middleware(Watcher, metrics=metrics)
+    app.include_router(_version_1(workers))
+    app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
 
-    @app.get("/v1/models", tags=["service"])
-    async def models() -> dict[str, Any]:
-        """The device, and each model's card."""
-        cards = [{"name": name, **model.card.model_dump()} for name, model in context.store.models.items()]
-        return {"device": context.store.device, "models": cards}
+    @app.get("/", include_in_schema=False)
+    async def playground() -> Response:
+        return FileResponse(_PLAYGROUND / "index.html", headers=_OWN_HOST_ONLY)
 
-    @app.get("/healthz", tags=["service"])
+    @app.get("/healthz", tags=["service"], responses=problems(503))
     async def health() -> dict[str, str]:
-        """The process answers."""
+        """The process answers, and its warm-up has not failed."""
+        if workers.failed:
+            workers.require_ready()
         return {"status": "ok"}
 
-    @app.get("/readyz", tags=["service"], responses={503: {"description": "Still starting"}})
-    async def readiness() -> Response:
+    @app.get("/readyz", tags=["service"], responses=problems(503))
+    async def readiness() -> dict[str, str]:
         """The kernels are compiled, and every model has run once."""
-        return (
-            JSONResponse({"status": "ready", "device": context.store.device}) if workers.ready else workers.not_ready()
-        )
+        workers.require_ready()
+        return {"status": "ready", "device": store.device}
+
+    @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
+    async def prometheus() -> Response:
+        """For Prometheus."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

@@ -1,19 +1,25 @@
 """A multipart or JSON body as a task's fields. An input becomes bytes or lists, and never a path."""
 
+import asyncio
 import base64
 import json
 import re
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from typing import Any
 
+import numpy as np
 from fastapi import Request
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from pdvision.api.problems import UnsupportedMediaTypeError
+from pdvision.api.problems import RefusalError
 from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
+BODY_COPIES = 2  # As it arrives, and whole.
 _MOST_PARTS = 64
+_SILENCE = 60  # Seconds, after which an upload loses its place in the queue.
+_PARSED_BYTES = 80  # Of a number or a list.
+_NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
 
 
@@ -21,12 +27,26 @@ def media_types(header: str) -> list[str]:
     return [part.partition(";")[0].strip().lower() for part in header.split(",")]
 
 
-async def _limited(request: Request, limits: Limits) -> AsyncGenerator[bytes, None]:
-    limits.check_bytes(int(request.headers.get("content-length", 0)))
-    received = 0
-    async for chunk in request.stream():
+def declared_length(request: Request, limits: Limits) -> int:
+    limits.check_bytes(length := int(request.headers.get("content-length", 0)))
+    return length
+
+
+async def _limited(request: Request, limits: Limits, hold: Callable[[int], None]) -> AsyncGenerator[bytes, None]:
+    received, chunks = 0, request.stream()
+    while True:
+        try:
+            async with asyncio.timeout(_SILENCE):
+                chunk = await anext(chunks, None)
+        except TimeoutError:
+            raise RefusalError(
+                408, "body_stalled", f"The body stopped arriving for {_SILENCE} s. Send it again."
+            ) from None
+        if chunk is None:
+            return
         received += len(chunk)
         limits.check_bytes(received)
+        hold(BODY_COPIES * received)
         yield chunk
 
 
@@ -39,8 +59,8 @@ def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
-async def _read_form(request: Request, limits: Limits) -> dict[str, Any]:
-    parser = MultiPartParser(request.headers, _limited(request, limits), max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
+async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limits: Limits) -> dict[str, Any]:
+    parser = MultiPartParser(request.headers, chunks, max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
     parser.spool_max_size = limits.max_bytes  # Files are decoded from memory anyway.
     try:
         form = await parser.parse()
@@ -59,26 +79,36 @@ async def _read_form(request: Request, limits: Limits) -> dict[str, Any]:
         await form.close()
 
 
-async def read_body(request: Request, limits: Limits) -> dict[str, Any] | bytes:
-    """A form's fields, or JSON for `parse_json` to read off the event loop."""
+async def read_body(request: Request, limits: Limits, hold: Callable[[int], None]) -> dict[str, Any] | bytes:
+    """A form's fields, or JSON for `parse_json` to read off the event loop. `hold` is told the memory that it takes."""
     if request.query_params:
         raise InputError(
             "unknown_field", "Options go in the body, not in the URL.", next(iter(request.query_params))[:64]
         )
     kind = media_types(request.headers.get("content-type", ""))[0]
     if kind == "multipart/form-data":
-        return await _read_form(request, limits)
+        return await _read_form(request, _limited(request, limits, hold), limits)
     if kind == "application/json":
-        return b"".join([chunk async for chunk in _limited(request, limits)])
-    raise UnsupportedMediaTypeError("unsupported_media_type", "Send multipart/form-data or application/json.")
+        return b"".join([chunk async for chunk in _limited(request, limits, hold)])
+    raise RefusalError(415, "unsupported_media_type", "Send multipart/form-data or application/json.")
 
 
-def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
-    # Parsed, a number takes up to twenty times its text.
-    if body.count(b",") + body.count(b"[") > limits.max_list_values:
+def _check_json(body: bytes, limits: Limits) -> None:
+    values = sum(map(body.count, (b",", b"[", b"{")))
+    if values > limits.max_list_values:
         raise TooLargeError(
             "too_large", f"Lists may hold {limits.max_list_values:,} values. Send a .npy file in base64."
         )
+    limits.claim(3 * len(body) + _PARSED_BYTES * values)
+    # No text that a request may hold has brackets that do not pair.
+    brackets = np.frombuffer(body.translate(None, _NO_BRACKETS), np.uint8)
+    steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
+    if steps.cumsum(dtype=np.int32).max(initial=0) > limits.max_json_depth:
+        raise TooLargeError("too_large", f"JSON may be nested {limits.max_json_depth} deep. Flatten it.")
+
+
+def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
+    _check_json(body, limits)
     try:
         fields = json.loads(body, object_pairs_hook=_each_once)
     except json.JSONDecodeError as error:
@@ -88,7 +118,7 @@ def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
     except InputError:
         raise
     except (ValueError, RecursionError):
-        raise InputError("malformed_request", "The JSON is not UTF-8, or is nested too deeply.") from None
+        raise InputError("malformed_request", "The JSON is not UTF-8, or holds an endless number.") from None
     if not isinstance(fields, dict):
         raise InputError("malformed_request", "The JSON must be an object of fields.")
     return fields

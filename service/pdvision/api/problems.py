@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from http import HTTPStatus
+from http.client import responses
 
 from fastapi import FastAPI, Request, Response
 from pydantic import BaseModel
@@ -23,33 +24,42 @@ class Problem(BaseModel):
     detail: str
 
 
-class UnsupportedMediaTypeError(InputError):
-    pass
+class RefusalError(Exception):
+    """An answer other than 200 that is not about a task's input."""
+
+    def __init__(self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(detail)
+        self.status, self.code, self.detail, self.headers = status, code, detail, headers
 
 
 def problem(
     status: int, code: str, detail: str, field: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Response:
-    body = Problem(title=HTTPStatus(status).phrase, status=status, code=code, field=field, detail=detail)
+    body = Problem(
+        title=responses.get(status, "Client Closed Request"), status=status, code=code, field=field, detail=detail
+    )
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+def _as_refusal(error: Exception) -> RefusalError:
+    if isinstance(error, RefusalError):
+        return error
     if isinstance(error, InputError):
-        status = {TooLargeError: 413, UnsupportedMediaTypeError: 415}.get(type(error), 422)
-        return problem(status, error.code, error.detail, error.field)
+        return RefusalError(413 if isinstance(error, TooLargeError) else 422, error.code, error.detail)
     if isinstance(error, HTTPException):
-        code = HTTPStatus(error.status_code).name.lower()
-        return problem(
-            error.status_code, code, "/docs lists the routes. A task is a POST to /v1/<task>.", headers=error.headers
-        )
+        detail = "/docs lists the routes. A task is a POST to /v1/<task>."
+        return RefusalError(error.status_code, HTTPStatus(error.status_code).name.lower(), detail, error.headers)
     if isinstance(error, ClientDisconnect):
-        return problem(422, "malformed_request", "The body ended early.")
-    if isinstance(error, MemoryError):
-        return problem(413, "too_large", "The server has too little memory for this input. Crop or shrink it.")
-    return problem(500, "internal_error", "The server failed, and has logged why.")
+        return RefusalError(499, "client_left", "The client left before the answer.")
+    return RefusalError(413, "too_large", "The server or its GPU has too little memory for this. Crop or shrink it.")
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    refusal = _as_refusal(error)
+    request.state.code = refusal.code
+    return problem(refusal.status, refusal.code, refusal.detail, getattr(error, "field", None), refusal.headers)
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (InputError, HTTPException, ClientDisconnect, MemoryError, Exception):
+    for kind in (RefusalError, InputError, HTTPException, ClientDisconnect, MemoryError):
         app.add_exception_handler(kind, _answer)

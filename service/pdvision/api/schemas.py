@@ -12,7 +12,20 @@ from pdvision.tasks.task import Task
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 _FILE_OR_LISTS = {"anyOf": [{"type": "string", "contentEncoding": "base64"}, {"type": "array", "items": {}}]}
-_ERRORS = {413: "Past a size limit", 415: "Unknown content type", 422: "Bad input", 503: "Still starting"}
+_ERRORS = {
+    401: "No valid key",
+    408: "The body stopped arriving",
+    413: "Past a size limit",
+    415: "Unknown content type",
+    422: "Bad input",
+    503: "Starting or full; see Retry-After",
+    504: "Past the time limit",
+}
+
+
+def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {str(status): {"description": _ERRORS[status], "content": content} for status in statuses}
 
 
 def _as_form_field(schema: dict[str, Any]) -> dict[str, Any]:
@@ -46,12 +59,10 @@ def operation(task: Task[Any]) -> dict[str, Any]:
         "content": {kind: {"schema": _FILE} for kind in MEDIA_TYPES.values()}
         | {"application/json": {"schema": answer}},
     }
-    problem = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
     return {
         "requestBody": {
             "required": True,
             "content": {"multipart/form-data": body(_FILE, form), "application/json": body(_FILE_OR_LISTS, options)},
         },
-        "responses": {"200": success}
-        | {str(status): {"description": text, "content": problem} for status, text in _ERRORS.items()},
+        "responses": problems(*_ERRORS) | {"200": success},
     }

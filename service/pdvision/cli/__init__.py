@@ -1,29 +1,20 @@
-"""The command line: `pdvision serve`, and a subcommand for each task."""
+"""The command line: `pdvision serve`, `pdvision doctor`, and a subcommand for each task."""
 
 import argparse
-import logging
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from pdvision.cli.doctor import doctor
 from pdvision.cli.files import describe, run_on_files
+from pdvision.cli.serve import add_flags, flag, serve, variable
 from pdvision.errors import InputError, SetupError
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
 from pdvision.tasks.delivery import Delivery
 from pdvision.tasks.task import Context, Task
-
-
-def _flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
-
-
-def _port(text: str) -> int:
-    if not 0 <= int(text) < 65536:
-        raise ValueError
-    return int(text)
 
 
 def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
@@ -36,17 +27,17 @@ def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
         help="files, or folders of them",
     )
     for item in others:
-        parser.add_argument(_flag(item.name), type=Path, metavar="FILE", help=item.description)
+        parser.add_argument(flag(item.name), type=Path, metavar="FILE", help=item.description)
     parser.add_argument("-o", "--out", required=True, help="a .png, .tiff, .npy or .pfm file, or a folder")
     parser.add_argument("--output", choices=task.outputs, help=f"What to write. Default: {task.outputs[0]}.")
     parser.add_argument("--format", choices=["png", "tiff", "npy", "pfm"], help="of the files written to a folder")
     for name, field in task.options.model_fields.items():
         if field.annotation is bool:
-            parser.add_argument(_flag(name), action="store_true", help=field.description)
+            parser.add_argument(flag(name), action="store_true", help=field.description)
             continue
         choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
         default = "" if field.default is None else f" Default: {field.default}."
-        parser.add_argument(_flag(name), metavar="|".join(choices) or None, help=f"{field.description}{default}")
+        parser.add_argument(flag(name), metavar="|".join(choices) or None, help=f"{field.description}{default}")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -55,36 +46,30 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=version("pdvision"))
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    serve = commands.add_parser("serve", help="Run the REST service.", allow_abbrev=False)
-    serve.add_argument("--host", default="127.0.0.1", help="Default: 127.0.0.1, which only this machine reaches.")
-    serve.add_argument("--port", type=_port, default=8000, help="Default: 8000.")
+    add_flags(commands.add_parser("serve", help="Run the REST service.", allow_abbrev=False))
+    commands.add_parser("doctor", help="Say what works on this host, and how to mend the rest.", allow_abbrev=False)
     for task in TASKS.values():
         _add_task(commands.add_parser(task.name, help=task.summary, description=task.summary, allow_abbrev=False), task)
     for command in commands.choices.values():
-        command.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto", help="Where networks run.")
-        command.add_argument("--models", type=Path, metavar="DIR", help="A folder of your own models.")
+        command.add_argument(
+            "--device",
+            choices=["auto", "cpu", "cuda"],
+            default=variable("device") or "auto",
+            help="Where networks run.",
+        )
+        command.add_argument(
+            "--models", type=Path, default=variable("models"), metavar="DIR", help="A folder of your own models."
+        )
     return parser
-
-
-def _serve(arguments: argparse.Namespace) -> int:
-    import uvicorn
-
-    from pdvision.api.app import create_app
-
-    logging.basicConfig(format="%(levelname)s:     %(message)s")
-    log = logging.getLogger("pdvision")
-    log.setLevel(logging.INFO)
-    store = ModelStore(arguments.device, arguments.models)
-    log.info("Device: %s. Models: %s.", store.device, ", ".join(store.models))
-    uvicorn.run(create_app(Context(store)), host=arguments.host, port=arguments.port)
-    return 0
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.command == "serve":
-            return _serve(arguments)
+            return serve(arguments)
+        if arguments.command == "doctor":
+            return doctor(arguments.device, arguments.models)
         task = TASKS[arguments.command]
         names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
         fields = {name: getattr(arguments, name) for name in names}

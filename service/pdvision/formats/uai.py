@@ -12,6 +12,7 @@ from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
 _COMMENT = re.compile(r"#.*|^c .*", re.MULTILINE)
+_BYTES_A_VALUE = 100  # In the solver's tables and messages, or as a Python number on the way there.
 _MOST_ARITY = 32  # What an array's shape can hold.
 
 
@@ -60,10 +61,12 @@ def _scopes(numbers: _Numbers, variables: int) -> list[list[int]]:
 def _check_size(values: int, limits: Limits) -> None:
     if values > limits.max_list_values:
         raise TooLargeError("too_large", f"The model needs more than the limit of {limits.max_list_values:,} values.")
+    limits.claim(_BYTES_A_VALUE * values)
 
 
 def decode(data: bytes, limits: Limits) -> Graph:
     """A cost is minus the logarithm of the file's entry, so that 0 forbids."""
+    limits.claim(8 * len(data))
     try:
         kind, *body = _COMMENT.sub("", data.decode("utf-8-sig")).split(maxsplit=1) or [""]
     except UnicodeDecodeError:
@@ -74,6 +77,7 @@ def decode(data: bytes, limits: Limits) -> Graph:
     (variables,) = numbers.integers(1, "the counts", 1)
     _check_size(max(variables, len(numbers.values)), limits)
     label_counts = numbers.integers(variables, "the numbers of labels", 1)
+    limits.check_labels(max(label_counts), "graph")
     scopes = _scopes(numbers, variables)
     _check_size((variables + sum(map(len, scopes))) * max(label_counts), limits)
 

@@ -1,5 +1,6 @@
 """A learned CRF, whose graph turns features into potentials."""
 
+import math
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +9,7 @@ from numpy.typing import NDArray
 
 from pdvision.progress import Progress, silent
 from pdvision.runtime.card import CrfCard
-from pdvision.runtime.devices import Device, open_session
+from pdvision.runtime.devices import Device, open_session, run_session
 from pdvision.runtime.tiles import tiles
 
 _ALIGNMENT = 4  # The stereo network halves its input twice.
@@ -25,9 +26,8 @@ class CrfModel:
 
     def run(self, features: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
         names = [output.name for output in self._session.get_outputs()]
-        return dict(
-            zip(names, self._session.run(None, {"features": np.ascontiguousarray(features, np.float32)}), strict=True)
-        )
+        outputs = run_session(self._session, {"features": np.ascontiguousarray(features, np.float32)}, self.device)
+        return dict(zip(names, outputs, strict=True))
 
     def run_in_tiles(self, features: NDArray[Any], progress: Progress = silent) -> dict[str, NDArray[np.float32]]:
         """For (channels, height, width). The outputs that are maps, which have three axes, are joined."""
@@ -47,6 +47,14 @@ class CrfModel:
                 joined[name][:, *tile.core] = values[:, *tile.kept]
         return joined
 
-    def warm_up(self) -> None:
+    def memory(self, shape: tuple[int, ...]) -> int:
+        """About the most bytes that the features and the largest tile take."""
+        return 8 * math.prod(shape) + math.prod(min(side, self.tile_side) for side in shape[1:]) * (
+            400 + 12 * (self.card.labels or 0)
+        )
+
+    def probe(self, side: int = 4) -> NDArray[np.float32]:
+        """All that it says of a fixed input."""
         channels = self.card.channels or 5
-        self.run(np.zeros((4, channels) if self.card.task == "cluster" else (channels, 4, 4)))
+        shape = (side, channels) if self.card.task == "cluster" else (channels, side, side)
+        return np.concatenate([part.ravel() for part in self.run(np.random.default_rng(0).random(shape)).values()])

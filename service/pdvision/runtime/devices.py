@@ -4,6 +4,9 @@ import functools
 import importlib.util
 import logging
 import os
+import re
+import threading
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
@@ -24,6 +27,9 @@ _CUDA_OPTIONS = {
     "arena_extend_strategy": "kSameAsRequested",
     "use_tf32": "0",  # Ten bits of mantissa cannot hold 50 dB.
 }
+_LARGE_INPUT = 2**20  # After more values than this, the GPU's memory is handed back for other models to use.
+_OUT_OF_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC_FAILED|bad_alloc|Available memory of")
+_gpu = threading.Lock()
 _log = logging.getLogger("pdvision")
 
 
@@ -41,8 +47,22 @@ def open_session(graph: bytes, device: Device) -> Any:
     return session
 
 
+def run_session(session: Any, feeds: dict[str, Any], device: Device) -> list[Any]:
+    """One run at a time has the GPU, so that running out of memory is that run's own fault."""
+    options = onnxruntime.RunOptions()
+    if device == "cuda" and sum(values.size for values in feeds.values()) > _LARGE_INPUT:
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
+    try:
+        with _gpu if device == "cuda" else nullcontext():
+            return session.run(None, feeds, options)
+    except Exception as error:  # onnxruntime's errors share no base class.
+        if _OUT_OF_MEMORY.search(str(error)):
+            raise MemoryError(f"The {device} device ran out of memory.") from None
+        raise
+
+
 @functools.cache
-def _cuda_fault() -> str | None:
+def cuda_fault() -> str | None:
     """Why CUDA does not work. onnxruntime lists it on machines without a GPU, so only a run can tell."""
     if _CUDA not in onnxruntime.get_available_providers():
         return "this onnxruntime has no CUDA provider"
@@ -66,9 +86,9 @@ def choose_device(wanted: str) -> Device:
         raise SetupError("The device must be auto, cpu or cuda.")
     if wanted == "cpu":
         return "cpu"
-    fault = _cuda_fault()
+    fault = cuda_fault()
     if fault and wanted == "cuda":
-        raise SetupError(f"CUDA does not work: {fault}. It needs an NVIDIA driver and pdvision's [cuda] extra.")
+        raise SetupError(f"CUDA does not work: {fault}. `pdvision doctor` says how to mend it.")
     if fault:
         _log.info("CUDA does not work: %s.", fault)
     return "cpu" if fault else "cuda"

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pdvision.arrays import moments
 from pdvision.progress import Progress, silent
 from pdvision.runtime.card import Card
-from pdvision.runtime.devices import Device, open_session
+from pdvision.runtime.devices import Device, open_session, run_session
 from pdvision.runtime.graph import unrolled
 from pdvision.runtime.levels import level_count
 from pdvision.runtime.tiles import Tile, tiles
@@ -82,10 +82,20 @@ class Model:
                 f = np.ascontiguousarray((window - np.float64(mean)) / std, np.float32)
                 lam = self._tile_weights([self.normalised(weight, std) for weight in weights], edge_weights, tile)
                 session = self._session(levels or self.card.levels or level_count(f.shape[1:], self.card.task))
-                change = session.run(None, {"f": f[None], "lam": lam[None]})[0][0]
+                change = run_session(session, {"f": f[None], "lam": lam[None]}, self.device)[0][0]
                 result[(*tile.core, colours)] += result.dtype.type(std) * np.moveaxis(change, 0, -1)[tile.kept]
         return result
 
-    def warm_up(self) -> None:
-        ramp = np.indices([32] * self.card.axes + [self.card.colours]).sum(0)
-        self.apply(ramp, (1.0,) * (1 if self.card.task == "denoise" else self.card.axes))
+    def memory(self, space: tuple[int, ...]) -> int:
+        """About the most bytes that the largest tile takes."""
+        shape = self.card.recipe["network"]
+        widest = math.prod(
+            min(side, span.stop - span.start + self.card.tile_margin)
+            for side, span in zip(space, self.tiles(space)[0].window, strict=True)
+        )
+        return widest * (60 + 32 * (shape["channels"] + shape["features"]) // shape["patch"] ** 2)
+
+    def probe(self, side: int = 32) -> NDArray[np.floating]:
+        """Its answer to a fixed input."""
+        waves = np.sin(np.indices([side] * self.card.axes + [self.card.colours]).sum(0) ** 1.5 / 20)
+        return self.apply(waves, (0.3,) * (1 if self.card.task == "denoise" else self.card.axes))

@@ -41,7 +41,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         outputs = {name: Raster(values.astype(blank.values.dtype), source.origin) for name, values in found}
         return Answer(outputs, learned_report(result, model))
 
-    return Job({"labels": blank, "exemplars": blank}, compute)
+    return Job({"labels": blank, "exemplars": blank}, compute, 24 * len(points) ** 2 + 32 * points.size)
 
 
 def _warm_up() -> None:

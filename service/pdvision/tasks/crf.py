@@ -9,7 +9,7 @@ from pdvision.runtime.crf import CrfModel
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision.tasks.images import Image, check_finite
-from pdvision.tasks.labelling import labelling_job, solver_report
+from pdvision.tasks.labelling import labelling_job, solver_memory, solver_report
 from pdvision.tasks.options import LearnedOptions
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
@@ -49,6 +49,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
     ((field, source),) = inputs.items()
     model = context.store.find_crf("crf", options.model)
     features, labels = _features(inputs, model, context), model.card.labels or 1
+    context.limits.check_labels(labels, "model")
     most = context.limits.max_costs // labels
     if features[0].size > most:
         raise TooLargeError(
@@ -62,7 +63,11 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         result = Potentials(**potentials).solve(options.tolerance, options.max_iterations, context.progress)
         return result.labels, learned_report(result, model)
 
-    return labelling_job(features.shape[1:], labels, source.origin, compute)
+    windows = model.card.recipe.get("network", {}).get("windows", False)
+    memory = solver_memory(labels, features.shape[1:], cuts=False, cliques=windows) * (1 + windows) + model.memory(
+        features.shape
+    )
+    return labelling_job(features.shape[1:], labels, source.origin, compute, memory)
 
 
 CRF = Task(

@@ -63,7 +63,11 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
         report = Report(method="network", model=model.name, device=model.device, sigma=sigma, warnings=warnings)
         return Answer({"image": image.restored(result, options.dtype)}, report)
 
-    return Job({"image": image.expected(options.dtype)}, compute)
+    return Job(
+        {"image": image.expected(options.dtype)},
+        compute,
+        image.values.size * (14 + 2 * values.itemsize) + model.memory(image.space),
+    )
 
 
 DENOISE = Task(

@@ -49,7 +49,7 @@ def _plan(inputs: Inputs, options: GraphCutOptions, context: Context) -> Job:
         start = cut_by_network(lattice, model, context.progress) if model else None
         return finish_labelling(lattice, model, start, options, options.tolerance or 0, context.progress)
 
-    return energy.job(compute)
+    return energy.job(compute, model, linear=False)
 
 
 GRAPH_CUT = Task(

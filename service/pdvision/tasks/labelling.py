@@ -68,6 +68,7 @@ class GridEnergy:
         if costs.values.size > limits.max_costs:
             detail = f"It has {costs.values.size:,} values, and the limit is {limits.max_costs:,}. Crop it."
             raise TooLargeError("too_large", detail, "costs")
+        limits.check_labels(shape[0], "costs")
         _check_costs(costs.values)
         edges, unit = read_edge_weights(inputs["edge_weights"], shape[1:]) if "edge_weights" in inputs else (None, 1)
         weights = axis_weights(weight / unit, options.spacing, axes)
@@ -89,8 +90,25 @@ class GridEnergy:
     ) -> mrf.Lattice:
         return mrf.Lattice(self.costs.values, self.weights, self.edges, pairwise, regions, region_weight)
 
-    def job(self, compute: Callable[[], tuple[NDArray[Any], Report]]) -> Job:
-        return labelling_job(self.space, self.labels, self.costs.origin, compute)
+    def job(
+        self,
+        compute: Callable[[], tuple[NDArray[Any], Report]],
+        model: Model | None,
+        linear: bool,
+        regions: bool = False,
+    ) -> Job:
+        lifted_space = (self.labels + 1, *self.space) if model and model.card.task == "mrf" else self.space
+        memory = solver_memory(self.labels, self.space, linear, regions)
+        return labelling_job(
+            self.space, self.labels, self.costs.origin, compute, memory + (model.memory(lifted_space) if model else 0)
+        )
+
+
+def solver_memory(labels: int, space: tuple[int, ...], cuts: bool, cliques: bool = False) -> int:
+    """`cuts` says that it may come to a layered graph, and `cliques` that it needs the general solver."""
+    axes = len(space)
+    each_label = 20 + 12 * axes + (cuts * (30 + 12 * axes) + cliques * 40 * axes)
+    return math.prod(space) * (labels * each_label + (100 + 200 * cliques) * axes)
 
 
 def blank_labels(space: tuple[int, ...], labels: int, origin: Origin) -> Raster:
@@ -99,7 +117,7 @@ def blank_labels(space: tuple[int, ...], labels: int, origin: Origin) -> Raster:
 
 
 def labelling_job(
-    space: tuple[int, ...], labels: int, origin: Origin, compute: Callable[[], tuple[NDArray[Any], Report]]
+    space: tuple[int, ...], labels: int, origin: Origin, compute: Callable[[], tuple[NDArray[Any], Report]], memory: int
 ) -> Job:
     blank = blank_labels(space, labels, origin)
 
@@ -109,7 +127,7 @@ def labelling_job(
             {"labels": dataclasses.replace(blank, values=values.reshape(space).astype(blank.values.dtype))}, report
         )
 
-    return Job({"labels": blank}, answer)
+    return Job({"labels": blank}, answer, memory)
 
 
 def labels_by_network(

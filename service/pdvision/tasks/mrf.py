@@ -112,7 +112,7 @@ def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
         start = _by_network(lattice, model, context.progress) if model else None
         return finish_labelling(lattice, model, start, options, options.tolerance, context.progress)
 
-    return energy.job(compute)
+    return energy.job(compute, model, pairwise.is_linear(energy.labels), regions is not None)
 
 
 def _infeasible() -> InputError:
@@ -147,7 +147,7 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
             raise _infeasible()
         return result.labels, solver_report(result)
 
-    return labelling_job((len(unary),), labels, "bytes", compute)
+    return labelling_job((len(unary),), labels, "bytes", compute, 0)  # Reading the file has claimed it.
 
 
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:

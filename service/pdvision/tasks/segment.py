@@ -135,7 +135,8 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
         np.broadcast_to(blank[..., None], (*image.space, 3)),
         np.broadcast_to(np.zeros((), dtype), image.space),
     )
-    return Job(_outputs(image, blank, overlay, alpha), compute)
+    memory = 30 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 50_000_000
+    return Job(_outputs(image, blank, overlay, alpha), compute, memory + (model.memory(image.space) if model else 0))
 
 
 def _warm_up() -> None:

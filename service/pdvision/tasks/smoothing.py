@@ -1,6 +1,7 @@
 """What `rof`, `wrof` and `tv-l1` share: the choice between solver and network, and the report."""
 
 import dataclasses
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -128,6 +129,13 @@ class _Smoothing:
         energy = tv.energy_of(problem, result) / self._energy_unit
         return result, Report(energy=energy, warnings=[text for text, applies in warnings.items() if applies], **ran)  # type: ignore[arg-type]
 
+    def memory(self, model: Model | None) -> int:
+        """A tolerance may call for float64, and a float64 image for such a result."""
+        values, axes = self.image.values, len(self.image.space)
+        weights = 0 if self.problem.edge_weights is None else 12 * axes * math.prod(self.image.space)
+        solver = values.size * (28 + 5 * axes + values.itemsize) + weights
+        return solver * (2 if self.options.tolerance else 1) + (model.memory(self.image.space) if model else 0)
+
     def compute(self, model: Model | None) -> Answer:
         result, report = self._solve(None) if model is None else self._infer(model)
         return Answer({"image": self.image.restored(result, self.options.dtype)}, report)
@@ -151,4 +159,4 @@ def plan_smoothing(
         )
     smoothing = _Smoothing(task, image, problem, options, context)
     model = smoothing.choose_model()
-    return Job({"image": image.expected(options.dtype)}, lambda: smoothing.compute(model))
+    return Job({"image": image.expected(options.dtype)}, lambda: smoothing.compute(model), smoothing.memory(model))

@@ -16,7 +16,7 @@ from pdvision.solvers.stereo.views import Floats, doubled, halved, standardised
 from pdvision.tasks.images import Image
 from pdvision.tasks.options import NUMBER, LearnedOptions, Options, Positive
 from pdvision.tasks.report import Answer
-from pdvision.tasks.stereo_methods import Pair
+from pdvision.tasks.stereo_methods import Pair, pair_memory
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
 
 Disparity = Annotated[int, Field(ge=-(10**6), le=10**6), NUMBER]
@@ -132,6 +132,7 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         and bool(model.card.channels)
         and options.tolerance is options.max_iterations is None
     )
+    context.limits.check_labels(len(disparities), "max_disparity")
     _check_size(space, len(disparities), scale, sweeps, context.limits)
     labels = range(disparities[0] // scale, disparities[-1] // scale + 1)
     expected = _expected(space, inputs["left"], options)
@@ -159,7 +160,13 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         outputs = {name: dataclasses.replace(blank, values=values[name]) for name, blank in expected.items()}
         return Answer(outputs, dataclasses.replace(report, warnings=warnings + report.warnings))
 
-    return Job(expected, compute)
+    working = (-(-space[0] // scale), -(-space[1] // scale))
+    return Job(
+        expected,
+        compute,
+        80 * space[0] * space[1]
+        + pair_memory(working, len(labels), model, sweeps, options.tolerance, options.max_iterations),
+    )
 
 
 STEREO = Task(

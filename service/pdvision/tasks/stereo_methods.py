@@ -10,16 +10,36 @@ from pdvision.progress import Progress
 from pdvision.runtime.crf import CrfModel
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
+from pdvision.solvers.simd import whole_vectors
 from pdvision.solvers.stereo import learned
-from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
 from pdvision.solvers.stereo.costs import cost_volume, with_fractions
 from pdvision.solvers.stereo.differences import absolute_differences
+from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
 from pdvision.solvers.stereo.views import Floats, Guess, doubled, padded
-from pdvision.tasks.labelling import labels_by_network, solver_report
+from pdvision.tasks.labelling import labels_by_network, solver_memory, solver_report
 from pdvision.tasks.report import Report
 
 DEFAULT_ITERATIONS = 20
 _USUAL_SPREAD = 0.22  # Of a photo in [0, 1], which is what stereo-potts learned on.
+
+
+def pair_memory(
+    space: tuple[int, int],
+    labels: int,
+    model: Model | CrfModel | None,
+    sweeps: bool,
+    tolerance: float | None,
+    max_iterations: int | None,
+) -> int:
+    pixels = space[0] * space[1]
+    if sweeps:
+        assert model is not None
+        return pixels * (2 * whole_vectors(labels) + 220) + model.memory((3, *space))
+    solver = solver_memory(labels, space, cuts=(max_iterations or 0) > 100 or pixels * labels <= 4_000_000)
+    if isinstance(model, Model):
+        network = 8 * pixels * labels + model.memory((labels // 2 + 2, space[0] // 2 + 1, space[1] // 2 + 1))
+        solver = max(network, 0 if tolerance is None else solver)
+    return pixels * (4 * labels + 250) + solver
 
 
 @dataclass

@@ -36,10 +36,14 @@ class Context:
 
 @dataclass(frozen=True)
 class Job:
-    """Checked work. `expected` has the outputs' shapes and types, so a format is refused before the work is done."""
+    """Checked work. `expected` has the outputs' shapes and types, so a format is refused before the work is done.
+
+    `memory` estimates its peak in bytes, from above. `benchmarks/scaling.py` compares that with the truth.
+    """
 
     expected: dict[str, Raster]
     compute: Callable[[], Answer]
+    memory: int
 
     def run(self) -> Answer:
         started = time.perf_counter()
@@ -73,4 +77,5 @@ class Task(Generic[OptionsT]):
             if item.required and item not in present:
                 raise InputError("missing_field", f"It is required. {item.description}", item.name)
         inputs = {item.name: read_source(given[item.name], item.name, item.kind, context.limits) for item in present}
-        return self.plan(inputs, options, context)
+        job = self.plan(inputs, options, context)
+        return dataclasses.replace(job, memory=job.memory + sum(raster.values.nbytes for raster in inputs.values()))

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pdvision.solvers.stereo.costs import FAINTNESS
+from pdvision_training.crf.grids import grid_problem
 from pdvision_training.crf.learner import Problem
 from pdvision_training.crf.messages import min_marginals
-from pdvision_training.crf.grids import grid_problem
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.networks.operators import channels_last
 

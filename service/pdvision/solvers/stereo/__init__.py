@@ -3,8 +3,8 @@
 import numpy as np
 
 from pdvision.solvers.stereo.checks import pair_warnings
-from pdvision.solvers.stereo.ncc import correlation, gradient_weights
 from pdvision.solvers.stereo.finishing import finish
+from pdvision.solvers.stereo.ncc import correlation, gradient_weights
 from pdvision.solvers.stereo.sweeps import sweep
 from pdvision.solvers.stereo.views import Guess
 

@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.progress import Progress, silent
-from pdvision.solvers.stereo.costs import Matching, cost_volume, patch_descriptors
+from pdvision.solvers.stereo.costs import Matching, patch_descriptors
 from pdvision.solvers.stereo.views import Floats, halved
 
 _OUTSIDE = 0.3

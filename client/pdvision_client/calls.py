@@ -1,0 +1,67 @@
+"""One call, apart from how it is sent: its request, and when to send it again."""
+
+import io
+import json
+import os
+import random
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import httpx
+import numpy as np
+
+from pdvision_client import errors
+from pdvision_client.options import Source
+
+_FIRST_WAIT, _LONGEST_BACKOFF = 0.1, 8
+
+
+def _as_file(source: Source, field: str) -> bytes:
+    if isinstance(source, bytes | bytearray):
+        return bytes(source)
+    stream = io.BytesIO()
+    try:
+        if isinstance(source, str | os.PathLike):
+            return Path(source).read_bytes()
+        if np.ma.is_masked(source):
+            raise ValueError("it has masked values")
+        if getattr(source, "mode", None) == "P":  # Only a file keeps a Pillow image's palette.
+            source.save(stream, "PNG")  # type: ignore[union-attr]
+        else:
+            np.save(stream, np.asarray(source, float if isinstance(source, list | tuple) else None), allow_pickle=False)
+    except OSError as error:
+        raise errors.InputError(f"It cannot be read: {error}", "unreadable_file", field) from error
+    except (ValueError, TypeError) as error:
+        raise errors.InputError(f"It is no array of numbers: {error}", "invalid_array", field) from error
+    return stream.getvalue()
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, default=lambda other: np.asarray(other).tolist())
+
+
+def task_request(
+    task: str, outputs: str, options: Mapping[str, Any], inputs: Mapping[str, Source | None]
+) -> tuple[dict[str, Any], list[str]]:
+    """httpx's arguments, and the outputs that they ask for."""
+    wanted = options.get("output") or outputs
+    names = list(dict.fromkeys(name.strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)))
+    fields = {**options, "output": ",".join(names), "format": "npy"}
+    parts: dict[str, Any] = {name: (None, _as_text(value)) for name, value in fields.items() if value is not None}
+    parts |= {name: (name, _as_file(source, name)) for name, source in inputs.items() if source is not None}
+    headers = {"Accept": "application/json"} if len(names) > 1 else {}
+    return {"method": "POST", "url": f"v1/{task}", "files": parts, "headers": headers}, names
+
+
+def wait_after(outcome: httpx.Response | httpx.RequestError, attempt: int, retries: int) -> float:
+    """The seconds until the next attempt. Raises if there should be none. Tasks change nothing, so repeating is safe."""
+    if isinstance(outcome, httpx.Response):
+        error, asked, cause = errors.from_response(outcome), outcome.headers.get("retry-after", ""), None
+    else:
+        error, asked, cause = errors.from_failure(outcome), "", outcome
+    if attempt >= retries or not isinstance(error, errors.BusyError | errors.UnreachableError):
+        raise error from cause
+    backoff = min(_FIRST_WAIT * 2 ** min(attempt, 20), _LONGEST_BACKOFF)
+    # At random, or the callers that were refused together would return together.
+    return max(int(asked) if asked.isdecimal() else 0, backoff) * random.uniform(1, 1.5)

@@ -1,0 +1,6 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+resources: [pdvision.yaml]
+images:
+  # Set newName to where you pushed the image.
+  - { name: pdvision, newName: pdvision, newTag: gpu }

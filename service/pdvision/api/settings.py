@@ -1,0 +1,60 @@
+"""What an operator can set. Each field is a flag of `pdvision serve`, and a `PDVISION_*` variable."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated, Literal
+
+import psutil
+from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt
+
+from pdvision.limits import Limits
+from pdvision.tasks.options import COMMAS
+from pdvision.threads import THREADS
+
+_LIMITS = Limits()
+Size = Annotated[ByteSize, Field(gt=0)]
+Key = Annotated[str, Field(pattern=r"^[!-~]+$")]
+
+
+def _most_memory() -> int:
+    total = psutil.virtual_memory().total
+    with suppress(OSError, ValueError):  # No container, or one without a limit.
+        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return total * 9 // 10
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    host: str = Field("127.0.0.1", description="The address to listen on. Only this machine reaches 127.0.0.1.")
+    port: int = Field(8000, ge=0, lt=65536, description="The port.")
+    api_keys: Annotated[tuple[Key, ...], COMMAS] = Field(
+        (), repr=False, description="Keys, with commas between them. If there are any, /v1 needs one."
+    )
+    log_format: Literal["json", "text"] = Field(
+        default_factory=lambda: "text" if sys.stderr.isatty() else "json",
+        description="json, or text. Default: text on a terminal.",
+    )
+    # A job uses all cores; another fills the gaps while it decodes and encodes.
+    workers: PositiveInt = Field(max(2, THREADS // 2), description="Requests that compute at once.")
+    max_queue: PositiveInt = Field(64, description="Requests admitted at once, the computing ones included.")
+    memory: Size = Field(
+        default_factory=lambda: ByteSize(_most_memory()),
+        description="The process's memory budget, such as 8GB. Default: 90% of the machine's or the container's.",
+    )
+    time_limit: float = Field(3600, gt=0, le=1e9, description="Seconds for a request, its waiting included.")
+    max_bytes: Size = Field(ByteSize(_LIMITS.max_bytes), description="Of a request.")
+    max_pixels: PositiveInt = Field(_LIMITS.max_pixels, description="Of an image.")
+    max_voxels: PositiveInt = Field(_LIMITS.max_voxels, description="Of a volume.")
+    max_values: PositiveInt = Field(_LIMITS.max_values, description="Of one array.")
+    max_labels: PositiveInt = Field(_LIMITS.max_labels, description="Labels, or disparities.")
+    max_costs: PositiveInt = Field(_LIMITS.max_costs, description="Labels × pixels.")
+    max_stereo_costs: PositiveInt = Field(_LIMITS.max_stereo_costs, description="The same for stereo's default method.")
+    max_points: PositiveInt = Field(_LIMITS.max_points, description="Points to cluster.")
+    max_list_values: PositiveInt = Field(_LIMITS.max_list_values, description="Numbers in JSON lists or a UAI file.")
+    max_json_depth: int = Field(_LIMITS.max_json_depth, ge=1, le=256, description="The nesting of JSON.")
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(**{name: getattr(self, name) for name in vars(_LIMITS) if name.startswith("max_")})
