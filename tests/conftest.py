@@ -9,8 +9,8 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from pdvision.api.app import create_app
+from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
-from pdvision.tasks.task import Context
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "samples/cat.jpg"
@@ -55,5 +55,5 @@ def when_ready(client):
 
 @pytest.fixture(scope="session")
 def client():
-    with TestClient(create_app(Context(ModelStore("cpu")))) as client:
+    with TestClient(create_app(ModelStore("cpu"), Settings())) as client:
         yield when_ready(client)

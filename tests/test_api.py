@@ -12,11 +12,10 @@ from fastapi.testclient import TestClient
 import pdvision
 from conftest import when_ready
 from pdvision.api.app import create_app
-from pdvision.limits import Limits
+from pdvision.api.settings import Settings
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
-from pdvision.tasks.task import Context
 from support import opened, saved
 
 TINY = [[0, 1], [0, 1]]
@@ -117,7 +116,7 @@ def raw(content, kind="application/json"):
         (raw(b'{"image": [[NaN]]}'), 422, "not_finite", "image"),
         (raw(b'{"image": [[1]], "\\ud800": 1}'), 422, "unknown_field", "\ud800"),
         (raw(b'{"image": SECRET'), 422, "malformed_request", None),
-        (raw(b"[" * 100_000), 422, "malformed_request", None),
+        (raw(b"[" * 100_000), 413, "too_large", None),
         (raw(PNG), 422, "malformed_request", None),
         (raw(b"SECRET", "multipart/form-data; boundary=x"), 422, "malformed_request", None),
         (raw(b"SECRET", "multipart/form-data"), 422, "malformed_request", None),
@@ -139,8 +138,8 @@ def test_wrong_routes_are_problems_too(client):
 
 def test_it_is_healthy_but_not_ready_until_warm_and_then_keeps_its_limits(monkeypatch):
     warm = threading.Event()
-    monkeypatch.setattr(Model, "warm_up", lambda _: warm.wait())
-    with TestClient(create_app(Context(ModelStore("cpu"), Limits(max_bytes=1000)))) as client:
+    monkeypatch.setattr(Model, "probe", lambda _: warm.wait())
+    with TestClient(create_app(ModelStore("cpu"), Settings(max_bytes=1000))) as client:
         early = [client.get("/healthz"), client.get("/readyz"), client.post("/v1/rof", json={"image": TINY})]
         warm.set()
         assert [answer.status_code for answer in early] == [200, 503, 503]

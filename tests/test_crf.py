@@ -12,11 +12,11 @@ from PIL import Image
 import pdvision
 from conftest import ROOT, when_ready
 from pdvision.api.app import create_app
+from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.clustering import cluster
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision.solvers.stereo.differences import absolute_differences
-from pdvision.tasks.task import Context
 from pdvision_export.cli import main as export
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main as train
@@ -111,7 +111,7 @@ def test_a_users_model_from_a_folder_to_the_route(network, learning, labelled, t
     assert export(["mine.pt"]) == 0
     image, mask = scene(random, 60)
     store = ModelStore("cpu", tmp_path / "models")
-    with TestClient(create_app(Context(store))) as client:
+    with TestClient(create_app(store, Settings())) as client:
         answer = when_ready(client).post("/v1/crf", files={"image": saved(image)}, data={"model": "mine"})
         assert "mine" in client.post("/v1/crf", files={"image": saved(image)}, data={"model": "rof"}).json()["detail"]
     assert (opened(answer.content) != mask).mean() < 0.04

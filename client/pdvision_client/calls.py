@@ -55,7 +55,7 @@ def task_request(
 
 
 def wait_after(outcome: httpx.Response | httpx.RequestError, attempt: int, retries: int) -> float:
-    """The seconds until the next attempt. Raises if there should be none. Tasks change nothing, so repeating is safe."""
+    """Seconds until the next attempt, or raises if there should be none. Tasks change nothing, so a repeat is safe."""
     if isinstance(outcome, httpx.Response):
         error, asked, cause = errors.from_response(outcome), outcome.headers.get("retry-after", ""), None
     else:

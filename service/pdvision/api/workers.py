@@ -4,7 +4,7 @@ import asyncio
 import dataclasses
 import logging
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, cast
 
 import psutil
 from fastapi import Request, Response
@@ -84,7 +84,7 @@ class Workers:
         future.add_done_callback(lambda _: ticket.release())
         work, departure = asyncio.wrap_future(future), asyncio.ensure_future(_departure(request))
         try:
-            await asyncio.wait([work, departure], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(cast(list[asyncio.Future[Any]], [work, departure]), return_when=asyncio.FIRST_COMPLETED)
             if not work.done():
                 raise ClientDisconnect
             response, request.state.report = work.result()

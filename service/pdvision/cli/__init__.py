@@ -14,7 +14,7 @@ from pdvision.errors import InputError, SetupError
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
 from pdvision.tasks.delivery import Delivery
-from pdvision.tasks.task import Context, Task
+from pdvision.tasks.task import Task
 
 
 def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:

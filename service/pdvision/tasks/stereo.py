@@ -71,11 +71,10 @@ def _check_size(space: tuple[int, ...], labels: int, scale: int, sweeps: bool, l
     if pixels * (labels + beside) > most:
         fitting = most // pixels - beside
         narrower = f"{fitting:,} disparities at this size, or " if fitting > 1 else ""
-        detail = f"The cost volume is past the limit. What fits: {narrower}{most // (labels + beside):,} pixels with this range."
-        hints = ["quality=fast takes four to eight times more."] * (scale == 1) + ["So does the default method."] * (
-            scale == 1 and not sweeps
-        )
-        raise TooLargeError("too_large", " ".join([detail, *hints]), "max_disparity")
+        smaller = f"{most // (labels + beside):,} pixels with this range"
+        roomier = "" if scale == 2 else " So would more with quality=fast" + ("." if sweeps else " or method=crf.")
+        detail = f"The cost volume is past the limit. What would fit: {narrower}{smaller}.{roomier}"
+        raise TooLargeError("too_large", detail, "max_disparity")
 
 
 def _views(images: list[Image], scale: int) -> tuple[Floats, Floats]:
@@ -84,6 +83,10 @@ def _views(images: list[Image], scale: int) -> tuple[Floats, Floats]:
     if not colour:
         left, right = (view if len(view) == 1 else standardised(view.mean(0)[..., None]) for view in (left, right))
     return (halved(left), halved(right)) if scale == 2 else (left, right)
+
+
+def _repeated(values: NDArray[Any], space: tuple[int, ...]) -> NDArray[Any]:
+    return values.repeat(2, 1)[:, : space[1]].repeat(2, 0)[: space[0]]
 
 
 def _preview(disparity: Floats, options: StereoOptions) -> NDArray[np.uint8]:
@@ -146,9 +149,7 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         disparity, confidence, occluded = stereo.finish(left, pair.guess(1)[0], scale)
         if scale == 2:
             disparity = doubled(disparity, space)
-            confidence, occluded = (
-                part.repeat(2, 1)[:, : space[1]].repeat(2, 0)[: space[0]] for part in (confidence, occluded)
-            )
+            confidence, occluded = _repeated(confidence, space), _repeated(occluded, space)
         disparity = disparity.clip(disparities[0], disparities[-1])
         values: dict[str, Any] = {
             "disparity": disparity,

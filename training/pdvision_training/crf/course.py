@@ -19,7 +19,12 @@ _SETTLING_STEPS = 30
 
 
 def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars | Matcher:
-    forms = {"labeller": Labeller, "grey-levels": GreyLevels, "stereo-potts": StereoPotts, "matcher": Matcher}
+    forms: dict[str, Any] = {
+        "labeller": Labeller,
+        "grey-levels": GreyLevels,
+        "stereo-potts": StereoPotts,
+        "matcher": Matcher,
+    }
     return forms.get(recipe.network.form, Exemplars)(recipe)
 
 

@@ -60,8 +60,8 @@ def split_scenes(folder: Path, patterns: tuple[str, ...], held: int) -> tuple[li
     """Standardised scenes to train on, and whole ones to validate on. A lone scene validates itself."""
     paths = find_scenes(folder, patterns)
     scenes = [
-        Scene(*(standardised(np.moveaxis(view, 0, -1)) for view in scene[:2]), scene.truth)
-        for scene in map(read_scene, paths)
+        Scene(standardised(np.moveaxis(left, 0, -1)), standardised(np.moveaxis(right, 0, -1)), truth)
+        for left, right, truth in map(read_scene, paths)
     ]
     chosen = np.linspace(0, len(scenes), 2 * max(min(held, len(scenes) // 4), 1) + 1)[1::2].astype(int)
     return [scene for at, scene in enumerate(scenes) if at not in chosen] or scenes, [scenes[at] for at in chosen]

@@ -26,7 +26,7 @@ _AGREEMENT = 1.5  # Disparities this close are of one surface.
 _SPECKLE = 40  # pixels
 _BEND = 3
 # The log odds of a disparity being right, fitted on the training scenes.
-_CONFIRMED, _SUPPORTED, _MARGIN, _USUAL_MARGIN, _EVEN = np.float32([1, 2, 1, 4, 2])
+_CONFIRMED, _SUPPORTED, _MARGIN, _USUAL_MARGIN, _EVEN = np.array([1, 2, 1, 4, 2], np.float32)
 
 
 class Finished(NamedTuple):
@@ -150,7 +150,7 @@ def _smoothed(disparity: Floats, spacing: int, bend: float) -> tuple[Floats, Flo
     return levelled, share
 
 
-def _box_mean(values: Floats, side: int) -> Floats:
+def _box_mean(values: NDArray[Any], side: int) -> Floats:
     """Over about `side` pixels each way, which is a power of two."""
     sums = np.pad(values, (side, side - 1), "edge")
     for step in 2 ** np.arange(side.bit_length()):
@@ -163,7 +163,7 @@ def finish(left: Guess, right: Guess, scale: int = 1) -> Finished:
     """`scale` is how many of the pair's pixels one of these stands for."""
     confirmed, seen = np.empty(left.disparity.shape, bool), np.zeros(left.disparity.shape, bool)
     _cross_check(left.disparity, right.disparity, confirmed, seen)
-    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), confirmed.shape[1], _SPECKLE // scale**2)
+    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), len(confirmed[0]), _SPECKLE // scale**2)
     disparity, support = _smoothed(_fill(left.disparity, confirmed, seen), 4 - scale, _BEND / scale)
     cues = (
         _CONFIRMED * confirmed

@@ -26,7 +26,7 @@ def gradient_weights(view: Floats) -> Floats:
 
 
 def halved_energy(costs: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """For blocks of two labels and 2 x 2 pixels. Of two labels, and of two edges in a row, a surface takes the cheaper."""
+    """For blocks of two labels and 2 x 2 pixels. Of two labels, or two edges in a row, a surface takes the cheaper."""
 
     def cheaper(values: NDArray[Any], axis: int) -> NDArray[Any]:
         second = np.minimum(np.arange(1, values.shape[axis] + 1, 2), values.shape[axis] - 1)

@@ -36,7 +36,7 @@ def padded(view: Floats) -> Floats:
     return whole.repeat(3 // len(view), 0)
 
 
-def halved(maps: Floats) -> Floats:
+def halved(maps: NDArray[Any]) -> Floats:
     """The mean of each 2 x 2 pixels of (channels, height, width). An odd side repeats its last pixel."""
     if maps.shape[1] % 2 or maps.shape[2] % 2:
         maps = np.pad(maps, ((0, 0), (0, maps.shape[1] % 2), (0, maps.shape[2] % 2)), "edge")
