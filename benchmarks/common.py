@@ -17,6 +17,7 @@ from pdvision.runtime.store import SHIPPED
 
 ROOT = Path(__file__).parent.parent
 PAPER_WEIGHTS = (0.093, 0.19, 0.38, 0.75, 1.5, 3.0)
+SAMPLE = Image.open(ROOT / "samples/cat.jpg")
 
 
 def parser(description: str | None, folder: str | None = None) -> argparse.ArgumentParser:
@@ -35,6 +36,17 @@ def photos(folder: Path, count: int | None = None) -> list[NDArray[np.float32]]:
     files = image_files(folder)
     chosen = np.linspace(0, len(files), count or len(files), endpoint=False).astype(int)
     return [read_photo(files[index]) for index in chosen]
+
+
+def noisy_sample(mode: str, size: tuple[int, int]) -> NDArray[np.uint8]:
+    values = np.asarray(SAMPLE.convert(mode).resize(size))
+    noise = 8 * np.random.default_rng(0).standard_normal(values.shape, np.float32)
+    return np.clip(values + noise, 0, 255).astype(np.uint8)
+
+
+def memory(pid: int | str = "self", kind: str = "VmHWM") -> int:
+    """A process's peak in bytes or, with VmRSS, what it holds now. Linux only."""
+    return 1024 * int(Path(f"/proc/{pid}/status").read_text().partition(f"{kind}:")[2].split()[0])
 
 
 def psnr(a: NDArray[Any], b: NDArray[Any]) -> float:

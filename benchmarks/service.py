@@ -9,30 +9,24 @@ import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 
 import httpx
 import numpy as np
-from PIL import Image
 
-from common import ROOT, parser, print_table
+from common import memory, noisy_sample, parser, print_table
 from pdvision.formats import Raster, encode
-
-SAMPLE = Image.open(ROOT / "samples/cat.jpg")
 
 
 def noisy_png(mode: str, size: tuple[int, int]) -> bytes:
-    values = np.asarray(SAMPLE.convert(mode).resize(size))
-    noise = 8 * np.random.default_rng(0).standard_normal(values.shape, np.float32)
-    return encode(Raster(np.clip(values + noise, 0, 255).astype(np.uint8)), "png")
+    return encode(Raster(noisy_sample(mode, size)), "png")
 
 
 @contextmanager
-def server(kernel_cache: str) -> Iterator[tuple[httpx.Client, int]]:
+def server(*flags: str, **variables: str) -> Iterator[tuple[httpx.Client, int]]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    command = [sys.executable, "-m", "pdvision", "serve", "--port", str(port)]
-    environment = os.environ | {"NUMBA_CACHE_DIR": kernel_cache}
+    command = [sys.executable, "-m", "pdvision", "serve", "--port", str(port), *flags]
+    environment = os.environ | variables
     with (
         subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process,
         httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=None, trust_env=False) as client,
@@ -61,15 +55,15 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as cache:
         for name in ("First start, until ready", "A later start"):
             started = time.perf_counter()
-            with server(cache):
+            with server(NUMBA_CACHE_DIR=cache):
                 rows.append([name, f"{time.perf_counter() - started:.0f} s"])
         for task, mode, name in (("rof", "L", "grey"), ("denoise", "RGB", "colour")):
-            with server(cache) as (client, pid):
+            with server(NUMBA_CACHE_DIR=cache) as (client, pid):
                 small = noisy_png(mode, (481, 321))
                 overhead = np.median([np.subtract(*post(client, "rof", small)) for _ in range(50)])
                 rows.append([f"HTTP, decoding and encoding of a 481×321 {name} PNG", f"{overhead:.1f} ms"])
                 computed = post(client, task, noisy_png(mode, (6000, 4000)))[1]
-                peak = int(Path(f"/proc/{pid}/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024
+                peak = memory(pid)
                 cost = f"{computed / 1000:.1f} s; the server peaks at {peak / 1e9:.2f} GB"
                 rows.append([f"`{task}` on a 24-megapixel {name} PNG", cost])
     print_table(["", "measured"], rows)

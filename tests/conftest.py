@@ -11,6 +11,7 @@ from PIL import Image
 from pdvision.api.app import create_app
 from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
+from servers import in_thread
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "samples/cat.jpg"
@@ -57,3 +58,9 @@ def when_ready(client):
 def client():
     with TestClient(create_app(ModelStore("cpu"), Settings())) as client:
         yield when_ready(client)
+
+
+@pytest.fixture(scope="session")
+def url():
+    with in_thread() as url:
+        yield url

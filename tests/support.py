@@ -1,6 +1,8 @@
 """What several test modules need."""
 
 import io
+import os
+import shutil
 
 import numpy as np
 import pytest
@@ -38,3 +40,11 @@ def neighbours(space):
     pairs = [(np.delete(index, -1, axis).ravel(), np.delete(index, 0, axis).ravel()) for axis in range(len(space))]
     axes = np.concatenate([np.full(len(first), axis) for axis, (first, _) in enumerate(pairs)])
     return axes, *(np.concatenate(side) for side in zip(*pairs, strict=True))
+
+
+def program(*names):
+    """`.ci/run` installs the programs, and there a missing one is a failure."""
+    found = next(filter(None, (shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in names)), None)
+    if not found:
+        (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(f"{names[0]} is not installed")
+    return found

@@ -31,8 +31,8 @@ def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def _as_form_field(schema: dict[str, Any]) -> dict[str, Any]:
     """A form has no null, and writes lists with commas."""
     field = {key: value for key, value in schema.items() if key != "anyOf" and value is not None}
-    value = schema.get("anyOf", [{}])[0]
-    return field | ({"type": "string"} if value.get("type") == "array" else value)
+    kinds = schema.get("anyOf", [{}])
+    return field | ({"type": "string"} if any(kind.get("type") == "array" for kind in kinds) else kinds[0])
 
 
 def operation(task: Task[Any]) -> dict[str, Any]:
@@ -41,14 +41,8 @@ def operation(task: Task[Any]) -> dict[str, Any]:
     def body(source: dict[str, Any], fields: dict[str, Any]) -> dict[str, Any]:
         inputs = {item.name: source | {"description": item.description} for item in task.inputs}
         required = [item.name for item in task.inputs if item.required]
-        return {
-            "schema": {
-                "type": "object",
-                "properties": inputs | fields,
-                "required": required,
-                "additionalProperties": False,
-            }
-        }
+        schema = {"type": "object", "properties": inputs | fields, "additionalProperties": False}
+        return {"schema": schema | {"required": required}}
 
     form = {name: _as_form_field(schema) for name, schema in options.items()}
     outputs = {"type": "object", "properties": dict.fromkeys(task.outputs, _FILE_OR_LISTS)}

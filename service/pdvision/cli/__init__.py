@@ -7,9 +7,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
-from pdvision.cli.doctor import doctor
+from pdvision.cli.doctor import examine
 from pdvision.cli.files import describe, run_on_files
-from pdvision.cli.serve import add_flags, flag, serve, variable
+from pdvision.cli.serve import add_flags, flag, run_server, variable
 from pdvision.errors import InputError, SetupError
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
@@ -67,12 +67,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
         if arguments.command == "serve":
-            return serve(arguments)
+            return run_server(arguments)
         if arguments.command == "doctor":
-            return doctor(arguments.device, arguments.models)
+            return examine(arguments.device, arguments.models)
         task = TASKS[arguments.command]
         names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
         fields = {name: getattr(arguments, name) for name in names}
+        if task.name == "stereo" and len(arguments.files) == 2 and not fields["right"]:
+            fields["right"] = arguments.files.pop()
         store = ModelStore(arguments.device, arguments.models)
         return run_on_files(
             task,

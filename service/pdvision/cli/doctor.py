@@ -110,7 +110,7 @@ def _findings(device: str, folder: Path | None) -> Iterator[Finding]:
         yield check_model(model, on_cuda.get(name))
 
 
-def doctor(device: str, folder: Path | None) -> int:
+def examine(device: str, folder: Path | None) -> int:
     faults = 0
     for verdict, text in _findings(device, folder):
         print(f"{verdict:5}  {text}", flush=True)

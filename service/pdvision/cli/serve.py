@@ -37,7 +37,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
         raise SetupError(f"{flag(name)} or PDVISION_{name.upper()}: {fault}.") from None
 
 
-def serve(arguments: argparse.Namespace) -> int:
+def run_server(arguments: argparse.Namespace) -> int:
     import uvicorn
 
     from pdvision.api.app import create_app

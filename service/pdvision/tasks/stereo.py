@@ -21,7 +21,7 @@ from pdvision.tasks.task import Context, Input, Inputs, Job, Task
 
 Disparity = Annotated[int, Field(ge=-(10**6), le=10**6), NUMBER]
 _PNG_SCALE = 256
-# From far to near. The playground's legend has the same.
+# From far to near.
 _PREVIEW_COLOURS = np.array(
     [(24, 16, 90), (30, 100, 220), (30, 200, 190), (140, 225, 60), (255, 190, 30), (215, 35, 35)]
 )

@@ -18,7 +18,7 @@ function inWords(report) {
     words.push(`Proven: the result is within ${report.error_bound.toPrecision(2)} (RMS) of the exact answer.`);
   } else if (report.lower_bound !== null) {
     const gap = Math.max(report.energy - report.lower_bound, 0) / (Math.abs(report.energy) || 1);
-    words.push(`Proven: ${gap < 1e-9 ? "it is the optimum" : `its energy is within ${rounded(100 * gap)}% of the optimum`}.`);
+    words.push(`Proven: ${gap < 1e-9 ? "no other labelling has a lower energy" : `its energy is within ${rounded(100 * gap)}% of the optimum`}.`);
   } else if (report.sigma === null) {
     words.push("This method proves no bound on its error.");
   }

@@ -1,0 +1,103 @@
+"""The service under load (Linux): many callers, many requests, throughput, and files that lie."""
+
+import io
+import struct
+import time
+import zlib
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import httpx
+import numpy as np
+import tifffile
+
+import pdvision
+from common import memory, noisy_sample, parser, print_table, timed
+from pdvision.formats import Raster, encode
+from service import noisy_png, server
+
+BUDGET = 1_000_000_000
+
+
+def crowd(url: httpx.URL, pid: int) -> str:
+    """Each caller's image has its own brightness, which smoothing and denoising keep."""
+    base = noisy_sample("L", (1000, 750)).astype(np.float32)
+    files = [encode(Raster(base + 10 * caller), "npy") for caller in range(200)]
+
+    def call(caller: int) -> int:
+        answer = http.post("/v1/denoise" if caller % 8 == 0 else "/v1/rof", files={"image": files[caller]})
+        if answer.is_success:
+            assert abs(np.load(io.BytesIO(answer.content)).mean() - base.mean() - 10 * caller) < 1
+        return answer.status_code
+
+    limits, waits = httpx.Limits(max_connections=None), []
+    with httpx.Client(base_url=url, timeout=None, limits=limits) as http, ThreadPoolExecutor(200) as pool:
+        calls = [pool.submit(call, caller) for caller in range(200)]
+        while not all(call.done() for call in calls):
+            waits.append(timed(http.get, "/healthz", repeats=1)[0])
+            time.sleep(0.05)
+    statuses = dict(Counter(call.result() for call in calls))
+    return f"statuses {statuses}; `/healthz` within {max(waits):.2f} s; peak {memory(pid) / 1e9:.2f} GB"
+
+
+def soak(client: httpx.Client, pid: int) -> str:
+    random, held = np.random.default_rng(0), []
+    tasks = ["rof"] * 5 + ["tv-l1", "denoise", "segment", "stereo"]
+
+    def call(task: str, width: int, height: int) -> None:
+        image = encode(Raster(noisy_sample("L", (width, height))), "npy")
+        files = {"left": image, "right": image} if task == "stereo" else {"image": image}
+        fields = {"box": "2,2,10,10"} if task == "segment" else {}
+        client.post(f"/v1/{task}", files=files, data=fields).raise_for_status()
+
+    with ThreadPoolExecutor(4) as pool:
+        for _ in range(5):
+            list(pool.map(call, random.choice(tasks, 1000), *np.exp(random.uniform(2.8, 6, (2, 1000))).astype(int)))
+            held.append(f"{memory(pid, 'VmRSS') / 1e6:.0f}")
+    return f"{', '.join(held)} MB after each thousand"
+
+
+def throughput(client: httpx.Client) -> str:
+    image = noisy_png("L", (512, 512))
+
+    def rate(call: Any) -> float:
+        with ThreadPoolExecutor(2) as pool:
+            return 40 / timed(lambda: list(pool.map(call, range(40))))[0]
+
+    remote = rate(lambda _: client.post("/v1/rof", files={"image": image}).raise_for_status())
+    local = rate(lambda _: encode(Raster(pdvision.rof(image).image), "png"))
+    return f"{remote:.1f} a second over HTTP, {local:.1f} in-process: {remote / local:.0%}"
+
+
+def _png(side: int, pixels: bytes) -> bytes:
+    chunks = [b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0), b"IDAT" + zlib.compress(pixels), b"IEND"]
+    framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
+    return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
+
+
+def bombs(client: httpx.Client, pid: int) -> str:
+    stack, array = io.BytesIO(), io.BytesIO()
+    tifffile.imwrite(stack, np.zeros((300, 1024, 1024), np.uint8), compression="zlib")
+    np.lib.format.write_array_header_1_0(array, {"descr": "<f8", "fortran_order": False, "shape": (3000, 3000)})
+    files = [_png(side, bytes(side * (side // 8 + 1))) for side in (10_000, 40_000)]
+    files += [_png(3000, b"\0"), stack.getvalue(), array.getvalue(), b"P5 3000 3000 255 ", b"Pf 99999 99999 -1\n"]
+    answers = [timed(client.post, "/v1/rof", files={"image": file}, repeats=1) for file in files]
+    statuses, slowest = dict(Counter(answer.status_code for _, answer in answers)), max(took for took, _ in answers)
+    return f"statuses {statuses} within {slowest:.2f} s; peak {memory(pid) / 1e9:.2f} GB"
+
+
+def main() -> None:
+    parser(__doc__).parse_args()
+    with server("--memory", str(BUDGET)) as (client, pid):
+        rows = [
+            ["Bombs and lying headers", bombs(client, pid)],
+            ["`rof` on 512×512 PNGs, two callers", throughput(client)],
+            ["5,000 requests of five tasks, 16 to 400 pixels a side", soak(client, pid)],
+            ["200 callers at once, 0.75 megapixels each", crowd(client.base_url, pid)],
+        ]
+    print_table([f"--memory {BUDGET / 1e9:g}GB", "measured"], rows)
+
+
+if __name__ == "__main__":
+    main()

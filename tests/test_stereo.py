@@ -1,0 +1,219 @@
+import itertools
+import json
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import pdvision
+from conftest import ROOT
+from pdvision.cli import main
+from pdvision.solvers.stereo.costs import FAINTNESS, Matching, cost_volume
+from pdvision.solvers.stereo.sweeps import sweep
+from pdvision_training.crf.messages import min_marginals
+from support import opened, refusal, saved
+
+LEFT, RIGHT = (np.array(Image.open(ROOT / f"samples/{name}.jpg")) for name in ("left", "right"))
+COFFEE = Image.open(ROOT / "service/pdvision/api/playground/samples/coffee.jpg")
+BOX = np.s_[20:60, 60:100]
+
+
+def layers(far, near):
+    """A square of fur before grass, 80 x 140, and the left view's disparity."""
+
+    def seen(picture, top, start):
+        box = (start, top, start + 140, top + 80)
+        return np.array(Image.fromarray(picture).resize((140, 80), Image.BICUBIC, box))
+
+    left, right, truth = seen(LEFT, 320, 300), seen(LEFT, 320, 300 + far), np.full((80, 140), float(far))
+    left[BOX] = right[20:60, 60 - near : 100 - near] = LEFT[150:190, 270:310]
+    truth[BOX] = near
+    return left, right, truth
+
+
+def wrong(result, truth, by=1.5):
+    return np.mean(np.abs(result.disparity - truth) > by)
+
+
+def random_matching(random, height, width, first, labels, direction=1):
+    own, other = random.normal(size=(2, 3, height, width)).astype(np.float32)
+    return Matching(own, other, height, width, first, labels, 2.0, 0.25, direction)
+
+
+@pytest.mark.parametrize(("first", "labels", "direction"), [(0, 5, 1), (-4, 70, 1), (3, 17, -1), (-9, 3, -1)])
+def test_costs_are_cosines(first, labels, direction, random):
+    matching = random_matching(random, 2, 11, first, labels, direction)
+    own, other = (maps / np.sqrt(np.square(maps).sum(0) + FAINTNESS) for maps in matching[:2])
+    for label, costs in enumerate(cost_volume(matching)):
+        for x in range(11):
+            match = x - direction * (first + label)
+            cosine = (own[:, :, x] * other[:, :, match]).sum(0) if 0 <= match < 11 else 0.25
+            assert costs[:, x] == pytest.approx(2 * (1 - cosine), abs=1e-5)
+
+
+def enumerated(costs, weights, step, jump):
+    """The min-marginals of a chain's (length, labels) costs, less their least."""
+    result = np.full(costs.shape, np.inf)
+    for labels in itertools.product(range(costs.shape[1]), repeat=len(costs)):
+        apart, chosen = np.abs(np.diff(labels)), (range(len(costs)), labels)
+        energy = costs[chosen].sum() + weights[:-1] @ (step * (apart == 1) + jump * (apart > 1))
+        result[chosen] = np.minimum(result[chosen], energy)
+    return result - result.min()
+
+
+def test_the_sweeps_agree_with_brute_force(random):
+    matching, weights = random_matching(random, 3, 4, -2, 6), random.random((2, 3, 4), np.float32)
+    penalties, costs = np.float32([[0.4, 1.5], [0.3, 1]]), cost_volume(matching).transpose(1, 2, 0)
+    rows = np.array([enumerated(costs[y], weights[1, y], *penalties[1]) for y in range(3)])
+    beliefs = np.stack([enumerated(rows[:, x], weights[0, :, x], *penalties[0]) for x in range(4)], 1)
+    labels, _, _, margin = sweep(matching, weights, penalties)
+    assert np.take_along_axis(beliefs, labels.astype(int)[..., None], 2).max() < 0.03
+    rivals = np.where(np.abs(np.arange(6) - labels[..., None]) > 2, beliefs, np.inf).min(2)
+    assert margin == pytest.approx(rivals, abs=0.05)
+
+
+def test_the_trainer_s_messages_are_exact_and_so_are_their_gradients(random):
+    costs, weights = (torch.tensor(random.random(shape), requires_grad=True) for shape in ((1, 4, 5), (1, 4)))
+    step, jump = (torch.tensor(value, dtype=torch.float64, requires_grad=True) for value in (0.2, 0.7))
+    found = min_marginals(costs, weights, step, jump)[0].detach().numpy()
+    expected = enumerated(costs[0].detach().numpy(), weights[0].detach().numpy(), 0.2, 0.7)
+    assert found - found.min(1, keepdims=True) == pytest.approx(expected)
+    assert torch.autograd.gradcheck(lambda *parts: min_marginals(*parts).log_softmax(2), (costs, weights, step, jump))
+
+
+@pytest.mark.parametrize(
+    ("options", "method", "most"),
+    [
+        ({}, "crf", 0.02),
+        ({"quality": "fast"}, "crf", 0.05),
+        ({"model": "stereo-potts"}, "crf", 0.04),
+        ({"method": "crf", "max_iterations": 10}, "crf", 0.02),
+        ({"method": "solver"}, "solver", 0.04),
+        ({"method": "network"}, "network", 0.06),
+        ({"method": "network", "tolerance": 0.1}, "network", 0.04),
+    ],
+)
+@pytest.mark.parametrize(("far", "near"), [(4, 14), (-7, 3)])
+def test_each_method_finds_two_layers_over_the_full_width(options, method, most, far, near):
+    left, right, truth = layers(far, near)
+    result = pdvision.stereo(left, right, min_disparity=far - 4, max_disparity=near + 9, **options)
+    assert wrong(result, truth) < most
+    assert (result.report.method, result.disparity.dtype) == (method, np.float32)
+    assert result.occluded[25:55, 53:58].mean() > 0.4
+    assert result.occluded[:, 110:130].mean() < 0.02
+    assert (
+        0
+        <= result.confidence.min()
+        <= result.confidence[25:55, 52:60].mean()
+        < result.confidence[:, 110:130].mean()
+        <= 1
+    )
+    if options.keys() & {"model", "max_iterations", "tolerance"} or method == "solver":
+        assert result.report.lower_bound <= result.report.energy
+
+
+@pytest.mark.parametrize("method", ["crf", "solver", "network"])
+def test_disparity_is_finer_than_a_pixel(method):
+    left, right, _ = layers(6.5, 14)
+    assert np.median(pdvision.stereo(left, right, max_disparity=23, method=method).disparity[:, 110:]) == pytest.approx(
+        6.5, abs=0.35
+    )
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda left, right: (left.astype(np.uint16) * 16, right.astype(np.uint16) * 16),
+        lambda left, right: (left * 1e-9, right * 1e9 + 1e12),
+        lambda left, right: (left, np.uint8(120 * (right / 255) ** 0.7 + 20)),
+        lambda left, right: (left, np.array(Image.fromarray(right).convert("L"))),
+        lambda left, right: (saved(np.dstack([left, left[..., :1] | 255])), saved(right, "JPEG", quality=95)),
+    ],
+    ids=["12 bits", "floats", "exposure", "one grey", "files"],
+)
+def test_type_and_exposure_hardly_matter(changed):
+    left, right, truth = layers(4, 14)
+    assert wrong(pdvision.stereo(*changed(left, right), max_disparity=23), truth) < 0.025
+
+
+@pytest.mark.parametrize("method", ["crf", "solver", "network"])
+@pytest.mark.parametrize("quality", ["best", "fast"])
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (7, 1), (33, 35)])
+def test_tiny_and_blank_views(shape, quality, method):
+    result = pdvision.stereo(np.zeros(shape), np.zeros(shape), method=method, quality=quality, weight=0)
+    assert result.disparity.shape == result.preview.shape[:2] == shape
+    assert np.isfinite(result.disparity + result.confidence).all()
+
+
+def test_depth():
+    result = pdvision.stereo(*layers(4, 14)[:2], max_disparity=23, focal_length=500, baseline=0.1, disparity_offset=-9)
+    assert result.depth[40, 80] == pytest.approx(50 / 5, rel=0.08)
+    assert np.isnan(result.depth[:, 110:]).all()
+
+
+@pytest.mark.parametrize("quality", ["best", "fast"])
+@pytest.mark.parametrize(
+    ("left", "right", "options", "word"),
+    [
+        (LEFT, RIGHT, {}, None),
+        (RIGHT, LEFT, {"min_disparity": -63, "max_disparity": 0}, None),
+        (RIGHT, LEFT, {}, "swapped"),
+        (LEFT[3:], RIGHT[:-3], {}, "px lower"),
+        (LEFT[:-20], RIGHT[20:], {}, "20 px higher"),
+        (LEFT, RIGHT, {"max_disparity": 20}, "beyond the range"),
+        (LEFT, np.array(COFFEE), {}, "rectif"),
+    ],
+)
+def test_warnings(left, right, options, word, quality):
+    warnings = pdvision.stereo(left, right, quality=quality, **options).report.warnings
+    assert word in warnings[0] if word else warnings == []
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "field"),
+    [
+        ({"right": RIGHT[1:]}, "shape_mismatch", "right"),
+        ({"min_disparity": 5, "max_disparity": 4}, "invalid_option", "max_disparity"),
+        ({"min_disparity": 600, "max_disparity": 700}, "invalid_option", "min_disparity"),
+        ({"baseline": 1}, "missing_field", "focal_length"),
+        ({"model": "rof"}, "unknown_model", "model"),
+    ],
+)
+def test_refusals(options, code, field):
+    error = refusal(pdvision.stereo, **{"left": LEFT, "right": RIGHT} | options)
+    assert (error.code, error.field) == (code, field)
+
+
+def test_too_large_a_volume_is_told_what_would_fit():
+    view = np.zeros((2000, 3000), np.uint8)
+    error = refusal(pdvision.stereo, view, view, max_disparity=999)
+    assert error.code == "too_large"
+    assert "280 disparities" in error.detail
+
+
+def test_a_disparity_png_is_16_bits_times_256(client, tmp_path, capsys):
+    left, right, _ = layers(4, 14)
+    files, expected = {"left": saved(left), "right": saved(right)}, pdvision.stereo(left, right, device="cpu")
+    picture = opened(client.post("/v1/stereo", files=files, data={"format": "png"}).content)
+    assert picture == pytest.approx(256 * expected.disparity, abs=0.51)
+    assert client.post("/v1/stereo", files=files, data={"format": "png", "min_disparity": -1}).status_code == 422
+    assert "baseline" in client.post("/v1/stereo", files=files, data={"output": "depth"}).json()["detail"]
+    for name, content in files.items():
+        (tmp_path / f"{name}.png").write_bytes(content)
+    views = [str(tmp_path / f"{name}.png") for name in files]
+    for arguments in (views, [views[0], "--right", views[1]]):
+        assert main(["stereo", *arguments, "--device", "cpu", "-o", str(tmp_path / "out.png")]) == 0
+        assert np.array_equal(opened((tmp_path / "out.png").read_bytes()), picture)
+        assert json.loads(capsys.readouterr().out)["method"] == "crf"
+
+
+def test_the_network_labels_linear_costs_nearly_as_well_as_the_solver(grey, random):
+    noisy = grey[:64, :64] / 255 + random.normal(0, 0.1, (64, 64))
+    costs = np.abs(noisy - np.linspace(0, 1, 16)[:, None, None])
+    exact, found = (pdvision.mrf(costs, weight=0.04, pairwise="linear", method=way) for way in ("solver", "network"))
+    unsmoothed = pdvision.mrf(costs, weight=0, pairwise="linear").labels
+    distances = [np.abs(labels - exact.labels.astype(int)).mean() for labels in (found.labels, unsmoothed)]
+    assert distances[0] < distances[1] / 2
+    assert exact.report.energy <= found.report.energy < 1.25 * exact.report.energy
+    assert refusal(pdvision.mrf, costs, method="network").code == "not_trained"
