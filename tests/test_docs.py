@@ -1,6 +1,12 @@
+import json
+import os
 import re
+import subprocess
+import sys
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from conftest import ROOT
 from pdvision_training.recipe import read_recipe
@@ -11,14 +17,35 @@ EXAMPLES = [
     for page in PAGES
     for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
 ]
+# Those that need no file of the reader's.
+COMMANDS = [
+    line
+    for page in PAGES
+    for line in page.read_text(encoding="utf-8").splitlines()
+    if re.match(r"curl |(\.venv/bin/)?pdvision .*samples/", line)
+]
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs(code, monkeypatch):
+def test_an_example_runs(code, url, monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
-    exec(code, names)
-    assert {"pdvision", "minimise", "Learner"} & set(names)
+    exec(code.replace("http://127.0.0.1:8000", url), names)
+    assert {"pdvision", "minimise", "Learner", "Client", "AsyncClient"} & set(names)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_command_gives_a_result(command, url, tmp_path):
+    (tmp_path / "samples").symlink_to(ROOT / "samples")
+    (tmp_path / ".venv").symlink_to(sys.prefix)
+    path = f"{sys.prefix}/bin{os.pathsep}{os.environ['PATH']}"
+    printed = subprocess.check_output(
+        command.replace("localhost:8000", url), shell=True, cwd=tmp_path, env=os.environ | {"PATH": path}
+    )
+    if "-o out.png" in command:
+        assert np.ptp(Image.open(tmp_path / "out.png")) > 50
+    else:
+        assert json.loads(printed)["outputs"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

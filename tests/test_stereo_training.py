@@ -1,0 +1,76 @@
+"""From a folder of stereo scenes to a served model."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import pdvision
+from conftest import ROOT
+from pdvision_export.cli import main as export
+from pdvision_training.checkpoint import Checkpoint
+from pdvision_training.cli import main
+from pdvision_training.datasets.lifted import signed_distance
+from pdvision_training.datasets.scenes import _warped, read_scene
+
+VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
+LEFT, RIGHT, SHIFT = VIEW[:, 200:320], VIEW[:, 206:326], 6
+
+
+@pytest.fixture(autouse=True)
+def scene(in_scratch_folder):
+    folder = Path("scenes/flat")
+    folder.mkdir(parents=True)
+    for name, values in {"left": LEFT, "right": RIGHT, "disp": np.full((80, 120), 256 * SHIFT, np.uint16)}.items():
+        Image.fromarray(values).save(folder / f"{name}.png")
+    return folder
+
+
+def train(recipe, steps):
+    Path("mine.toml").write_text(f"{recipe}\n[training]\nsteps = {steps}\nlearning_rate = 0.003")
+    return main(["mine.toml", "--data", "scenes", "--threads", "1", "--device", "cpu"])
+
+
+MATCHER = """task = "stereo"
+network = {form = "matcher", labels = 16, width = 8}
+data = {crop = 32, samples = 4}
+learning = {hinge = 1, likelihood = 1}"""
+LIFTED = """task = "mrf"
+network = {axes = 3, iterations = [1, 1], channels = 4, features = 4, encoder_layers = 0}
+data = {crops = [8], batch = 1, surface = "%s"}"""
+
+
+@pytest.mark.parametrize(
+    ("recipe", "method"), [(MATCHER, "crf"), (LIFTED % "tv", "network"), (LIFTED % "true", "network")]
+)
+def test_a_trained_model_is_exported_and_finds_the_plane(recipe, method):
+    assert train(recipe, 30) == export(["mine.pt"]) == 0
+    assert Checkpoint.load(Path("mine.pt")).step == 30
+    result = pdvision.stereo(LEFT, RIGHT, max_disparity=15, model="mine", models="models")
+    assert (result.report.method, result.report.model) == (method, "mine")
+    assert np.median(np.abs(result.disparity - SHIFT)) < 1
+
+
+def test_a_truth_of_another_size_is_named(scene, capsys):
+    Image.fromarray(np.ones((8, 8), np.uint16)).save(scene / "disp.png")
+    assert train(MATCHER, 1) == 1
+    assert "disp.png" in capsys.readouterr().err
+
+
+def test_a_warped_snippet_matches_where_its_truth_says(scene, random):
+    for _ in range(20):
+        left, right, _, truth = _warped(read_scene(scene), random, 16, 24, 16)
+        columns = np.arange(right.shape[2])
+
+        def misfit(error, left=left, right=right, truth=truth, columns=columns):
+            matches = np.arange(24) + 15 - truth - error
+            seen = [np.interp(match, columns, row) for match, row in zip(matches, right[0], strict=True)]
+            return np.nanmean(np.abs(seen - left[0]))
+
+        assert misfit(0) < min(misfit(-1), misfit(1))
+
+
+def test_the_distance_to_a_flat_surface_is_its_height():
+    distance = signed_distance(np.full((4, 5), 4.25, np.float32), 9)
+    assert distance[:, 2, 2] == pytest.approx(np.clip((np.arange(10) - 0.5 - 4.25) / 3, -1, 1))
