@@ -37,7 +37,7 @@ network = {form = "matcher", labels = 16, width = 8}
 data = {crop = 32, samples = 4}
 learning = {hinge = 1, likelihood = 1}"""
 LIFTED = """task = "mrf"
-network = {axes = 3, iterations = [1, 1], channels = 4, features = 4, encoder_layers = 0}
+network = {axes = 3, iterations = [1, 1], channels = 3, features = 4, encoder_layers = 0}
 data = {crops = [8], batch = 1, surface = "%s"}"""
 
 

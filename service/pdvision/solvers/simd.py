@@ -150,6 +150,17 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
+def delayed(_: Any, before: Any, value: Any) -> Any:
+    """The last lane of `before`, and then all but the last of `value`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(range(LANES - 1, 2 * LANES - 1)))
+        return builder.shuffle_vector(*arguments, lanes)
+
+    return value(before, value), generate
+
+
+@intrinsic
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 

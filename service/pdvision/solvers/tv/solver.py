@@ -53,7 +53,7 @@ class _Character(NamedTuple):
         return self._replace(weight=self.weight / 2)
 
     def steps(self, grid: Grid, first: int, count: int) -> NDArray[np.float64]:
-        """(sigma, tau, theta) for each iteration, with sigma * tau * |gradient|² <= 1.
+        """(sigma, primal step, theta) for each iteration, with sigma * tau * |gradient|² <= 1.
 
         The wider the details, the smaller tau. For ROF it then falls as 1/n, the accelerated scheme,
         to a floor set by the grid's size: constant steps converge linearly, which makes tight
@@ -65,7 +65,9 @@ class _Character(NamedTuple):
             tau = 1 / (1.8 * min(max(self.reach, 0.5), 20) + 0.35 * np.arange(first, first + count + 1))
             tau = np.maximum(tau, min(2 / max(grid.shape), 0.3))
         steps = np.empty((count, 3))
-        steps[:, 0], steps[:, 1], steps[:, 2] = 1 / (4 * grid.axes * tau[:-1]), tau[:-1], tau[1:] / tau[:-1]
+        now = tau[:-1]
+        steps[:, 0], steps[:, 2] = 1 / (4 * grid.axes * now), tau[1:] / now
+        steps[:, 1] = now if self.l1 else now / (1 + now)
         return steps
 
 
@@ -114,8 +116,8 @@ def solve(
 ) -> Solution:
     """`tolerance` is the RMS distance to the minimiser or, for l1, the gap as a share of the energy.
 
-    Iterations are counted on the full-size grid. They run in float32 until rounding stands between
-    the gap and a positive tolerance, and then in float64.
+    Iterations are counted on the full-size grid; a low cap shortens the coarse start too. They run in
+    float32 until rounding stands between the gap and a positive tolerance, and then in float64.
     """
     if _is_trivial(problem):
         unchanged = problem.image.astype(np.result_type(problem.image.dtype, np.float32))
@@ -124,7 +126,7 @@ def solve(
     limit = max_iterations or DEFAULT_ITERATIONS
     grid = problem.grid(np.float32)
     character = _Character.of(grid)
-    _start(grid, character, min(20 * character.reach, 200), progress)
+    _start(grid, character, min(20 * character.reach, 200, limit), progress)
     if start is not None:
         problem.write(start, grid, X)
         grid.plane(X_BAR)[:] = grid.plane(X)

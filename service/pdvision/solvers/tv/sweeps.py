@@ -9,6 +9,7 @@ from pdvision.solvers.simd import (
     LANES,
     absolute,
     clip,
+    delayed,
     inlined,
     kernel,
     load,
@@ -53,8 +54,10 @@ def _slope(state: Any, at: int, step: int) -> Any:
 
 
 @inlined
-def _ascend_edges(state: Any, y: int, x: int, step: int, sigma: Any, weight: Any) -> None:
-    store(state, y, clip(load(state, y) + sigma * _slope(state, x, step), weight))
+def _ascend_edges(state: Any, y: int, x: int, step: int, sigma: Any, weight: Any) -> Any:
+    moved = clip(load(state, y) + sigma * _slope(state, x, step), weight)
+    store(state, y, moved)
+    return moved
 
 
 @inlined
@@ -132,30 +135,69 @@ def _widened(value: Any) -> Any:
 
 
 @inlined
-def _descend(state: Any, layout: Layout, slab: int, row: int, tau: float, theta: float) -> None:
+def _move(state: Any, plane: int, at: int, flow: Any, l1: bool, step: Any, momentum: Any) -> None:
+    x, f = load(state, X * plane + at), load(state, F * plane + at)
+    if l1:
+        away = x + step * flow - f
+        new = f + (away - clip(away, step))
+    else:
+        new = x + step * (f - x + flow)
+    store(state, X * plane + at, new)
+    store(state, X_BAR * plane + at, new + momentum * (new - x))
+
+
+@inlined
+def _descend(state: Any, layout: Layout, slab: int, row: int, step: Any, momentum: Any) -> None:
     start = _locate(layout, slab, row)[0]
-    plane = layout.plane
-    step, pull, momentum = splat(tau, state), splat(tau / (1 + tau), state), splat(theta, state)
     for at in range(start, start + layout.channels * layout.width, LANES):
-        x, f = load(state, X * plane + at), load(state, F * plane + at)
-        flow = _divergence(state, layout, slab, row, at, _unchanged)
-        if layout.l1:
-            away = x + step * flow - f
-            new = f + (away - clip(away, step))
-        else:
-            new = x + pull * (f - x + flow)
-        store(state, X * plane + at, new)
-        store(state, X_BAR * plane + at, new + momentum * (new - x))
+        _move(state, layout.plane, at, _divergence(state, layout, slab, row, at, _unchanged), layout.l1, step, momentum)
+
+
+@inlined
+def _ascend_and_descend(state: Any, weights: Any, layout: Layout, slab: int, rates: Any, l1: bool) -> None:
+    """Both in one pass, with the same result, for an inner row of an image with the anisotropic norm."""
+    sigma, step, momentum = rates
+    plane, size, weighed = layout.plane, layout.channels * layout.width, slab * layout.weight_line
+    for channel in range(layout.channels):
+        before = splat(0, state)
+        for lane in range(0, layout.width, LANES):
+            at, w = slab * size + channel * layout.width + lane, weighed + lane
+            x = X_BAR * plane + at
+            down = _ascend_edges(state, Y_SLAB * plane + at, x, size, sigma, load(weights, w))
+            along = _ascend_edges(state, Y_LANE * plane + at, x, 1, sigma, load(weights, layout.weight_plane + w))
+            flow = (along - delayed(before, along)) + (down - load(state, Y_SLAB * plane + at - size))
+            _move(state, plane, at, flow, l1, step, momentum)
+            before = along
+
+
+@kernel
+def _update(
+    state: Any, weights: Any, layout: Layout, slab: int, steps: Any, t: int, ascends: bool, descends: bool
+) -> None:
+    """Not inlined: setting up its many loops would slow down every row of the fused pass."""
+    sigma, step, momentum = _rates(state, steps, t)
+    for row in range(layout.rows):
+        if ascends and layout.isotropic:
+            _ascend_isotropic(state, weights, layout, slab, row, sigma)
+        elif ascends:
+            _ascend_anisotropic(state, weights, layout, slab, row, sigma)
+        if descends:
+            _descend(state, layout, slab, row, step, momentum)
+
+
+@inlined
+def _rates(state: Any, steps: Any, t: int) -> tuple[Any, Any, Any]:
+    return splat(steps[t, 0], state), splat(steps[t, 1], state), splat(steps[t, 2], state)
 
 
 @kernel
 def iterate(state: Any, weights: Any, layout: Layout, steps: Any, first: int, last: int, growth: int) -> None:
-    """One iteration for each (sigma, tau, theta) of `steps`, as a wavefront that stays in the cache.
+    """One iteration for each row of `steps`, as a wavefront that stays in the cache.
 
     Iteration t covers the slabs from `first - growth * t` to `last + growth * t`. Bands that shrink
     (growth -1) are independent of each other, and so are the wedges (growth 1) left between them.
     """
-    count = len(steps)
+    count, fusable = len(steps), layout.rows == 1 and not layout.isotropic
     reach = count if growth > 0 else 0
     for front in range(max(first - reach - 1, 0), min(last + reach + 1, layout.slabs) + count):
         for t in range(count):
@@ -165,14 +207,13 @@ def iterate(state: Any, weights: Any, layout: Layout, steps: Any, first: int, la
                 continue
             ascends = low - (growth > 0) <= slab < high - (growth < 0)
             descends = low - growth <= slab < high + growth
-            sigma = splat(steps[t, 0], state)
-            for row in range(layout.rows):
-                if ascends and layout.isotropic:
-                    _ascend_isotropic(state, weights, layout, slab, row, sigma)
-                elif ascends:
-                    _ascend_anisotropic(state, weights, layout, slab, row, sigma)
-                if descends:
-                    _descend(state, layout, slab, row, steps[t, 1], steps[t, 2])
+            if fusable and ascends and descends and 0 < slab < layout.slabs - 1:
+                if layout.l1:
+                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, t), True)
+                else:
+                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, t), False)
+            elif ascends or descends:
+                _update(state, weights, layout, slab, steps, t, ascends, descends)
 
 
 @kernel
