@@ -28,7 +28,7 @@ def test_running_out_of_gpu_memory_is_a_memory_error_and_frees_the_gpu():
 
     for _ in range(2):
         with pytest.raises(MemoryError):
-            run_session(Full(), {"f": np.ones(1)}, "cuda")
+            run_session(Full(), {"f": np.ones(1)}, "cuda", 0)
 
 
 def test_the_doctor_runs_every_model(capsys):

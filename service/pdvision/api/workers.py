@@ -16,13 +16,14 @@ from pdvision.api.bodies import BODY_COPIES, declared_length, media_types, read_
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
+from pdvision.runtime.devices import KEPT_BYTES
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Task
 
 _log = logging.getLogger("pdvision")
-_SLACK = 100_000_000  # For what no estimate sees: connections, more sessions, the allocator's gaps.
+_SLACK = KEPT_BYTES + 50_000_000  # For what no estimate sees: connections, more sessions, the allocator's gaps.
 
 
 async def _departure(request: Request) -> None:

@@ -26,7 +26,8 @@ class CrfModel:
 
     def run(self, features: NDArray[Any]) -> dict[str, NDArray[np.float32]]:
         names = [output.name for output in self._session.get_outputs()]
-        outputs = run_session(self._session, {"features": np.ascontiguousarray(features, np.float32)}, self.device)
+        feeds = {"features": np.ascontiguousarray(features, np.float32)}
+        outputs = run_session(self._session, feeds, self.device, self.memory(features.shape))
         return dict(zip(names, outputs, strict=True))
 
     def run_in_tiles(self, features: NDArray[Any], progress: Progress = silent) -> dict[str, NDArray[np.float32]]:
@@ -49,9 +50,8 @@ class CrfModel:
 
     def memory(self, shape: tuple[int, ...]) -> int:
         """About the most bytes that the features and the largest tile take."""
-        return 8 * math.prod(shape) + math.prod(min(side, self.tile_side) for side in shape[1:]) * (
-            400 + 12 * (self.card.labels or 0)
-        )
+        each = 400 + 12 * self.card.labels if self.card.labels else 220
+        return 8 * math.prod(shape) + each * math.prod(min(side, self.tile_side) for side in shape[1:])
 
     def probe(self, side: int = 4) -> NDArray[np.float32]:
         """All that it says of a fixed input."""

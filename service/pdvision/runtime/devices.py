@@ -27,10 +27,16 @@ _CUDA_OPTIONS = {
     "arena_extend_strategy": "kSameAsRequested",
     "use_tf32": "0",  # Ten bits of mantissa cannot hold 50 dB.
 }
-_LARGE_INPUT = 2**20  # After more values than this, the GPU's memory is handed back for other models to use.
+KEPT_BYTES = 128_000_000  # A run that takes more hands its memory back. Smaller ones keep it, which is faster.
 _OUT_OF_MEMORY = re.compile("Failed to allocate memory|out of memory|ALLOC_FAILED|bad_alloc|Available memory of")
 _gpu = threading.Lock()
 _log = logging.getLogger("pdvision")
+
+# One pool for all sessions: each would otherwise keep its own.
+_POOL = onnxruntime.OrtMemoryInfo(
+    "Cpu", onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+)
+onnxruntime.create_and_register_allocator(_POOL, onnxruntime.OrtArenaCfg({}))
 
 
 def open_session(graph: bytes, device: Device) -> Any:
@@ -39,6 +45,7 @@ def open_session(graph: bytes, device: Device) -> Any:
     options.log_severity_level = 4  # Errors arrive as exceptions.
     options.enable_mem_pattern = False  # It would keep a plan for every image size.
     options.add_session_config_entry("session.force_spinning_stop", "1")  # The solvers need the cores too.
+    options.add_session_config_entry("session.use_env_allocators", "1")
     providers = [(_CUDA, _CUDA_OPTIONS)] if device == "cuda" else ["CPUExecutionProvider"]
     session = onnxruntime.InferenceSession(graph, options, providers=providers, enable_fallback=False)
     # With a library missing, onnxruntime takes the CPU whatever the flag says.
@@ -47,11 +54,11 @@ def open_session(graph: bytes, device: Device) -> Any:
     return session
 
 
-def run_session(session: Any, feeds: dict[str, Any], device: Device) -> list[Any]:
+def run_session(session: Any, feeds: dict[str, Any], device: Device, memory: int) -> list[Any]:
     """One run at a time has the GPU, so that running out of memory is that run's own fault."""
     options = onnxruntime.RunOptions()
-    if device == "cuda" and sum(values.size for values in feeds.values()) > _LARGE_INPUT:
-        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0")
+    if memory > KEPT_BYTES:
+        options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "gpu:0" if device == "cuda" else "cpu:0")
     try:
         with _gpu if device == "cuda" else nullcontext():
             return session.run(None, feeds, options)

@@ -82,7 +82,8 @@ class Model:
                 f = np.ascontiguousarray((window - np.float64(mean)) / std, np.float32)
                 lam = self._tile_weights([self.normalised(weight, std) for weight in weights], edge_weights, tile)
                 session = self._session(levels or self.card.levels or level_count(f.shape[1:], self.card.task))
-                change = run_session(session, {"f": f[None], "lam": lam[None]}, self.device)[0][0]
+                feeds = {"f": f[None], "lam": lam[None]}
+                change = run_session(session, feeds, self.device, self.memory(f.shape[1:]))[0][0]
                 result[(*tile.core, colours)] += result.dtype.type(std) * np.moveaxis(change, 0, -1)[tile.kept]
         return result
 
@@ -93,7 +94,9 @@ class Model:
             min(side, span.stop - span.start + self.card.tile_margin)
             for side, span in zip(space, self.tiles(space)[0].window, strict=True)
         )
-        return widest * (60 + 32 * (shape["channels"] + shape["features"]) // shape["patch"] ** 2)
+        each = 60 + 16 * (shape["channels"] + shape["features"]) // shape["patch"] ** 2
+        # Measured: in 2D, even the thinnest networks take that much.
+        return widest * (max(each, 500) if self.card.axes == 2 else each)
 
     def probe(self, side: int = 32) -> NDArray[np.floating]:
         """Its answer to a fixed input."""
