@@ -17,7 +17,7 @@ from pdvision_training.datasets.examples import (
 from pdvision_training.datasets.folder import read_stretched, split
 from pdvision_training.recipe import Recipe
 
-_BLUR_REACH = 3
+_BLUR_REACH = 5
 VALIDATION_SIDE = 320
 
 
@@ -30,7 +30,7 @@ def camera_like_noise(clean: Floats, random: np.random.Generator) -> Floats:
     white = random.standard_normal((colours + 1, height + 2 * _BLUR_REACH, width + 2 * _BLUR_REACH))
     offsets = np.arange(-_BLUR_REACH, _BLUR_REACH + 1)
     layers = []
-    for part, widest in ((white[:1], 1.0), (white[1:], 1.5)):
+    for part, widest in ((white[:1], 1.0), (white[1:], 2.5)):
         taps = np.exp(-0.5 * (offsets / random.uniform(0.3, widest)) ** 2)
         for axis in (1, 2):
             part = np.lib.stride_tricks.sliding_window_view(part, len(taps), axis) @ (taps / taps.sum())
@@ -65,8 +65,8 @@ class NoiseDataset:
         clean = turned(random_crop(self.training[index], size, random), *random_turn(random, 2))
         sigma = random.uniform(*np.sqrt(self.data.sigmas)) ** 2
         if random.random() < self.data.correlated_share:
-            # Its level is never given, only estimated.
-            noise = camera_like_noise(clean, random) * math.exp(random.normal(0, 0.15))
+            # Its level is only ever estimated: roughly, and too low where a camera has blurred the colours.
+            noise = camera_like_noise(clean, random) * math.exp(random.normal(0.15, 0.4))
         else:
             noise = random.standard_normal(clean.shape, np.float32)
         mean, std = self.moments[index]
