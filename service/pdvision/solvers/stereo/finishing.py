@@ -25,8 +25,8 @@ from pdvision.threads import run_in_spans
 _AGREEMENT = 1.5  # Disparities this close are of one surface.
 _SPECKLE = 40  # pixels
 _BEND = 3
-# The log odds of a disparity being right, fitted on the training scenes.
-_CONFIRMED, _SUPPORTED, _MARGIN, _USUAL_MARGIN, _EVEN = np.array([1, 2, 1, 4, 2], np.float32)
+# The log odds of a disparity being right within 2 pixels: a logistic regression on the validation scenes.
+_CONFIRMED, _SUPPORTED, _MARGIN, _USUAL_MARGIN, _EVEN = np.array([0.4, 0.65, 2.35, 14, 4.3], np.float32)
 
 
 class Finished(NamedTuple):
