@@ -10,6 +10,7 @@ import pdvision
 from conftest import ROOT
 from pdvision.cli import main
 from pdvision.solvers.stereo.costs import FAINTNESS, Matching, cost_volume
+from pdvision.solvers.stereo.refining import refined
 from pdvision.solvers.stereo.sweeps import sweep
 from pdvision_training.crf.messages import min_marginals
 from support import opened, refusal, saved
@@ -217,3 +218,10 @@ def test_the_network_labels_linear_costs_nearly_as_well_as_the_solver(grey, rand
     assert distances[0] < distances[1] / 2
     assert exact.report.energy <= found.report.energy < 1.25 * exact.report.energy
     assert refusal(pdvision.mrf, costs, method="network").code == "not_trained"
+
+
+def test_refining_moves_a_misplaced_edge_and_a_shifted_surface():
+    truth = np.where(np.arange(60) < 30, 3, 12).astype(np.float32) * np.ones((20, 1), np.float32)
+    costs = np.minimum(np.abs(np.arange(20, dtype=np.float32)[:, None, None] - truth), 1)
+    coarse = np.where(np.arange(60) < 33, 3, 14).astype(np.float32) * np.ones((20, 1), np.float32)
+    assert np.array_equal(refined(coarse, costs, np.full((2, 20, 60), 0.3, np.float32)), truth)

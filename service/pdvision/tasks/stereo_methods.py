@@ -15,6 +15,7 @@ from pdvision.solvers.stereo import learned
 from pdvision.solvers.stereo.costs import cost_volume, with_fractions
 from pdvision.solvers.stereo.differences import absolute_differences
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
+from pdvision.solvers.stereo.refining import refined
 from pdvision.solvers.stereo.views import Floats, Guess, doubled, padded
 from pdvision.tasks.labelling import labels_by_network, solver_memory, solver_report
 from pdvision.tasks.report import Report
@@ -87,7 +88,7 @@ class Pair:
     def _by_network(self, model: Model, side: int) -> tuple[Guess, Report]:
         costs, weights, linear = self._paper_energy(side)
         coarse = labels_by_network(*halved_energy(costs, self.weight * weights), model, self.progress)
-        labels = doubled(coarse, costs.shape[1:]) + 0.5
+        labels = refined(doubled(coarse, costs.shape[1:]) + 0.5, costs, weights)
         if self.tolerance is not None:
             return self._minimise(costs, weights, linear, labels)
         return Guess(labels + self.disparities.start), Report(method="network")

@@ -21,7 +21,7 @@ class Lifted(NamedTuple):
     weights: Floats
 
 
-def _diffused(costs: Floats, edge_weights: Floats) -> Floats:
+def diffused(costs: Floats, edge_weights: Floats) -> Floats:
     """Averaged with the neighbours' a few times, as far as the edges weigh."""
     down, across = _CONDUCTANCE * edge_weights[0, :-1], _CONDUCTANCE * edge_weights[1, :, :-1]
 
@@ -56,7 +56,7 @@ def lifted(costs: NDArray[Any], edge_weights: NDArray[Any]) -> Lifted:
         weights[1:] = np.minimum(edge_weights / unit, _LARGEST)[:, None]
     weights[1, :, -1] = weights[2, :, :, -1] = 0
     image = np.zeros_like(weights[0])
-    local = _diffused(weights[0, :-1], weights[1:, 0])
+    local = diffused(weights[0, :-1], weights[1:, 0])
     np.cumsum(np.exp(_BOLDNESS * (local.min(0) - local)), 0, out=image[1:])
     image *= 2 / image[-1]
     image -= 1
