@@ -22,7 +22,7 @@ BUDGET = 1_000_000_000
 
 def crowd(url: httpx.URL, pid: int) -> str:
     """Each caller's image has its own brightness, which smoothing and denoising keep."""
-    base = noisy_sample("L", (1000, 750)).astype(np.float32)
+    base = noisy_sample("L", (800, 600)).astype(np.float32)
     files = [encode(Raster(base + 10 * caller), "npy") for caller in range(200)]
 
     def call(caller: int) -> int:
@@ -61,12 +61,16 @@ def soak(client: httpx.Client, pid: int) -> str:
 def throughput(client: httpx.Client) -> str:
     image = noisy_png("L", (512, 512))
 
-    def rate(call: Any) -> float:
-        with ThreadPoolExecutor(2) as pool:
-            return 40 / timed(lambda: list(pool.map(call, range(40))))[0]
+    def seconds_each(call: Any) -> float:
+        with ThreadPoolExecutor(6) as pool:
+            return timed(lambda: list(pool.map(call, range(100))), repeats=1)[0] / 100
 
-    remote = rate(lambda _: client.post("/v1/rof", files={"image": image}).raise_for_status())
-    local = rate(lambda _: encode(Raster(pdvision.rof(image).image), "png"))
+    ways = (
+        lambda _: client.post("/v1/rof", files={"image": image}).raise_for_status(),
+        lambda _: encode(Raster(pdvision.rof(image).image), "png"),
+    )
+    # In turns, so that a machine's slow spells hit both.
+    remote, local = 1 / np.mean([[seconds_each(way) for way in ways] for _ in range(12)], 0)
     return f"{remote:.1f} a second over HTTP, {local:.1f} in-process: {remote / local:.0%}"
 
 
@@ -92,9 +96,9 @@ def main() -> None:
     with server("--memory", str(BUDGET)) as (client, pid):
         rows = [
             ["Bombs and lying headers", bombs(client, pid)],
-            ["`rof` on 512×512 PNGs, two callers", throughput(client)],
+            ["`rof` on 512×512 PNGs, six callers", throughput(client)],
             ["5,000 requests of five tasks, 16 to 400 pixels a side", soak(client, pid)],
-            ["200 callers at once, 0.75 megapixels each", crowd(client.base_url, pid)],
+            ["200 callers at once, 800×600 each", crowd(client.base_url, pid)],
         ]
     print_table([f"--memory {BUDGET / 1e9:g}GB", "measured"], rows)
 
