@@ -5,8 +5,9 @@ import struct
 import time
 import zlib
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
+from urllib.request import urlopen
 
 import httpx
 import numpy as np
@@ -18,6 +19,12 @@ from pdvision.formats import Raster, encode
 from service import noisy_png, server
 
 BUDGET = 1_000_000_000
+
+
+def health_wait(url: str) -> float:
+    started = time.perf_counter()
+    urlopen(url).close()
+    return time.perf_counter() - started
 
 
 def crowd(url: httpx.URL, pid: int) -> str:
@@ -32,10 +39,17 @@ def crowd(url: httpx.URL, pid: int) -> str:
         return answer.status_code
 
     limits, waits = httpx.Limits(max_connections=None), []
-    with httpx.Client(base_url=url, timeout=None, limits=limits) as http, ThreadPoolExecutor(200) as pool:
+    health = str(url.join("/healthz"))
+    # The probe has its own process, or it would wait for the callers' interpreter lock.
+    with (
+        ProcessPoolExecutor(1) as probe,
+        httpx.Client(base_url=url, timeout=None, limits=limits) as http,
+        ThreadPoolExecutor(200) as pool,
+    ):
+        probe.submit(health_wait, health).result()
         calls = [pool.submit(call, caller) for caller in range(200)]
         while not all(call.done() for call in calls):
-            waits.append(timed(http.get, "/healthz", repeats=1)[0])
+            waits.append(probe.submit(health_wait, health).result())
             time.sleep(0.05)
     statuses = dict(Counter(call.result() for call in calls))
     return f"statuses {statuses}; `/healthz` within {max(waits):.2f} s; peak {memory(pid) / 1e9:.2f} GB"
