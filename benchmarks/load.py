@@ -22,9 +22,7 @@ BUDGET = 1_000_000_000
 
 
 def health_wait(url: str) -> float:
-    started = time.perf_counter()
-    urlopen(url).close()
-    return time.perf_counter() - started
+    return timed(lambda: urlopen(url).close(), repeats=1)[0]
 
 
 def crowd(url: httpx.URL, pid: int) -> str:

@@ -18,7 +18,7 @@ from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
 from pdvision.runtime.devices import KEPT_BYTES
 from pdvision.runtime.store import ModelStore
-from pdvision.tasks import TASKS
+from pdvision.tasks import compile_kernels
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Task
 
@@ -41,8 +41,7 @@ class Workers:
     def warm_up(self) -> None:
         """Compiles the kernels and runs each model, and then knows how much memory is left for requests."""
         try:
-            for prepare in {task.warm_up for task in TASKS.values()}:
-                prepare()
+            compile_kernels()
             for model in self.store.models.values():
                 model.probe()
             resting = psutil.Process().memory_info().rss + _SLACK

@@ -17,3 +17,9 @@ from pdvision.tasks.wrof import WROF
 TASKS: dict[str, Task[Any]] = {
     task.name: task for task in (ROF, WROF, TV_L1, DENOISE, GRAPH_CUT, SEGMENT, MRF, STEREO, CRF, CLUSTER)
 }
+
+
+def compile_kernels() -> None:
+    """Of every task. Tasks that share their kernels share a warm-up, which runs once."""
+    for warm_up in {task.warm_up for task in TASKS.values()}:
+        warm_up()
