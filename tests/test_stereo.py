@@ -101,9 +101,8 @@ def test_each_method_finds_two_layers_over_the_full_width(options, method, most,
     result = pdvision.stereo(left, right, min_disparity=far - 4, max_disparity=near + 9, **options)
     assert wrong(result, truth) < most
     assert (result.report.method, result.disparity.dtype) == (method, np.float32)
-    slack = 4 if options.get("quality") == "fast" else 0  # At half the size, an edge can be two coarse pixels out.
-    hidden = result.occluded[25:55, 50 - slack : 60 + slack]
-    assert hidden.sum(1).mean() > 4, "of the 10 pixels that the square hides in each row"
+    shift = 4 if options.get("quality") == "fast" else 0  # At half the size, this edge lies two coarse pixels out.
+    assert result.occluded[25:55, 53 + shift : 58 + shift].mean() > 0.4
     assert result.occluded[:, 110:130].mean() < 0.02
     assert (
         0
