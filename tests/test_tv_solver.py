@@ -94,6 +94,25 @@ def test_weighted_isotropic_colour_is_not_beaten_by_a_generic_optimiser(l1, rand
     assert theirs * 0.95 < solution.energy <= theirs * (1 + 2e-5)
 
 
+@pytest.mark.parametrize("shape", [(131, 70, 1), (33, 129, 3), (5, 66, 35, 2), (2, 3, 80, 1)])
+def test_relaxation_from_a_coarse_start_agrees_with_the_primal_dual_iteration(shape, random):
+    f = (np.sin(np.indices(shape).sum(0) / 9) + 0.2 * random.random(shape)).astype(np.float32)
+    edges = 0.3 + random.random((len(shape) - 1, *shape[:-1]))
+    problem = tv.Problem(f, (1.5,) * len(edges), edges)
+    relaxed, iterated = (tv.solve(problem, tolerance=2e-4, start=start) for start in (None, f))
+    assert relaxed.converged
+    assert relaxed.energy == pytest.approx(energy(relaxed.image.astype(float), f, 1.5 * edges), 1e-5)
+    assert np.sqrt(np.mean((relaxed.image - iterated.image) ** 2)) <= 4e-4
+
+
+@pytest.mark.parametrize("kind", [{}, {"isotropic": True}, {"l1": True}])
+def test_a_huge_weight_is_proven_to_leave_one_plateau(kind, random):
+    f = random.random((70, 90, 1))
+    solution = tv.solve(tv.Problem(f, (1e4, 1e4), **kind))
+    assert solution.converged
+    assert solution.image == pytest.approx(np.median(f) if kind.get("l1") else f.mean(), abs=0.02)
+
+
 def test_a_step_shrinks_by_the_weight_over_each_sides_width():
     f = np.repeat([[0.0] * 60 + [1.0] * 140], 90, 0)
     x = pdvision.rof(f, weight=6, tolerance=1e-6).image
@@ -115,9 +134,9 @@ def test_spacing_divides_each_axis_weight(random):
 
 
 @pytest.mark.parametrize("shape", [(400, 300, 1), (200, 250, 3), (48, 50, 60, 1)])
-@pytest.mark.parametrize("isotropic", [False, True])
-def test_threads_do_not_change_the_result(shape, isotropic, random, monkeypatch):
-    problem = tv.Problem(random.random(shape, np.float32), (0.7,) * (len(shape) - 1), isotropic=isotropic)
+@pytest.mark.parametrize("kind", [{}, {"isotropic": True}, {"l1": True}])
+def test_threads_do_not_change_the_result(shape, kind, random, monkeypatch):
+    problem = tv.Problem(random.random(shape, np.float32), (0.7,) * (len(shape) - 1), **kind)
     results = []
     for threads in (1, 2, 5):
         monkeypatch.setattr(grid, "THREADS", threads)

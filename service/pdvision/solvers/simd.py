@@ -6,7 +6,7 @@ vectors, or a vector and a number. Nothing checks bounds.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numba
@@ -150,17 +150,6 @@ def where_less(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
 
 
 @intrinsic
-def delayed(_: Any, before: Any, value: Any) -> Any:
-    """The last lane of `before`, and then all but the last of `value`."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(range(LANES - 1, 2 * LANES - 1)))
-        return builder.shuffle_vector(*arguments, lanes)
-
-    return value(before, value), generate
-
-
-@intrinsic
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes."""
 
@@ -225,6 +214,14 @@ def _define(symbol: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
         return call if isinstance(a, _Vector) or isinstance(b, _Vector) else None
 
 
+def _shuffle(lanes: Iterable[int]) -> Any:
+    """Picks from two vectors, whose lanes are numbered through."""
+    picked = ir.Constant(ir.VectorType(ir.IntType(32), LANES), list(lanes))
+    return _binary(lambda builder, a, b: builder.shuffle_vector(a, b, picked))
+
+
+delayed = _shuffle(range(LANES - 1, 2 * LANES - 1))  # The last lane of the first, and then those of the second.
+interleaved = _shuffle(lane // 2 + lane % 2 * LANES for lane in range(LANES))  # Their first halves, in turns.
 sqrt = _unary("sqrt")
 absolute = _unary("fabs")
 minimum = _binary(lambda builder, a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b))

@@ -133,7 +133,7 @@ class _Smoothing:
         """A tolerance may call for float64, and a float64 image for such a result."""
         values, axes = self.image.values, len(self.image.space)
         weights = 0 if self.problem.edge_weights is None else 12 * axes * math.prod(self.image.space)
-        solver = values.size * (28 + 5 * axes + values.itemsize) + weights
+        solver = values.size * (24 + 8 * axes + values.itemsize) + weights
         return solver * (2 if self.options.tolerance else 1) + (model.memory(self.image.space) if model else 0)
 
     def compute(self, model: Model | None) -> Answer:

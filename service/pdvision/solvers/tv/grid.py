@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pdvision.solvers.simd import LANES, aligned_zeros, whole_vectors
-from pdvision.solvers.tv import sweeps, transfer
+from pdvision.solvers.tv import relaxation, sweeps, transfer
 from pdvision.solvers.tv.plateaus import flatten
 from pdvision.threads import THREADS, run_parts
 
@@ -66,14 +66,25 @@ class Grid:
             transfer.restrict_weights(self.weights, self.layout, width, half.weights, half.layout)
         return half
 
-    def start_from(self, half: Grid) -> None:
-        self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.layout, self.shape[3])
+    def start_from(self, half: Grid, primal: bool) -> None:
+        width = self.shape[3] if primal else 0
+        self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.weights, self.layout, width)
 
     def _in_bands(self, work: Any, *arguments: Any, after: tuple[Any, ...] = ()) -> None:
         cuts = self._cuts
         run_parts(lambda part: work(*arguments, cuts[part], cuts[part + 1], *after), len(cuts) - 1)
 
     def iterate(self, steps: NDArray[np.float64]) -> None:
+        self._in_wavefronts(sweeps.iterate, steps)
+
+    def relax(self, first: int, count: int) -> None:
+        """`count` iterations that follow on `first`. They end calmly, so few long calls do more than many short."""
+        phases = np.zeros((2 * count, LANES), self.state.dtype)
+        relaxation.schedule(phases, 2 * first, max(self.shape))
+        self._in_bands(relaxation.follow_dual, self.state, self.layout)
+        self._in_wavefronts(relaxation.relax, phases)
+
+    def _in_wavefronts(self, work: Any, steps: NDArray[Any]) -> None:
         """The result does not depend on the number of threads."""
         cuts, problem = self._cuts, (self.state, self.weights, self.layout)
         depth = min(max(_WAVEFRONT_BYTES * self.layout.slabs // self.state.nbytes, 6), 40)
@@ -83,14 +94,14 @@ class Grid:
         for index in range(rounds):
             chunk = steps[len(steps) * index // rounds : len(steps) * (index + 1) // rounds]
             if len(cuts) == 2:
-                sweeps.iterate(*problem, chunk, 0, cuts[1], 0)
+                work(*problem, chunk, 0, cuts[1], 0)
                 continue
 
-            def wedges(part: int, chunk: NDArray[np.float64] = chunk) -> None:
+            def wedges(part: int, chunk: NDArray[Any] = chunk) -> None:
                 for cut in (cuts[part],) if part else (0, cuts[-1]):
-                    sweeps.iterate(*problem, chunk, cut, cut, 1)
+                    work(*problem, chunk, cut, cut, 1)
 
-            self._in_bands(sweeps.iterate, *problem, chunk, after=(-1,))
+            self._in_bands(work, *problem, chunk, after=(-1,))
             run_parts(wedges, len(cuts) - 1)
 
     def measure(self, primal: NDArray[Any]) -> tuple[float, float, float]:
@@ -105,5 +116,5 @@ class Grid:
         rounding = max(float(np.finfo(self.state.dtype).eps), 1e-14)  # The sums round too.
         return energy, dual, rounding * (8 * abs(dual) + 4 * traffic)
 
-    def flattened(self, slack: float) -> NDArray[Any]:
-        return flatten(self.state, self.weights, self.layout, self.shape[3], slack)
+    def flattened(self) -> NDArray[Any]:
+        return flatten(self.state, self.weights, self.layout, self.shape[3])

@@ -14,8 +14,8 @@ from pdvision.solvers.tv.sweeps import X_BAR, F, X
 
 DEFAULT_ITERATIONS = 20_000
 _CHUNK_UPDATES = 500_000_000  # A few tenths of a second between two calls of `progress`.
-_COARSEST_SIDE = 24
-_PLATEAU_SLACK = 15  # An edge may be a ripple if it costs less than this many times the gap per pixel.
+_COARSEST_SIDE = 64
+_RELAXED_ITERATIONS = 90  # Relaxation starts four times as fast, but the primal-dual iteration ends faster.
 
 
 @dataclass(frozen=True)
@@ -34,15 +34,18 @@ class _Character(NamedTuple):
     weight: float
     roughness: float
     l1: bool
+    relaxes: bool
 
     @classmethod
-    def of(cls, grid: Grid) -> "_Character":
+    def of(cls, grid: Grid, has_start: bool = False) -> "_Character":
         f = grid.view(grid.plane(F))
         sample = f[:: max(1, len(f) // 16)]
         roughness = np.abs(sample[..., 1:] - sample[..., :-1]).mean() if f.shape[3] > 1 else 0
         weights = grid.weight_view()
         weight = weights[:, :: max(1, weights.shape[1] // 16)].mean(dtype=np.float64)
-        return cls(float(weight), max(float(roughness), 1e-3), grid.layout.l1)
+        # Relaxation keeps the dual alone, so it could not go on from an image.
+        relaxes = not (grid.layout.l1 or grid.layout.isotropic or has_start)
+        return cls(float(weight), max(float(roughness), 1e-3), grid.layout.l1, relaxes)
 
     @property
     def reach(self) -> float:
@@ -51,6 +54,12 @@ class _Character(NamedTuple):
 
     def halved(self) -> "_Character":
         return self._replace(weight=self.weight / 2)
+
+    def advance(self, grid: Grid, first: int, count: int) -> None:
+        if self.relaxes:
+            grid.relax(first, count)
+        else:
+            grid.iterate(self.steps(grid, first, count))
 
     def steps(self, grid: Grid, first: int, count: int) -> NDArray[np.float64]:
         """(sigma, primal step, theta) for each iteration, with sigma * tau * |gradient|² <= 1.
@@ -81,11 +90,11 @@ def _start(grid: Grid, character: _Character, iterations: float, progress: Progr
         grid.plane(X)[:] = grid.plane(X_BAR)[:] = grid.plane(F)
         return
     half, halved = grid.coarser(), character.halved()
-    _start(half, halved, iterations * 1.3, progress)
+    _start(half, halved, iterations * 1.5, progress)
     for first in range(0, int(iterations), _chunk(half)):
         progress(0)
-        half.iterate(halved.steps(half, first, min(_chunk(half), int(iterations) - first)))
-    grid.start_from(half)
+        halved.advance(half, first, min(_chunk(half), int(iterations) - first))
+    grid.start_from(half, primal=not character.relaxes)
 
 
 def _in_float64(problem: Problem, grid: Grid) -> Grid:
@@ -125,25 +134,30 @@ def solve(
 
     limit = max_iterations or DEFAULT_ITERATIONS
     grid = problem.grid(np.float32)
-    character = _Character.of(grid)
+    character = _Character.of(grid, start is not None)
     _start(grid, character, min(20 * character.reach, 200, limit), progress)
     if start is not None:
         problem.write(start, grid, X)
         grid.plane(X_BAR)[:] = grid.plane(X)
 
-    done, next_flattening = 0, 100
+    done, dual, next_flattening = 0, -math.inf, 0 if character.relaxes else 100
     while True:
-        count = min(max(done // 6, 40), _chunk(grid), limit - done)
-        grid.iterate(character.steps(grid, done, count))
+        if character.relaxes and (done >= _RELAXED_ITERATIONS or grid.state.dtype != np.float32):
+            character = character._replace(relaxes=False)
+            grid.plane(X_BAR)[:] = grid.plane(X)
+        count = min(max(done // 5, 24), _chunk(grid), limit - done)
+        character.advance(grid, done, count)
         done += count
 
         best = grid.plane(X)
-        energy, dual, rounding = grid.measure(best)
+        earlier, (energy, dual, rounding) = dual, grid.measure(best)
         wanted = _gap_wanted(problem, tolerance, energy)
-        if done >= next_flattening and energy - dual + rounding > wanted:
-            flat = grid.flattened(_PLATEAU_SLACK * (energy - dual) / grid.size)
+        # Once the dual has nearly arrived, the gap is ripples.
+        arrived = (dual - earlier) * done / count < 1.5 * wanted
+        if arrived and done >= next_flattening and energy - dual + rounding > wanted:
+            flat = grid.flattened()
             flat_energy = grid.measure(flat)[0]
-            next_flattening = done + max(done // 4, 60) if flat_energy < energy else 2 * done
+            next_flattening = done + max(done // 4, 40) if flat_energy < energy else 2 * done
             if flat_energy < energy:
                 best, energy = flat, flat_energy
                 wanted = _gap_wanted(problem, tolerance, energy)
@@ -169,8 +183,8 @@ def rough_dual(problem: Problem) -> NDArray[np.float32]:
         return np.zeros((len(problem.weights), *problem.image.shape), np.float32)
     grid = problem.grid(np.float32)
     character = _Character.of(grid)
-    _start(grid, character, min(15 * character.reach, 200), silent)
-    grid.iterate(character.steps(grid, 0, int(min(5 + 10 * character.reach, 40))))
+    _start(grid, character, min(5 * character.reach, 200), silent)
+    character.advance(grid, 0, int(min(2 + 3 * character.reach, 12)))
     return problem.read_dual(grid)
 
 
@@ -187,4 +201,9 @@ def energy_of(problem: Problem, candidate: NDArray[Any]) -> float:
 def compile_kernels() -> None:
     """A small problem that reaches every kernel, in both precisions."""
     image = np.random.default_rng(0).random((_COARSEST_SIDE, _COARSEST_SIDE, 1))
-    solve(Problem(image, (2, 2), np.ones((2, *image.shape[:2]))), tolerance=1e-9, max_iterations=2000)
+    problem = Problem(image, (2, 2), np.ones((2, *image.shape[:2])))
+    solve(problem, max_iterations=1)
+    for dtype in (np.float32, np.float64):
+        grid = problem.grid(dtype)
+        grid.iterate(_Character.of(grid).steps(grid, 0, 1))
+        grid.measure(grid.flattened())

@@ -39,7 +39,7 @@ class Layout(NamedTuple):
 
 
 @inlined
-def _locate(layout: Layout, slab: int, row: int) -> tuple[int, int, int, int]:
+def locate(layout: Layout, slab: int, row: int) -> tuple[int, int, int, int]:
     """Where a row and its weights start, and how far the next slab and row are (0 at the border)."""
     index = slab * layout.rows + row
     size = layout.channels * layout.width
@@ -62,7 +62,7 @@ def _ascend_edges(state: Any, y: int, x: int, step: int, sigma: Any, weight: Any
 
 @inlined
 def _ascend_anisotropic(state: Any, weights: Any, layout: Layout, slab: int, row: int, sigma: Any) -> None:
-    start, weighed, next_slab, next_row = _locate(layout, slab, row)
+    start, weighed, next_slab, next_row = locate(layout, slab, row)
     plane, weight_plane = layout.plane, layout.weight_plane
     for channel in range(layout.channels):
         for lane in range(0, layout.width, LANES):
@@ -85,7 +85,7 @@ def _ascend_in_ball(state: Any, y: int, x: int, step: int, rate: Any, weight: An
 @inlined
 def _ascend_isotropic(state: Any, weights: Any, layout: Layout, slab: int, row: int, sigma: Any) -> None:
     """The dual of a pixel lies in an ellipsoid whose radii are the weights; divided by them, in a ball."""
-    start, weighed, next_slab, next_row = _locate(layout, slab, row)
+    start, weighed, next_slab, next_row = locate(layout, slab, row)
     plane, weight_plane = layout.plane, layout.weight_plane
     for lane in range(0, layout.width, LANES):
         a, b = load(weights, weighed + lane), load(weights, weight_plane + weighed + lane)
@@ -110,7 +110,7 @@ def _ascend_isotropic(state: Any, weights: Any, layout: Layout, slab: int, row: 
 
 
 @inlined
-def _divergence(state: Any, layout: Layout, slab: int, row: int, at: int, convert: Any) -> Any:
+def divergence(state: Any, layout: Layout, slab: int, row: int, at: int, convert: Any) -> Any:
     """The dual is 0 on every edge that leaves the grid, so only the first slab needs a test."""
     plane, size = layout.plane, layout.channels * layout.width
     flow = convert(load(state, Y_LANE * plane + at)) - convert(load(state, Y_LANE * plane + at - 1))
@@ -125,7 +125,7 @@ def _divergence(state: Any, layout: Layout, slab: int, row: int, at: int, conver
 
 
 @inlined
-def _unchanged(value: Any) -> Any:
+def unchanged(value: Any) -> Any:
     return value
 
 
@@ -148,9 +148,9 @@ def _move(state: Any, plane: int, at: int, flow: Any, l1: bool, step: Any, momen
 
 @inlined
 def _descend(state: Any, layout: Layout, slab: int, row: int, step: Any, momentum: Any) -> None:
-    start = _locate(layout, slab, row)[0]
+    start = locate(layout, slab, row)[0]
     for at in range(start, start + layout.channels * layout.width, LANES):
-        _move(state, layout.plane, at, _divergence(state, layout, slab, row, at, _unchanged), layout.l1, step, momentum)
+        _move(state, layout.plane, at, divergence(state, layout, slab, row, at, unchanged), layout.l1, step, momentum)
 
 
 @inlined
@@ -226,7 +226,7 @@ def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, l
     for slab in range(first, last):
         energy = dual = traffic = splat(0, sums)
         for row in range(layout.rows):
-            start, weighed, next_slab, next_row = _locate(layout, slab, row)
+            start, weighed, next_slab, next_row = locate(layout, slab, row)
             for lane in range(0, layout.width, LANES):
                 squares = splat(0, sums)
                 for channel in range(layout.channels):
@@ -240,7 +240,7 @@ def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, l
                                 squares = squares + cost * cost
                             else:
                                 energy = energy + absolute(cost)
-                    flow = _divergence(state, layout, slab, row, at, _widened)
+                    flow = divergence(state, layout, slab, row, at, _widened)
                     traffic = traffic + absolute(flow)
                     if layout.l1:
                         energy = energy + absolute(x - f)

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pdvision.solvers.simd import inlined, kernel
-from pdvision.solvers.tv.sweeps import X_BAR, Y_LANE, Y_ROW, Y_SLAB, F, Layout, X
+from pdvision.solvers.simd import LANES, clip, inlined, interleaved, kernel, load, store
+from pdvision.solvers.tv.sweeps import X_BAR, Y_LANE, Y_ROW, Y_SLAB, F, Layout, X, locate
 
 
 @inlined
@@ -55,34 +55,38 @@ def restrict_weights(fine: Any, layout: Layout, width: int, coarse: Any, half: L
 
 
 @kernel
-def prolong(coarse: Any, half: Layout, fine: Any, layout: Layout, width: int, first: int, last: int) -> None:
-    """x is repeated. A flow is doubled, and interpolated along its own axis: that keeps its divergence."""
+def prolong(
+    coarse: Any, half: Layout, fine: Any, weights: Any, layout: Layout, width: int, first: int, last: int
+) -> None:
+    """A flow is doubled, and interpolated along its own axis: that keeps its divergence.
+
+    x is repeated, in the first `width` lanes.
+    """
+    size = half.channels * half.width
     for slab in range(first, last):
         for row in range(layout.rows):
+            _, weighed, next_slab, next_row = locate(layout, slab, row)
             for channel in range(layout.channels):
                 at, source = _line(layout, slab, row, channel), _line(half, slab // 2, row // 2, channel)
-                x = coarse[X * half.plane + source :]
-                for plane in (X, X_BAR):
-                    target = fine[plane * layout.plane + at :]
-                    for lane in range(width // 2):
-                        target[2 * lane] = target[2 * lane + 1] = x[lane]
-                    target[width - 1] = x[(width - 1) // 2]
+                for lane in range(0, layout.width, LANES):
+                    flow = load(coarse, Y_LANE * half.plane + source + lane // 2)
+                    before = load(coarse, Y_LANE * half.plane + source + lane // 2 - 1)
+                    weight = load(weights, layout.weight_plane + weighed + lane)
+                    store(
+                        fine, Y_LANE * layout.plane + at + lane, clip(interleaved(flow + before, flow + flow), weight)
+                    )
 
-                flow, target = coarse[Y_LANE * half.plane + source - 1 :], fine[Y_LANE * layout.plane + at :]
-                for lane in range(width // 2):
-                    target[2 * lane] = flow[lane] + flow[lane + 1]
-                    target[2 * lane + 1] = flow[lane + 1] + flow[lane + 1]
-
-                size = half.channels * half.width
-                for y, index, count, stride in (
-                    (Y_SLAB, slab, layout.slabs, half.rows * size),
-                    (Y_ROW, row, layout.rows, size),
+                for y, index, inner, stride in (
+                    (Y_SLAB, slab, next_slab, half.rows * size),
+                    (Y_ROW, row, next_row * (half.rows > 1), size),
                 ):
-                    if index + 1 == count or (y == Y_ROW and half.rows == 1):
-                        continue
-                    flow, target = coarse[y * half.plane + source :], fine[y * layout.plane + at :]
-                    before = coarse[y * half.plane + source - (stride if index % 2 == 0 and index else 0) :]
-                    share = fine.dtype.type(1 if index else 0.5)
-                    for lane in range(width // 2):
-                        target[2 * lane] = target[2 * lane + 1] = share * (flow[lane] + before[lane])
-                    target[width - 1] = share * (flow[(width - 1) // 2] + before[(width - 1) // 2])
+                    back, share = stride if index % 2 == 0 and index else 0, 1 if index else 0.5
+                    for lane in range(0, layout.width if inner else 0, LANES):
+                        place = y * half.plane + source + lane // 2
+                        flow = share * (load(coarse, place) + load(coarse, place - back))
+                        weight = load(weights, (y - Y_SLAB) * layout.weight_plane + weighed + lane)
+                        store(fine, y * layout.plane + at + lane, clip(interleaved(flow, flow), weight))
+
+                for lane in range(width):
+                    x = coarse[X * half.plane + source + lane // 2]
+                    fine[X * layout.plane + at + lane] = fine[X_BAR * layout.plane + at + lane] = x
