@@ -119,6 +119,15 @@ def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
     torch.testing.assert_close(resumed, unbroken, rtol=0, atol=1e-5)
 
 
+def test_a_run_from_another_checkpoint_keeps_its_weights_and_counts_its_time(tmp_path):
+    assert main(write_recipe("denoise", 40, loss={"log_l2": 1}, name="first")) == 0
+    assert main([*write_recipe("denoise", 1, loss={"log_l2": 1}), "--start-from", "first.pt"]) == 0
+    first, second = (Checkpoint.load(tmp_path / name) for name in ("first.pt", "mine.pt"))
+    assert first.history[-1].score > first.history[0].score
+    torch.testing.assert_close(second.weights, first.weights, rtol=0, atol=1e-3)
+    assert (second.step, second.earlier_minutes) == (1, first.minutes)
+
+
 def test_faults_stop_training_before_it_starts(photos, tmp_path, capsys):
     def complaint(arguments):
         assert main(arguments) == 1

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from pdvision.arrays import drop_leaving_edges
 from pdvision.runtime.model import Model
 from pdvision_training.errors import TrainingError
 from pdvision_training.networks.pdcnn import PDCNN
@@ -30,8 +31,7 @@ def largest_difference(network: PDCNN, model: Model) -> float:
         waves = np.sin(np.indices((shape.colours, *space)).sum(0) / 7)
         image = (0.4 + 0.3 * waves + 0.3 * random.random(waves.shape)).astype(np.float32)
         edges = random.random((shape.axes, *space), np.float32)
-        for axis, along in enumerate(edges):
-            np.moveaxis(along, axis, 0)[-1] = 0
+        drop_leaving_edges(edges)
         if network.task == "denoise":
             served = model.apply(np.moveaxis(image, 0, -1), (0.1,), levels=levels)
             weights = torch.full((1, 1, 1, 1), 0.1)

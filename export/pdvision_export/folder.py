@@ -58,7 +58,12 @@ def _card(state: Checkpoint, network: Any, hashes: dict[str, str]) -> Card | Crf
         "task": recipe.task,
         "parameters": sum(tensor.numel() for tensor in network.parameters()),
         "data": {"images": state.images, "credit": recipe.data.credit, "terms": recipe.data.terms},
-        "training": {"minutes": round(state.minutes, 1), "steps": state.step, "hardware": state.hardware},
+        "training": {
+            "minutes": round(state.minutes, 1),
+            "earlier_minutes": round(state.earlier_minutes, 1),
+            "steps": state.step,
+            "hardware": state.hardware,
+        },
         "scores": {f"validation {state.metric}": round(state.history[-1].score, 2)} if state.history else {},
         "recipe": recipe.model_dump(mode="json"),
         "sha256": hashes,

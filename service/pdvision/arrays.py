@@ -1,10 +1,27 @@
-"""Passes over large arrays that need no full-size temporaries."""
+"""Small things to do with large arrays."""
 
 import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
+
+Floats = NDArray[np.float32]
+
+
+def placeholder(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that take no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)
+
+
+def first_place(mask: NDArray[np.bool_]) -> list[int]:
+    return [int(index) for index in np.unravel_index(mask.argmax(), mask.shape)]
+
+
+def drop_leaving_edges(weights: NDArray[Any]) -> None:
+    """Zeroes each axis's last weights in (axes, *space), which belong to no edge."""
+    for axis, along in enumerate(weights):
+        np.moveaxis(along, axis, 0)[-1] = 0
 
 
 def blocks(values: NDArray[Any]) -> list[slice]:

@@ -31,6 +31,7 @@ class Checkpoint(BaseModel):
     optimiser: dict[str, Any] = {}
     step: int = 0
     minutes: float = 0
+    earlier_minutes: float = 0  # of the checkpoints that it started from
     learning_rate: float = 0
     hardware: str = ""
     images: int = 0

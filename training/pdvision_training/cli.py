@@ -61,7 +61,7 @@ def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, devi
     if (state.recipe.task, state.recipe.network) != (recipe.task, recipe.network):
         raise TrainingError(f"{source} holds another task or network than the recipe. Name another checkpoint.")
     if source is not path:
-        return Checkpoint(recipe=recipe, weights=state.weights)
+        return Checkpoint(recipe=recipe, weights=state.weights, earlier_minutes=state.earlier_minutes + state.minutes)
     print(f"Resuming {path} at step {state.step}, after {state.minutes:.1f} minutes.")
     if state.recipe.training.optimiser != recipe.training.optimiser:
         state.optimiser = {}

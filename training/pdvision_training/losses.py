@@ -6,6 +6,8 @@ from torch import Tensor
 from pdvision_training.networks.operators import downsample
 from pdvision_training.recipe import Recipe
 
+_FLAT_CROP_ERROR = 0.003  # Without a floor, crops with nothing in them would decide the gradient.
+
 
 def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
     """The anisotropic TV energy per pixel."""
@@ -23,7 +25,10 @@ def batch_loss(recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Te
     error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Stereo truth has gaps.
     # Without this the strongest noise would decide the gradient.
     importance = 1 / weights if recipe.task == "denoise" else torch.ones((), device=image.device)
-    loss = factors.l1 * error.abs().mean() + factors.l2 * (importance * error.square()).mean()
+    squares = (importance * error.square()).flatten(1).mean(1)
+    loss = factors.l1 * error.abs().mean() + factors.l2 * squares.mean()
+    if factors.log_l2:
+        loss = loss + factors.log_l2 * (squares / _FLAT_CROP_ERROR).log1p().mean()
     if factors.energy:
         loss = loss + factors.energy * energy(image + changes[0], image, weights, recipe.task == "tv-l1")
     if factors.per_level:

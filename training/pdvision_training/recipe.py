@@ -68,6 +68,7 @@ class Data(Credit):
 class Loss(Section):
     l1: NonNegativeFloat = 0
     l2: NonNegativeFloat = 0
+    log_l2: NonNegativeFloat = 0
     energy: NonNegativeFloat = 0
     per_level: NonNegativeFloat = 0
 
@@ -85,12 +86,12 @@ class Recipe(Section):
         network, denoises = self.network, self.task == "denoise"
         multiple = network.places * (1 if denoises else network.axes)
         rules: dict[str, object] = {
-            "loss needs a positive l1, l2 or energy": self.loss.l1 or self.loss.l2 or self.loss.energy,
+            "loss needs a positive l1, l2, log_l2 or energy": any(self.loss.model_dump(exclude={"per_level"}).values()),
             "denoise has no energy to use as a loss": not (denoises and self.loss.energy),
             "data.pairs is for denoise only": denoises or not self.data.pairs,
             "anisotropic TV treats colours separately: set network.colours = 1": denoises or network.colours == 1,
             "denoise is for images: set network.axes = 2": not denoises or network.axes == 2,
-            "mrf needs network.axes = 3, and loss.l1 or l2 alone": self.task != "mrf"
+            "mrf needs network.axes = 3, and neither loss.energy nor per_level": self.task != "mrf"
             or (network.axes == 3 and not self.loss.energy and not self.loss.per_level),
             "network.patch = 2 needs network.axes = 2": network.patch == 1 or network.axes == 2,
             f"network.channels must be a multiple of {multiple}": network.channels % multiple == 0,

@@ -20,6 +20,7 @@ import onnxruntime
 
 Device = Literal["cpu", "cuda"]
 OPSET, IR_VERSION = 18, 10
+BLOCK = 16  # The channels that onnxruntime's fast CPU layout pads to.
 
 _CUDA = "CUDAExecutionProvider"
 _CUDA_OPTIONS = {
@@ -39,13 +40,16 @@ _POOL = onnxruntime.OrtMemoryInfo(
 onnxruntime.create_and_register_allocator(_POOL, onnxruntime.OrtArenaCfg({}))
 
 
-def open_session(graph: bytes, device: Device) -> Any:
+def open_session(graph: bytes, device: Device, *, thin: bool = False) -> Any:
+    """A `thin` graph has fewer channels than `BLOCK`, and runs faster in the plain layout."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = THREADS
     options.log_severity_level = 4  # Errors arrive as exceptions.
     options.enable_mem_pattern = False  # It would keep a plan for every image size.
     options.add_session_config_entry("session.force_spinning_stop", "1")  # The solvers need the cores too.
     options.add_session_config_entry("session.use_env_allocators", "1")
+    if thin:
+        options.add_session_config_entry("optimization.disable_specified_optimizers", "NchwcTransformer")
     providers = [(_CUDA, _CUDA_OPTIONS)] if device == "cuda" else ["CPUExecutionProvider"]
     session = onnxruntime.InferenceSession(graph, options, providers=providers, enable_fallback=False)
     # With a library missing, onnxruntime takes the CPU whatever the flag says.

@@ -8,10 +8,10 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from pdvision.arrays import moments
+from pdvision.arrays import drop_leaving_edges, moments
 from pdvision.progress import Progress, silent
 from pdvision.runtime.card import Card
-from pdvision.runtime.devices import Device, open_session, run_session
+from pdvision.runtime.devices import BLOCK, Device, open_session, run_session
 from pdvision.runtime.graph import unrolled
 from pdvision.runtime.levels import level_count
 from pdvision.runtime.tiles import Tile, tiles
@@ -32,7 +32,9 @@ class Model:
     def _session(self, levels: int) -> Any:
         with self._opening:
             if levels not in self._sessions:
-                self._sessions[levels] = open_session(unrolled(self._stored, levels).SerializeToString(), self.device)
+                graph = unrolled(self._stored, levels).SerializeToString()
+                thin = self.card.recipe["network"]["channels"] < BLOCK
+                self._sessions[levels] = open_session(graph, self.device, thin=thin)
             return self._sessions[levels]
 
     def tiles(self, space: tuple[int, ...]) -> list[Tile]:
@@ -51,8 +53,7 @@ class Model:
         if self.card.task != "denoise":
             shape = [span.stop - span.start for span in tile.window]
             lam = lam * (np.ones(shape, np.float32) if edges is None else edges[(slice(None), *tile.window)])
-            for axis, along in enumerate(lam):
-                np.moveaxis(along, axis, 0)[-1] = 0
+            drop_leaving_edges(lam)
         return np.minimum(lam, _LARGEST_WEIGHT).astype(np.float32)
 
     def apply(

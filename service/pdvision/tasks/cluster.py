@@ -3,11 +3,10 @@ import numpy as np
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
 from pdvision.solvers.clustering import cluster
-from pdvision.tasks.crf import check_potentials, learned_report
 from pdvision.tasks.images import check_finite
-from pdvision.tasks.labelling import blank_labels
+from pdvision.tasks.labelling import blank_labels, check_potentials, solver_report
 from pdvision.tasks.options import LearnedOptions
-from pdvision.tasks.report import Answer
+from pdvision.tasks.report import Answer, credited
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
 
 
@@ -39,7 +38,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         )
         found = zip(("exemplars", "labels"), np.unique(result.labels, return_inverse=True), strict=True)
         outputs = {name: Raster(values.astype(blank.values.dtype), source.origin) for name, values in found}
-        return Answer(outputs, learned_report(result, model))
+        return Answer(outputs, credited(solver_report(result), "crf", model))
 
     return Job({"labels": blank, "exemplars": blank}, compute, 24 * len(points) ** 2 + 32 * points.size)
 

@@ -8,21 +8,12 @@ from pdvision.errors import InputError, TooLargeError
 from pdvision.runtime.crf import CrfModel
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.potentials import Potentials
-from pdvision.tasks.images import Image, check_finite
-from pdvision.tasks.labelling import labelling_job, solver_memory, solver_report
+from pdvision.tasks.images import IMAGE, Image, check_finite
+from pdvision.tasks.labelling import check_potentials, labelling_job, solver_memory, solver_report
 from pdvision.tasks.options import LearnedOptions
-from pdvision.tasks.report import Report
+from pdvision.tasks.report import Report, credited
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
 from pdvision.units import as_channels
-
-
-def learned_report(result: mrf.Labelling, model: CrfModel) -> Report:
-    return dataclasses.replace(solver_report(result), method="crf", model=model.name, device=model.device)
-
-
-def check_potentials(potentials: dict[str, NDArray[Any]], field: str) -> None:
-    if not all(np.isfinite(values).all() for values in potentials.values()):
-        raise InputError("out_of_range", "Its values are too large for the model. Scale them as in training.", field)
 
 
 def _features(inputs: Inputs, model: CrfModel, context: Context) -> NDArray[Any]:
@@ -61,7 +52,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
             potentials = model.run_in_tiles(features, context.progress)
         check_potentials(potentials, field)
         result = Potentials(**potentials).solve(options.tolerance, options.max_iterations, context.progress)
-        return result.labels, learned_report(result, model)
+        return result.labels, credited(solver_report(result), "crf", model)
 
     windows = model.card.recipe.get("network", {}).get("windows", False)
     memory = solver_memory(labels, features.shape[1:], cuts=False, cliques=windows) * (1 + windows) + model.memory(
@@ -74,7 +65,7 @@ CRF = Task(
     name="crf",
     summary="Labels each pixel with a trained CRF, with a proven lower bound on its energy.",
     inputs=(
-        Input("image", "A picture file, or an array of (height, width) or (height, width, channels).", required=False),
+        dataclasses.replace(IMAGE, required=False),
         Input("features", "(channels, height, width), in place of an image.", required=False),
     ),
     options=LearnedOptions,

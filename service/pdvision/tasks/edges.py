@@ -29,6 +29,11 @@ def used_edges(edges: NDArray[Any]) -> list[NDArray[Any]]:
     return [along[(slice(None),) * axis + (slice(-1),)] for axis, along in enumerate(edges)]
 
 
+def largest_edge(edges: NDArray[Any] | None) -> float:
+    """At least 1: a weight is too large in itself, even where its edges are faint."""
+    return 1 if edges is None else max(float(along.max(initial=1)) for along in used_edges(edges))
+
+
 def read_edge_weights(raster: Raster, space: tuple[int, ...]) -> tuple[NDArray[Any], float]:
     """The weights as (axes, *space), and the value among them that counts as 1."""
     values, field = raster.values, EDGE_WEIGHTS.name

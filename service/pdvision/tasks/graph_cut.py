@@ -1,15 +1,13 @@
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from pdvision.errors import InputError
-from pdvision.progress import Progress
-from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.tasks.edges import EDGE_WEIGHTS
 from pdvision.tasks.labelling import GridEnergy, finish_labelling
+from pdvision.tasks.network_labels import cut_by_network
 from pdvision.tasks.options import NonNegative, Options, SolverOptions
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
@@ -21,18 +19,6 @@ class _EnergyOptions(Options):
 
 class GraphCutOptions(SolverOptions, _EnergyOptions):
     pass
-
-
-def cut_by_network(lattice: mrf.Lattice, model: Model, progress: Progress) -> NDArray[np.int32]:
-    """Weighted ROF of what label 1 costs more than label 0: where the result is negative, label 1 wins."""
-    difference, around = lattice.costs[1] - lattice.costs[0], lattice.weights.sum(0)
-    for step, weights in zip(lattice.steps, lattice.weights, strict=True):
-        around[step:] += weights[:-step]
-    # No neighbour can overrule these pixels. Unclipped, infinite and huge ones would drown the rest.
-    decided, limit = np.abs(difference) > around, 2 * around.max()
-    image = np.clip(difference, -limit, limit).reshape(*lattice.space, 1)
-    smoothed = model.apply(image, (1.0, 1.0), lattice.weights.reshape(2, *lattice.space), progress=progress)
-    return (np.where(decided, difference, smoothed.ravel()) < 0).astype(np.int32)
 
 
 def _plan(inputs: Inputs, options: GraphCutOptions, context: Context) -> Job:

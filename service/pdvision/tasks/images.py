@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.arrays import blocks
+from pdvision.arrays import blocks, first_place, placeholder
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
@@ -25,7 +25,7 @@ def check_finite(values: NDArray[Any], field: str) -> None:
     largest = max(-float(values.min()), float(values.max()))
     if not np.isfinite(largest):
         faulty = ~np.isfinite(values)
-        first = [int(index) for index in np.unravel_index(faulty.argmax(), values.shape)]
+        first = first_place(faulty)
         detail = f"It holds NaN or infinity in {faulty.sum():,} of its values, the first at {first}. Replace them."
         raise InputError("not_finite", detail, field)
     if largest > _LARGEST_VALUE:
@@ -73,8 +73,9 @@ class Image:
         return unit_of(self.values.dtype)
 
     def expected(self, dtype: str | None) -> Raster:
-        placeholder = np.broadcast_to(np.zeros((), dtype or self.values.dtype), self.source.values.shape)
-        return dataclasses.replace(self.source, values=placeholder)
+        return dataclasses.replace(
+            self.source, values=placeholder(self.source.values.shape, dtype or self.values.dtype)
+        )
 
     def restored(self, result: NDArray[np.floating], dtype: str | None) -> Raster:
         """`result`, which is in the units of `values` and is used up, in the input's type or as float32."""

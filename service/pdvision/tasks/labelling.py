@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.arrays import first_place, placeholder
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
 from pdvision.formats.raster import Origin
@@ -16,17 +17,12 @@ from pdvision.limits import Limits
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.levelset import lifted, zero_level
-from pdvision.tasks.edges import axis_weights, read_edge_weights, used_edges
+from pdvision.tasks.edges import axis_weights, largest_edge, read_edge_weights
 from pdvision.tasks.options import SolverOptions
-from pdvision.tasks.report import Answer, Report
+from pdvision.tasks.report import Answer, Report, credited, stopped_early
 from pdvision.tasks.task import Inputs, Job
 
 LARGEST_COST = 1e30
-
-
-def _first(mask: NDArray[np.bool_]) -> list[int]:
-    return [int(index) for index in np.unravel_index(mask.argmax(), mask.shape)]
 
 
 def _check_costs(values: NDArray[Any]) -> None:
@@ -34,10 +30,10 @@ def _check_costs(values: NDArray[Any]) -> None:
         return
     least = values.min(0)
     if not least.min() > -np.inf:
-        detail = f"It holds NaN or minus infinity, first at {_first(~(values > -np.inf))}. Replace them."
+        detail = f"It holds NaN or minus infinity, first at {first_place(~(values > -np.inf))}. Replace them."
         raise InputError("not_finite", detail, "costs")
     if least.max() == np.inf:
-        detail = f"Every label is forbidden at pixel {_first(least == np.inf)}. Give one a finite cost."
+        detail = f"Every label is forbidden at pixel {first_place(least == np.inf)}. Give one a finite cost."
         raise InputError("infeasible", detail, "costs")
     if max(-float(least.min()), float(least.max())) > LARGEST_COST:
         raise InputError("out_of_range", f"A pixel's least cost is beyond {LARGEST_COST:g}. Scale it down.", "costs")
@@ -72,8 +68,7 @@ class GridEnergy:
         _check_costs(costs.values)
         edges, unit = read_edge_weights(inputs["edge_weights"], shape[1:]) if "edge_weights" in inputs else (None, 1)
         weights = axis_weights(weight / unit, options.spacing, axes)
-        largest_edge = 1 if edges is None else max(float(along.max(initial=0)) for along in used_edges(edges))
-        if not max(weights) * largest_edge <= LARGEST_COST:
+        if not max(weights) * largest_edge(edges) <= LARGEST_COST:
             raise InputError("out_of_range", f"The weights exceed {LARGEST_COST:g}. Lower them.", "weight")
         return cls(costs, weights, edges)
 
@@ -113,7 +108,7 @@ def solver_memory(labels: int, space: tuple[int, ...], cuts: bool, cliques: bool
 
 def blank_labels(space: tuple[int, ...], labels: int, origin: Origin) -> Raster:
     """In the smallest type that holds every label."""
-    return Raster(np.broadcast_to(np.zeros((), np.min_scalar_type(labels - 1)), space), origin, pages=len(space) == 3)
+    return Raster(placeholder(space, np.min_scalar_type(labels - 1)), origin, pages=len(space) == 3)
 
 
 def labelling_job(
@@ -130,25 +125,13 @@ def labelling_job(
     return Job({"labels": blank}, answer, memory)
 
 
-def labels_by_network(
-    costs: NDArray[Any], edge_weights: NDArray[Any], model: Model, progress: Progress
-) -> NDArray[np.float32]:
-    """With fractions, for a linear pairwise cost."""
-    image, weights = lifted(costs, edge_weights)
-    return zero_level(
-        model.apply(image[..., None], (1, 1, 1), weights, progress=progress)[..., 0].astype(np.float32, copy=False)
-    )
-
-
 def solver_report(result: mrf.Labelling) -> Report:
     if result.energy == math.inf:
         warning = "No labelling without a forbidden entry was found. Raise max_iterations."
     elif result.stalled:
         warning = "The gap stopped closing before the tolerance was proven: the optimum may lie above any such bound."
     else:
-        warning = (
-            f"Stopped after {result.iterations} iterations, before the tolerance was proven. Raise max_iterations."
-        )
+        warning = stopped_early(result.iterations)
     return Report(
         method="solver",
         iterations=result.iterations,
@@ -157,6 +140,15 @@ def solver_report(result: mrf.Labelling) -> Report:
         converged=bool(result.converged),
         warnings=[] if result.converged else [warning],
     )
+
+
+def network_report(lattice: mrf.Lattice, model: Model | None, labels: NDArray[np.int32]) -> Report:
+    return credited(Report(method="network", energy=lattice.floor + lattice.energy(labels)), "network", model)
+
+
+def check_potentials(potentials: dict[str, NDArray[Any]], field: str) -> None:
+    if not all(np.isfinite(values).all() for values in potentials.values()):
+        raise InputError("out_of_range", "Its values are too large for the model. Scale them as in training.", field)
 
 
 def finish_labelling(
@@ -168,10 +160,9 @@ def finish_labelling(
     progress: Progress,
 ) -> tuple[NDArray[Any], Report]:
     """`start` is the model's answer. It stands, unless the request has a tolerance."""
-    ran: dict[str, Any] = {"method": "network", "model": model.name, "device": model.device} if model else {}
     if start is not None and options.tolerance is None:
-        return start, Report(energy=lattice.floor + lattice.energy(start), **ran)
+        return start, network_report(lattice, model, start)
     result = mrf.solve(
         lattice, tolerance=tolerance, max_iterations=options.max_iterations, start=start, progress=progress
     )
-    return result.labels, dataclasses.replace(solver_report(result), **ran)
+    return result.labels, credited(solver_report(result), "network", model)

@@ -8,8 +8,6 @@ from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapV
 
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
-from pdvision.progress import Progress
-from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.cliques import Tables, pack
 from pdvision.solvers.mrf.monotone import ascend
@@ -20,9 +18,9 @@ from pdvision.tasks.labelling import (
     GridEnergy,
     finish_labelling,
     labelling_job,
-    labels_by_network,
     solver_report,
 )
+from pdvision.tasks.network_labels import labels_by_network
 from pdvision.tasks.options import NonNegative, Options, SolverOptions
 from pdvision.tasks.report import Report
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
@@ -86,16 +84,6 @@ def _region_ids(regions: Raster, space: tuple[int, ...]) -> NDArray[Any]:
     return ids
 
 
-def _by_network(lattice: mrf.Lattice, model: Model, progress: Progress) -> NDArray[np.int32]:
-    costs, weights = (values.reshape(-1, *lattice.space) for values in (lattice.costs, lattice.weights))
-    labels = (
-        np.rint(labels_by_network(costs, lattice.pairwise.slope * weights, model, progress)).astype(np.int32).ravel()
-    )
-    # A label is never worth more than all four edges at their dearest. This also keeps forbidden ones out.
-    worst = 4 * lattice.pairwise.slope * len(costs) * lattice.weights.max()
-    return np.where(lattice.costs[labels, np.arange(len(labels))] > worst, lattice.cheapest, labels)
-
-
 def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     energy = GridEnergy.of(inputs, options.weight, options, context.limits)
     pairwise = _pairwise(options, energy.labels)
@@ -109,7 +97,7 @@ def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
 
     def compute() -> tuple[NDArray[Any], Report]:
         lattice = energy.lattice(pairwise, regions, min(options.region_weight or 0, LARGEST_COST))
-        start = _by_network(lattice, model, context.progress) if model else None
+        start = labels_by_network(lattice, model, context.progress) if model else None
         return finish_labelling(lattice, model, start, options, options.tolerance, context.progress)
 
     return energy.job(compute, model, pairwise.is_linear(energy.labels), regions is not None)

@@ -49,6 +49,11 @@ class ImageOptions(Options):
     )
 
 
+def check_method(method: str, model: str | None) -> None:
+    if method == "solver" and model:
+        raise InputError("conflicting_options", "method=solver runs no model. Leave one of the two out.", "model")
+
+
 class MethodOptions(ModelOptions):
     method: Literal["auto", "solver", "network"] = Field(
         "auto", description="The exact solver, the network, or the faster of the two."
@@ -56,8 +61,7 @@ class MethodOptions(ModelOptions):
 
     def asks_for_network(self) -> bool:
         """Naming a model asks for it too."""
-        if self.method == "solver" and self.model:
-            raise InputError("conflicting_options", "method=solver runs no model. Leave one of the two out.", "model")
+        check_method(self.method, self.model)
         return self.method == "network" or self.model is not None
 
 

@@ -1,11 +1,13 @@
 """What a task answers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from pdvision.formats import Raster
+from pdvision.runtime.crf import CrfModel
+from pdvision.runtime.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +29,15 @@ class Report:
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
+
+
+def credited(report: Report, method: str, model: Model | CrfModel | None) -> Report:
+    """Names the model, if one ran."""
+    return replace(report, method=method, model=model.name, device=model.device) if model else report
+
+
+def stopped_early(iterations: int) -> str:
+    return f"Stopped after {iterations} iterations, before the tolerance was proven. Raise max_iterations."
 
 
 @dataclass(frozen=True)

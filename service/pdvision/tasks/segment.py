@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pdvision.arrays import blocks
+from pdvision.arrays import blocks, placeholder
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.progress import Progress, silent
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.solvers.segmentation import BACKGROUND, Energy, build_energy, connected
-from pdvision.tasks.graph_cut import cut_by_network
 from pdvision.tasks.images import IMAGE, Image
-from pdvision.tasks.labelling import blank_labels, solver_report
+from pdvision.tasks.labelling import network_report, solver_report
+from pdvision.tasks.network_labels import cut_by_network
 from pdvision.tasks.options import COMMAS, NUMBER, MethodOptions, Options
 from pdvision.tasks.report import Answer, Report
 from pdvision.tasks.strokes import Strokes, read_strokes
@@ -56,10 +56,7 @@ def _label(energy: Energy, weight: float, model: Model | None, progress: Progres
     lattice = mrf.Lattice(energy.costs, (weight, weight), energy.edges, mrf.Pairwise.truncated_linear(1))
     if model:
         labels = cut_by_network(lattice, model, progress)
-        total = lattice.floor + lattice.energy(labels)
-        return labels.reshape(lattice.space), Report(
-            method="network", model=model.name, device=model.device, energy=total
-        )
+        return labels.reshape(lattice.space), network_report(lattice, model, labels)
     result = mrf.solve(lattice, progress=progress)
     return result.labels, solver_report(result)
 
@@ -130,11 +127,8 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
         report = dataclasses.replace(report, warnings=warnings + report.warnings, objects=strokes.object_colours)
         return Answer(_outputs(image, labels, _overlay(image, labels), opaque * (labels > 0)), report)
 
-    blank = blank_labels(image.space, 256, "array").values
-    overlay, alpha = (
-        np.broadcast_to(blank[..., None], (*image.space, 3)),
-        np.broadcast_to(np.zeros((), dtype), image.space),
-    )
+    blank, overlay = placeholder(image.space, np.uint8), placeholder((*image.space, 3), np.uint8)
+    alpha = placeholder(image.space, dtype)
     memory = 30 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 50_000_000
     return Job(_outputs(image, blank, overlay, alpha), compute, memory + (model.memory(image.space) if model else 0))
 

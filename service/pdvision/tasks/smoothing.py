@@ -1,6 +1,5 @@
 """What `rof`, `wrof` and `tv-l1` share: the choice between solver and network, and the report."""
 
-import dataclasses
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,10 +13,10 @@ from pdvision.arrays import moments
 from pdvision.errors import InputError
 from pdvision.runtime.model import Model
 from pdvision.solvers import tv
-from pdvision.tasks.edges import axis_weights, used_edges
+from pdvision.tasks.edges import axis_weights, largest_edge, used_edges
 from pdvision.tasks.images import Image
 from pdvision.tasks.options import ImageOptions, NonNegative, Options, SolverOptions
-from pdvision.tasks.report import Answer, Report
+from pdvision.tasks.report import Answer, Report, credited, stopped_early
 from pdvision.tasks.task import Context, Job
 
 WEIGHT = "How strongly to smooth."
@@ -97,9 +96,6 @@ class _Smoothing:
             start=start,
             progress=self.context.progress,
         )
-        stopped = (
-            f"Stopped after {solution.iterations} iterations, before the tolerance was proven. Raise max_iterations."
-        )
         return solution.image, Report(
             method="solver",
             iterations=solution.iterations,
@@ -107,27 +103,25 @@ class _Smoothing:
             lower_bound=solution.lower_bound / self._energy_unit,
             error_bound=None if solution.error_bound is None else solution.error_bound / unit,
             converged=solution.converged,
-            warnings=[] if solution.converged else [stopped],
+            warnings=[] if solution.converged else [stopped_early(solution.iterations)],
         )
 
     def _infer(self, model: Model) -> tuple[NDArray[np.floating], Report]:
         problem = self.problem
         result = model.apply(problem.image, problem.weights, problem.edge_weights, progress=self.context.progress)
         np.clip(result, *problem.extremes, out=result)  # A minimiser lies within the image's range.
-        ran = {"method": "network", "model": model.name, "device": model.device}
         if self.options.tolerance is not None:
             result, report = self._solve(result)
-            return result, dataclasses.replace(report, **ran)  # type: ignore[arg-type]
+            return result, credited(report, "network", model)
+        tiled = len(model.tiles(self.image.space)) > 1
         warnings = {
             "The weight is outside the network's trained range. Use method=solver.": not self._in_trained_range(model),
-            "The network ran on tiles, so very wide plateaus may step at their borders.": len(
-                model.tiles(self.image.space)
-            )
-            > 1,
+            "The network ran on tiles, so very wide plateaus may step at their borders.": tiled,
             "max_iterations has no effect on the network without a tolerance.": self.options.max_iterations,
         }
         energy = tv.energy_of(problem, result) / self._energy_unit
-        return result, Report(energy=energy, warnings=[text for text, applies in warnings.items() if applies], **ran)  # type: ignore[arg-type]
+        applying = [text for text, applies in warnings.items() if applies]
+        return result, Report(method="network", model=model.name, device=model.device, energy=energy, warnings=applying)
 
     def memory(self, model: Model | None) -> int:
         """A tolerance may call for float64, and a float64 image for such a result."""
@@ -152,8 +146,7 @@ def plan_smoothing(
     l1 = task == "tv-l1"
     weights = axis_weights(options.weight * (1 if l1 else image.unit) / edge_unit, options.spacing, len(image.space))
     problem = tv.Problem(image.values, weights, edges, l1=l1, isotropic=options.norm == "isotropic")
-    largest_edge = 1 if edges is None else max(float(along.max(initial=1)) for along in used_edges(edges))
-    if not max(weights) * largest_edge <= _LARGEST_WEIGHT * (1 if l1 else problem.radius or 1):
+    if not max(weights) * largest_edge(edges) <= _LARGEST_WEIGHT * (1 if l1 else problem.radius or 1):
         raise InputError(
             "out_of_range", f"The weights exceed {_LARGEST_WEIGHT:g} times the image's range. Lower them.", "weight"
         )

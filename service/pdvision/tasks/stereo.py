@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from pdvision.arrays import Floats, placeholder
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
@@ -12,9 +13,9 @@ from pdvision.runtime.crf import CrfModel
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers import stereo
-from pdvision.solvers.stereo.views import Floats, doubled, halved, standardised
+from pdvision.solvers.stereo.views import doubled, halved, standardised
 from pdvision.tasks.images import Image
-from pdvision.tasks.options import NUMBER, LearnedOptions, Options, Positive
+from pdvision.tasks.options import NUMBER, LearnedOptions, Options, Positive, check_method
 from pdvision.tasks.report import Answer
 from pdvision.tasks.stereo_methods import Pair, pair_memory
 from pdvision.tasks.task import Context, Input, Inputs, Job, Task
@@ -46,8 +47,7 @@ class StereoOptions(LearnedOptions, _MatchingOptions):
 
 def _model(options: StereoOptions, store: ModelStore) -> Model | CrfModel | None:
     method, name = options.method, options.model
-    if method == "solver" and name:
-        raise InputError("conflicting_options", "method=solver runs no model. Leave one of the two out.", "model")
+    check_method(method, name)
     if method == "solver" or (method == "auto" and not name and options.tolerance is not None):
         return None
     if method == "network" or (method == "auto" and isinstance(store.models.get(name or ""), Model)):
@@ -106,7 +106,7 @@ def _depth(disparity: Floats, options: StereoOptions) -> Floats:
 
 def _expected(space: tuple[int, ...], source: Raster, options: StereoOptions) -> dict[str, Raster]:
     def blank(dtype: type, *channels: int) -> Raster:
-        return Raster(np.broadcast_to(np.zeros((), dtype), (*space, *channels)), source.origin)
+        return Raster(placeholder((*space, *channels), dtype), source.origin)
 
     fits_png = options.min_disparity >= 0 and options.max_disparity < 2**16 // _PNG_SCALE
     return {

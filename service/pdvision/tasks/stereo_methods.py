@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from pdvision.arrays import Floats
 from pdvision.progress import Progress
 from pdvision.runtime.crf import CrfModel
 from pdvision.runtime.model import Model
@@ -16,9 +17,10 @@ from pdvision.solvers.stereo.costs import cost_volume, with_fractions
 from pdvision.solvers.stereo.differences import absolute_differences
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
 from pdvision.solvers.stereo.refining import refined
-from pdvision.solvers.stereo.views import Floats, Guess, doubled, padded
-from pdvision.tasks.labelling import labels_by_network, solver_memory, solver_report
-from pdvision.tasks.report import Report
+from pdvision.solvers.stereo.views import Guess, doubled, padded
+from pdvision.tasks.labelling import solver_memory, solver_report
+from pdvision.tasks.network_labels import surface_by_network
+from pdvision.tasks.report import Report, credited
 
 DEFAULT_ITERATIONS = 20
 _USUAL_SPREAD = 0.22  # Of a photo in [0, 1], which is what stereo-potts learned on.
@@ -63,7 +65,7 @@ class Pair:
         else:
             run = self._by_matcher if self.model.card.channels else self._by_potts
             method, (guess, report) = "crf", run(self.model, side)
-        return guess, dataclasses.replace(report, method=method, model=self.model.name, device=self.model.device)
+        return guess, credited(report, method, self.model)
 
     def _paper_energy(self, side: int) -> tuple[Floats, Floats, mrf.Pairwise]:
         matching = correlation(self.views[side], self.views[1 - side], self.disparities, 1 - 2 * side)
@@ -87,7 +89,7 @@ class Pair:
 
     def _by_network(self, model: Model, side: int) -> tuple[Guess, Report]:
         costs, weights, linear = self._paper_energy(side)
-        coarse = labels_by_network(*halved_energy(costs, self.weight * weights), model, self.progress)
+        coarse = surface_by_network(*halved_energy(costs, self.weight * weights), model, self.progress)
         labels = refined(doubled(coarse, costs.shape[1:]) + 0.5, costs, weights)
         if self.tolerance is not None:
             return self._minimise(costs, weights, linear, labels)

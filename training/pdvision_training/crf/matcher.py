@@ -73,8 +73,8 @@ class Matcher(nn.Module):
         }
 
     def forward(self, view: Tensor) -> dict[str, Tensor]:
-        descriptors, weights = self._maps(view[None])
-        return {"descriptors": descriptors[0], "edge_weights": weights[0], **self._constants()}
+        descriptors, weights = (maps.flatten(0, 1) for maps in self._maps(view[None]))  # ONNX copies for [0].
+        return {"descriptors": descriptors, "edge_weights": weights, **self._constants()}
 
     def _energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
         """The costs (batch, height, width, labels) and edge weights of a batch of `Snippet`s."""

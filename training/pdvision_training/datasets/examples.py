@@ -3,9 +3,9 @@
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from pdvision.arrays import Floats
+
 _LEAST_STD = 1e-3
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pdvision.arrays import Floats
 from pdvision.errors import InputError
 from pdvision.formats import Raster, decode, image_files
 from pdvision.limits import Limits
 from pdvision.units import as_channels
-from pdvision_training.datasets.examples import Floats
 from pdvision_training.errors import TrainingError
 from pdvision_training.recipe import Architecture, Data
 

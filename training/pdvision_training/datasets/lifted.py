@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
+from pdvision.arrays import Floats
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.levelset import lifted
 from pdvision.solvers.stereo.costs import cost_volume
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
-from pdvision_training.datasets.examples import Example, Floats, scalar
+from pdvision_training.datasets.examples import Example, scalar
 from pdvision_training.datasets.scenes import Scene, draw_snippet, split_scenes
 from pdvision_training.recipe import Recipe
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from pdvision.arrays import Floats
 from pdvision_training.datasets.examples import (
     Example,
-    Floats,
     normalised_by_itself,
     random_crop,
     random_turn,

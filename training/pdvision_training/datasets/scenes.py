@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch.nn import functional as F
 
+from pdvision.arrays import Floats
 from pdvision.solvers.stereo.views import standardised
 from pdvision.units import as_channels
-from pdvision_training.datasets.examples import Floats
 from pdvision_training.datasets.folder import read_raster
 from pdvision_training.errors import TrainingError
 

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from pdvision.arrays import Floats, drop_leaving_edges
 from pdvision.files import write_atomically
 from pdvision.solvers import tv
-from pdvision_training.datasets.examples import Example, Floats, normalised_by_itself, random_crop, random_turn, turned
+from pdvision_training.datasets.examples import Example, normalised_by_itself, random_crop, random_turn, turned
 from pdvision_training.datasets.folder import read_stretched, split
 from pdvision_training.recipe import Recipe
 
@@ -40,8 +41,7 @@ class TvDataset:
             else:
                 contrast = np.exp(random.uniform(np.log(0.04), np.log(0.25)))
                 edges[:] = tv.guide_weights((crop if kind == "own" else other)[0, ..., None], contrast)
-        for axis, weights in enumerate(edges):
-            np.moveaxis(weights, axis, 0)[-1] = 0
+        drop_leaving_edges(edges)
         return edges
 
     def _with_noise(self, crop: Floats, random: np.random.Generator) -> Floats:

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from pdvision.runtime.devices import BLOCK
+
 _CONVOLVE = {2: F.conv2d, 3: F.conv3d}
 _MAX_POOL = {2: F.max_pool2d, 3: F.max_pool3d}
 
@@ -18,7 +20,9 @@ def analyse(x: Tensor, filters: Tensor) -> Tensor:
 
 
 def synthesise(y: Tensor, filters: Tensor) -> Tensor:
-    """The adjoint of `analyse` away from the border, as a plain convolution: those run fastest."""
+    """The adjoint of `analyse` away from the border. A plain convolution runs faster, but for thin images in ONNX."""
+    if y.ndim == 4 and len(filters) < BLOCK and torch.onnx.is_in_onnx_export():
+        return F.conv_transpose2d(y, filters, padding=filters.shape[-1] // 2)
     mirrored = filters.transpose(0, 1).flip(list(range(2, y.ndim)))
     return _CONVOLVE[y.ndim - 2](y, mirrored, padding=filters.shape[-1] // 2)
 
@@ -98,7 +102,10 @@ def fold(image: Tensor, patch: int) -> Tensor:
         return channels_last(image)
     height, width = image.shape[2:]
     padding = [0, (patch - width % patch) % patch, 0, (patch - height % patch) % patch]
-    return channels_last(F.pixel_unshuffle(F.pad(image, padding, mode="replicate"), patch))
+    image = F.pad(image, padding, mode="replicate")
+    # onnxruntime takes eight times as long over `pixel_unshuffle`.
+    places = [image[..., row::patch, column::patch] for row, column in _phases(2, patch)]
+    return channels_last(torch.stack(places, 2).flatten(1, 2))
 
 
 def unfold(x: Tensor, patch: int, like: Tensor) -> Tensor:

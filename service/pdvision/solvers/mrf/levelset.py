@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from pdvision.arrays import Floats
+
 _LARGEST = 4  # In units of the typical cost. No trained network has seen more.
 _BOLDNESS, _CONDUCTANCE, _DIFFUSIONS = 24, 5, 8
 

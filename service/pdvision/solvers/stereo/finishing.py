@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.arrays import Floats
 from pdvision.solvers.sets import root
 from pdvision.solvers.simd import (
     LANES,
@@ -19,7 +20,7 @@ from pdvision.solvers.simd import (
     store,
     where_less,
 )
-from pdvision.solvers.stereo.views import Floats, Guess
+from pdvision.solvers.stereo.views import Guess
 from pdvision.threads import run_in_spans
 
 _AGREEMENT = 1.5  # Disparities this close are of one surface.

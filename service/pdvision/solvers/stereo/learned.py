@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.arrays import Floats
 from pdvision.progress import Progress, silent
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.stereo.costs import Matching
 from pdvision.solvers.stereo.sweeps import sweep
-from pdvision.solvers.stereo.views import Floats, Guess
+from pdvision.solvers.stereo.views import Guess
 
 Described = dict[str, NDArray[Any]]
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.arrays import Floats
 from pdvision.solvers.stereo.costs import Matching, patch_descriptors
-from pdvision.solvers.stereo.views import Floats, halved
+from pdvision.solvers.stereo.views import halved
 
 _OUTSIDE = 0.3
 _SMOOTHNESS, _AT_EDGES, _CONTRAST = 0.35, 0.15, 0.25

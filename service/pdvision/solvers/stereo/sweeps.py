@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from pdvision.arrays import Floats
 from pdvision.progress import Progress, silent
 from pdvision.solvers.simd import (
     LANES,
@@ -26,7 +27,6 @@ from pdvision.solvers.simd import (
     whole_vectors,
 )
 from pdvision.solvers.stereo.costs import Matching, RowScratch, row_costs
-from pdvision.solvers.stereo.views import Floats
 from pdvision.threads import run_in_spans
 
 _LEVELS = 128  # To the costs' scale, in the 16 bits that hold a belief between the two sweeps.

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float32]
+from pdvision.arrays import Floats
+
 _SAMPLE = 30_000  # pixels, which give a mean and a spread closely enough
 
 
