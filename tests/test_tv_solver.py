@@ -138,6 +138,7 @@ def test_spacing_divides_each_axis_weight(random):
 def test_threads_do_not_change_the_result(shape, kind, random, monkeypatch):
     problem = tv.Problem(random.random(shape, np.float32), (0.7,) * (len(shape) - 1), **kind)
     results = []
+    monkeypatch.setattr(grid, "_UPDATES_PER_THREAD", 1)
     for threads in (1, 2, 5):
         monkeypatch.setattr(grid, "THREADS", threads)
         results.append(tv.solve(problem, tolerance=0, max_iterations=45).image)

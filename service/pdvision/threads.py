@@ -32,6 +32,8 @@ def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
 
     The caller takes back each part that no worker has started, so a busy pool never holds it up.
     """
+    if parts == 1:
+        return [work(0)]
     futures = [_pool.submit(work, part) for part in range(1, parts)]
     results = {0: work(0)}
     for part in range(parts - 1, 0, -1):

@@ -12,7 +12,8 @@ from pdvision.solvers.tv import relaxation, sweeps, transfer
 from pdvision.solvers.tv.plateaus import flatten
 from pdvision.threads import THREADS, run_parts
 
-_VALUES_PER_THREAD = 24_000  # Below this, waking a thread costs more than it saves.
+_VALUES_PER_THREAD, _UPDATES_PER_THREAD = 24_000, 1_400_000  # Below these, waking a thread costs more than it saves.
+_STEPS_IN_A_PASS = 4  # A pass over memory takes as long as this many steps within the cache.
 _WAVEFRONT_BYTES = 800_000
 
 
@@ -38,8 +39,6 @@ class Grid:
         self.state = aligned_zeros((sweeps.Y_SLAB + self.axes) * plane, dtype)
         self.weights = aligned_zeros(self.axes * weight_plane, dtype)
         self.size = slabs * rows * channels * width
-        parts = max(1, min(THREADS, self.size // _VALUES_PER_THREAD, slabs // 4))
-        self._cuts = [slabs * part // parts for part in range(parts + 1)]
 
     def plane(self, index: int) -> NDArray[Any]:
         return self.state[index * self.layout.plane : (index + 1) * self.layout.plane]
@@ -70,8 +69,17 @@ class Grid:
         width = self.shape[3] if primal else 0
         self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.weights, self.layout, width)
 
-    def _in_bands(self, work: Any, *arguments: Any, after: tuple[Any, ...] = ()) -> None:
-        cuts = self._cuts
+    def _cuts(self, steps: int) -> list[int]:
+        """Where the threads' bands of slabs begin and end."""
+        slabs, worthwhile = (
+            self.shape[0],
+            min(self.size // _VALUES_PER_THREAD, self.size * steps // _UPDATES_PER_THREAD),
+        )
+        parts = max(1, min(THREADS, worthwhile, slabs // 4))
+        return [slabs * part // parts for part in range(parts + 1)]
+
+    def _in_bands(self, work: Any, *arguments: Any, after: tuple[Any, ...] = (), steps: int = _STEPS_IN_A_PASS) -> None:
+        cuts = self._cuts(steps)
         run_parts(lambda part: work(*arguments, cuts[part], cuts[part + 1], *after), len(cuts) - 1)
 
     def iterate(self, steps: NDArray[np.float64]) -> None:
@@ -86,7 +94,7 @@ class Grid:
 
     def _in_wavefronts(self, work: Any, steps: NDArray[Any]) -> None:
         """The result does not depend on the number of threads."""
-        cuts, problem = self._cuts, (self.state, self.weights, self.layout)
+        cuts, problem = self._cuts(len(steps)), (self.state, self.weights, self.layout)
         depth = min(max(_WAVEFRONT_BYTES * self.layout.slabs // self.state.nbytes, 6), 40)
         if len(cuts) > 2:
             depth = min(depth, cuts[1] // 2)
@@ -101,7 +109,7 @@ class Grid:
                 for cut in (cuts[part],) if part else (0, cuts[-1]):
                     work(*problem, chunk, cut, cut, 1)
 
-            self._in_bands(work, *problem, chunk, after=(-1,))
+            self._in_bands(work, *problem, chunk, after=(-1,), steps=len(steps))
             run_parts(wedges, len(cuts) - 1)
 
     def measure(self, primal: NDArray[Any]) -> tuple[float, float, float]:

@@ -86,7 +86,7 @@ def _chunk(grid: Grid) -> int:
 
 def _start(grid: Grid, character: _Character, iterations: float, progress: Progress) -> None:
     """From the solution of the same problem at half the size, if smoothing reaches that far."""
-    if character.reach <= 1 or max(grid.shape) < _COARSEST_SIDE:
+    if character.reach <= (1.3 if character.relaxes else 1) or max(grid.shape) < _COARSEST_SIDE:
         grid.plane(X)[:] = grid.plane(X_BAR)[:] = grid.plane(F)
         return
     half, halved = grid.coarser(), character.halved()
