@@ -33,7 +33,7 @@ class Model:
         with self._opening:
             if levels not in self._sessions:
                 graph = unrolled(self._stored, levels).SerializeToString()
-                thin = self.card.recipe["network"]["channels"] < BLOCK
+                thin = all(self.card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
                 self._sessions[levels] = open_session(graph, self.device, thin=thin)
             return self._sessions[levels]
 
