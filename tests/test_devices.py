@@ -37,6 +37,11 @@ def test_the_doctor_runs_every_model(capsys):
     assert [name for name in STORE.models if f" {name}: " not in printed] == []
 
 
+def test_the_doctor_does_not_mistake_integer_rounding_for_a_fault():
+    model = STORE.models["denoise-colour"]
+    assert doctor.check_model(model, model.in_floats()).verdict == "ok"
+
+
 def test_the_doctor_notices_another_result():
     assert doctor.check_model(STORE.models["rof"], STORE.models["tv-l1"]).verdict == "FAULT"
 

@@ -13,8 +13,8 @@ import torch
 
 import pdvision
 from conftest import ROOT
-from pdvision.runtime.store import SHIPPED
-from pdvision_export import agreement
+from pdvision.runtime.store import SHIPPED, ModelStore
+from pdvision_export import agreement, int8
 from pdvision_export.cli import main as export
 from pdvision_export.folder import difference_from, trained_network
 from pdvision_training.checkpoint import Checkpoint
@@ -157,6 +157,35 @@ def test_an_export_that_disagrees_with_torch_writes_nothing(tmp_path, monkeypatc
     assert not (tmp_path / "models").exists()
 
 
+def test_a_denoiser_in_integers_is_as_good_or_is_refused(tmp_path, grey, random, monkeypatch, capsys):
+    network = {"levels": 3, "iterations": [1, 1], "update_features": True}
+    assert main(write_recipe("denoise", 30, network, loss={"l2": 1})) == 0
+    clean = grey / 255
+    noisy = clean + 0.1 * random.standard_normal(clean.shape)
+
+    def served():
+        return ModelStore("cpu", tmp_path / "models").find("denoise", "mine").apply(noisy[..., None], (0.1,))[..., 0]
+
+    assert export(["mine.pt", "--int8", "photos"]) == 0
+    operations = [node.op_type for node in onnx.load(tmp_path / "models/mine/model-int8.onnx").graph.node]
+    assert operations.count("QLinearConv") > operations.count("Conv")
+    in_integers = served()
+    assert export(["mine.pt"]) == 0
+    assert not (tmp_path / "models/mine/model-int8.onnx").exists()
+    assert 45 < psnr(in_integers, served()) < 100
+    assert psnr(in_integers, clean) > psnr(served(), clean) - 0.05
+
+    monkeypatch.setattr(int8, "_rounded", lambda network, _: type(network)(network.shape, network.task))
+    assert export(["mine.pt", "--int8", "photos", "-o", "untrained"]) == 1
+    assert "In integers this network loses" in capsys.readouterr().err
+    assert not (tmp_path / "untrained").exists()
+
+
+def test_only_a_denoiser_is_exported_in_integers(capsys):
+    assert export([str(ROOT / "training/checkpoints/cluster.pt"), "--int8", "photos"]) == 1
+    assert "--int8 is for a denoiser" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("folder", sorted(SHIPPED.iterdir()), ids=lambda folder: folder.name)
 def test_a_shipped_model_matches_its_checkpoint_and_recipe(folder):
     path = ROOT / f"training/checkpoints/{folder.name}.pt"
@@ -166,12 +195,12 @@ def test_a_shipped_model_matches_its_checkpoint_and_recipe(folder):
     assert difference_from(trained_network(state), folder) < 1e-4
 
 
-@pytest.mark.parametrize("damage", ["card.json", "model.onnx"])
+@pytest.mark.parametrize("damage", ["card.json", "model.onnx", "model-int8.onnx"])
 def test_a_damaged_model_folder_is_named(damage, tmp_path, grey):
-    folder = shutil.copytree(SHIPPED / "rof", tmp_path / "models/broken")
+    folder = shutil.copytree(SHIPPED / "denoise-colour", tmp_path / "models/broken")
     (folder / damage).write_bytes((folder / damage).read_bytes()[:500])
     with pytest.raises(pdvision.SetupError, match=f"broken.{damage}"):
-        pdvision.rof(grey, models="models")
+        pdvision.rof(grey, models="models", device="cpu")
 
 
 @pytest.mark.parametrize(("package", "arguments"), [("training", "mine.toml --data photos"), ("export", "mine.pt")])

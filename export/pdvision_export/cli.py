@@ -20,13 +20,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         metavar="FOLDER",
         help="its name is the model's (default: models/ and the checkpoint's name)",
     )
+    parser.add_argument(
+        "--int8",
+        type=Path,
+        metavar="DIR",
+        help="give a denoiser a second graph in integers, faster on a CPU; DIR is the data it was trained on",
+    )
     arguments = parser.parse_args(argv)
     folder = arguments.out or Path("models") / arguments.checkpoint.stem
     try:
         require_torch()
         from pdvision_export.folder import export
 
-        difference = export(arguments.checkpoint, folder)
+        difference = export(arguments.checkpoint, folder, arguments.int8)
     except (TrainingError, OSError) as error:
         print(f"pdvision-export: {error}", file=sys.stderr)
         return 1

@@ -20,12 +20,14 @@ from pdvision_training.recipe import Recipe
 _BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the mean.
 
 
+def noisy_dataset(recipe: Recipe, folder: Path) -> Dataset:
+    return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
+
+
 def _open_dataset(recipe: Recipe, folder: Path, cache: Path) -> Dataset:
     if recipe.task == "mrf":
         return LiftedDataset(recipe, folder)
-    if recipe.task != "denoise":
-        return TvDataset(recipe, folder, cache)
-    return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
+    return noisy_dataset(recipe, folder) if recipe.task == "denoise" else TvDataset(recipe, folder, cache)
 
 
 class NetworkCourse:

@@ -84,6 +84,8 @@ def _timed(model: Model | CrfModel) -> tuple[Any, float]:
 def check_model(on_cpu: Model | CrfModel, on_cuda: Model | CrfModel | None) -> Finding:
     try:
         expected, cpu_ms = _timed(on_cpu)
+        if on_cuda and isinstance(on_cpu, Model):
+            expected = _timed(on_cpu.in_floats())[0]
         found, cuda_ms = _timed(on_cuda) if on_cuda else (expected, 0)
     except Exception as error:  # onnxruntime's errors share no base class.
         return Finding("FAULT", f"{on_cpu.name} does not run: {error}")

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
 CARD_FILE, GRAPH_FILE = "card.json", "model.onnx"
+INT8_FILE = "model-int8.onnx"  # For the CPU, in the folders whose card lists it.
 
 
 class _Provenance(BaseModel):

@@ -22,17 +22,25 @@ _LIFTED_TILE_VOXELS = 3_500_000
 
 
 class Model:
-    def __init__(self, name: str, card: Card, stored: onnx.ModelProto, device: Device) -> None:
-        self.name, self.card, self._stored, self.device = name, card, stored, device
+    def __init__(
+        self, name: str, card: Card, stored: onnx.ModelProto, device: Device, int8: bytes | None = None
+    ) -> None:
+        """`int8` takes the place of `stored` at the card's own depth."""
+        self.name, self.card, self._stored, self.device, self._int8 = name, card, stored, device, int8
         self._sessions: dict[int, Any] = {}
         self._opening = threading.Lock()
         # A TV model looks far, so its tiles are as large as memory allows.
         self.tile_side = 160 if self.card.axes == 3 else 1024 if self.card.levels else 3072
 
+    def in_floats(self) -> "Model":
+        """Without its integer graph, whose rounding would hide a comparison with torch or with CUDA."""
+        return Model(self.name, self.card, self._stored, self.device)
+
     def _session(self, levels: int) -> Any:
         with self._opening:
             if levels not in self._sessions:
-                graph = unrolled(self._stored, levels).SerializeToString()
+                graph = self._int8 if levels == self.card.levels else None
+                graph = graph or unrolled(self._stored, levels).SerializeToString()
                 thin = all(self.card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
                 self._sessions[levels] = open_session(graph, self.device, thin=thin)
             return self._sessions[levels]

@@ -21,7 +21,7 @@ def analyse(x: Tensor, filters: Tensor) -> Tensor:
 
 def synthesise(y: Tensor, filters: Tensor) -> Tensor:
     """The adjoint of `analyse` away from the border. A plain convolution runs faster, but for thin images in ONNX."""
-    if y.ndim == 4 and len(filters) < BLOCK and torch.onnx.is_in_onnx_export():
+    if y.ndim == 4 and filters.shape[1] <= BLOCK // 4 and torch.onnx.is_in_onnx_export():
         return F.conv_transpose2d(y, filters, padding=filters.shape[-1] // 2)
     mirrored = filters.transpose(0, 1).flip(list(range(2, y.ndim)))
     return _CONVOLVE[y.ndim - 2](y, mirrored, padding=filters.shape[-1] // 2)
