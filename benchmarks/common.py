@@ -1,4 +1,4 @@
-"""What the benchmarks share. Each prints Markdown tables for `docs/benchmarks.md`."""
+"""What the benchmarks share. Each prints Markdown, which `run.py` puts into `docs/benchmarks.md`."""
 
 import argparse
 import json
@@ -17,6 +17,8 @@ from pdvision.runtime.store import SHIPPED
 
 ROOT = Path(__file__).parent.parent
 PAPER_WEIGHTS = (0.093, 0.19, 0.38, 0.75, 1.5, 3.0)
+# Up to a weight of 1/4 TV-l1 returns its input, which would flatter a mean.
+TV_WEIGHTS = {"rof": PAPER_WEIGHTS, "wrof": PAPER_WEIGHTS, "tv-l1": PAPER_WEIGHTS[2:]}
 SAMPLE = Image.open(ROOT / "samples/cat.jpg")
 
 

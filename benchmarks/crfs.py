@@ -5,7 +5,9 @@ stereo-potts                            give the Middlebury 2001 folder
 cluster-digits                          give the folder that training/make_digits.py wrote
 """
 
+import sys
 import tempfile
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -59,7 +61,7 @@ def piecewise_constant(state: Checkpoint, axes: Any, folder: Path) -> Scores:
         "untrained": [labels_of(start, noisy) for noisy, _ in samples],
         "trained": [result.labels for result in served],
     }
-    print(f"{np.mean([result.report.elapsed_ms for result in served]):.0f} ms for 64 x 64 pixels.")
+    print(f"{np.mean([result.report.elapsed_ms for result in served]):.0f} ms for 64 x 64 pixels.\n")
     show(
         axes[1:],
         {"clean": samples[0][1], "noisy": results["input"][0], "result": served[0].labels},
@@ -96,16 +98,15 @@ def pn_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
             update={"network": state.recipe.network.model_copy(update={"windows": False, "size": size})}
         )
         course = CrfCourse(recipe, None, "cpu")
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
             train(course, Checkpoint(recipe=recipe), Path(scratch) / "pairwise.pt")
         results[f"pairwise, {size}×{size} costs"] = [labels_of(course.model, features) for features, _ in samples]
     results["trained"] = [pdvision.crf(features=features, model="pn-potts").labels for features, _ in samples]
     truths = np.array([truth for _, truth in samples])
     wrong = {name: 100 * (labels != truths[: len(labels)]).mean((1, 2)) for name, labels in results.items()}
     best = min((name for name in wrong if "pairwise" in name), key=lambda name: wrong[name].mean())
-    print(
-        f"The Pn model makes fewer errors than the best pairwise one on {(wrong['trained'] < wrong[best]).sum()} of 50."
-    )
+    wins = (wrong["trained"] < wrong[best]).sum()
+    print(f"The Pn model makes fewer errors than the best pairwise one on {wins} of 50.\n")
     show(
         axes[1:],
         {"truth": truths[0], "best pairwise": results[best][0], "Pⁿ Potts": results["trained"][0]},
@@ -162,7 +163,7 @@ def cluster_digits(state: Checkpoint, axes: Any, folder: Path) -> Scores:
         table = np.histogram2d(truth, np.unique(labels, return_inverse=True)[1], (10, len(set(labels))))[0]
         axis.imshow(table[:, table.argmax(0).argsort()], aspect="auto")
         axis.set(title=title, xlabel="cluster", ylabel="digit", xticks=[])
-    print(f"The learned distance finds {learned.max() + 1} clusters.")
+    print(f"The learned distance finds {learned.max() + 1} clusters.\n")
     return {f"adjusted Rand index, {name}": adjusted_rand_score(truth, labels) for name, labels in results.items()}
 
 

@@ -19,6 +19,7 @@ from pdvision_training.datasets.folder import split
 from pdvision_training.recipe import read_recipe
 
 Scores = dict[str, float]
+PUBLISHED = {15: (31.66, 31.08), 25: (29.21, 28.57), 50: (26.28, 25.62)}
 
 
 def with_noise(clean: NDArray[Any], sigma: int, seed: int) -> NDArray[Any]:
@@ -31,7 +32,7 @@ def denoised(noisy: NDArray[Any], **options: Any) -> NDArray[Any]:
 
 def grey(folder: Path) -> Scores:
     images, rows, scores = photos(folder), [], {}
-    for sigma in (15, 25, 50):
+    for sigma, published in PUBLISHED.items():
         measured = []
         for seed, clean in enumerate(images):
             noisy = with_noise(clean, sigma, seed)
@@ -41,9 +42,9 @@ def grey(folder: Path) -> Scores:
             )
             measured.append([psnr(result, clean), similarity, psnr(denoised(noisy), clean)])
         given, similarity, estimated = np.mean(measured, 0)
-        rows.append([sigma, f"**{given:.2f}**", f"{similarity:.4f}", f"{estimated:.2f}"])
+        rows.append([sigma, f"**{given:.2f}**", f"{similarity:.4f}", f"{estimated:.2f}", *published])
         scores[f"bsd68_psnr_sigma_{sigma}"] = given
-    print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, σ estimated"], rows)
+    print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, σ estimated", "The paper", "BM3D, published"], rows)
     changes = [psnr(denoised(clean), clean) for clean in images]
     print(f"Clean photos come back at a median of {np.median(changes):.1f} dB, the worst at {min(changes):.1f}.")
     return scores
@@ -82,7 +83,9 @@ def speed(folder: Path) -> Scores:
         runs = timed(denoised, noisy, sigma=25 / 255), timed(bm3d, noisy, 25 / 255, repeats=1)
         measured.append([[seconds, psnr(result.clip(0, 1), clean)] for seconds, result in runs])
     means = zip(("pdvision", "bm3d"), np.mean(measured, 0), strict=True)
-    print_table(["σ = 25", "s", "PSNR"], ([name, f"{seconds:.2f}", f"{score:.2f}"] for name, (seconds, score) in means))
+    print_table(
+        ["σ = 25", "Seconds", "PSNR"], ([name, f"{seconds:.2f}", f"{score:.2f}"] for name, (seconds, score) in means)
+    )
     return {}
 
 

@@ -23,6 +23,16 @@ def potts_energy(costs: NDArray[Any], weight: float, labels: NDArray[Any]) -> fl
     return float(np.take_along_axis(costs, labels[None].astype(int), 0).sum() + weight * changes)
 
 
+def noisy_photos(folder: Path) -> list[NDArray[Any]]:
+    random = np.random.default_rng(0)
+    scaled = (np.array(Image.fromarray(f).resize((512, 512))) for f in photos(folder, 3))
+    return [f + 0.1 * random.standard_normal(f.shape) for f in scaled]
+
+
+def label_costs(f: NDArray[Any], levels: NDArray[Any]) -> NDArray[Any]:
+    return np.square(f - levels[:, None, None])
+
+
 def their_cut(costs: NDArray[Any], weight: float) -> NDArray[Any]:
     graph = maxflow.Graph[float](costs[0].size, 2 * costs[0].size)
     nodes = graph.add_grid_nodes(costs[0].shape)
@@ -33,7 +43,7 @@ def their_cut(costs: NDArray[Any], weight: float) -> NDArray[Any]:
 
 
 def compare_cuts(f: NDArray[Any], weight: float) -> list[float]:
-    costs = np.square(f - np.array([0.3, 0.7])[:, None, None])
+    costs = label_costs(f, np.array([0.3, 0.7]))
     seconds, ours = timed(pdvision.graph_cut, costs, weight=weight, repeats=5)
     their_seconds, theirs = timed(their_cut, costs, weight, repeats=5)
     network = pdvision.graph_cut(costs, weight=weight, method="network")
@@ -45,7 +55,7 @@ def compare_cuts(f: NDArray[Any], weight: float) -> list[float]:
 
 
 def compare_potts(f: NDArray[Any], weight: float) -> list[float]:
-    costs = np.square(f - np.linspace(0, 1, 8)[:, None, None])
+    costs = label_costs(f, np.linspace(0, 1, 8))
     seconds, ours = timed(pdvision.mrf, costs, weight=weight, repeats=1)
     their_seconds, theirs = timed(
         aexpansion_grid, np.moveaxis(costs, 0, -1).copy(), weight * (1 - np.eye(8)), repeats=1
@@ -60,15 +70,11 @@ def compare_potts(f: NDArray[Any], weight: float) -> list[float]:
 
 
 def grids(folder: Path) -> None:
-    random = np.random.default_rng(0)
-    images = [
-        np.array(Image.fromarray(f).resize((512, 512))) + 0.1 * random.standard_normal((512, 512))
-        for f in photos(folder, 3)
-    ]
-    pdvision.mrf(random.random((3, 64, 64)), weight=0.5)
-    for compare, weights, columns in (
-        (compare_cuts, (0.02, 0.1, 0.5, 3), ["worst excess energy", "the network's"]),
-        (compare_potts, (0.003, 0.01, 0.05, 0.3), ["worst excess energy", "widest proven gap"]),
+    images = noisy_photos(folder)
+    pdvision.mrf(np.random.default_rng(0).random((3, 64, 64)), weight=0.5)
+    for title, compare, weights, last_column in (
+        ("Cut", compare_cuts, (0.02, 0.1, 0.5, 3), "The network's"),
+        ("8-label Potts", compare_potts, (0.003, 0.01, 0.05, 0.3), "Widest proven gap"),
     ):
         rows = []
         for weight in weights:
@@ -83,7 +89,8 @@ def grids(folder: Path) -> None:
                     *(f"{share:.3%}" for share in measured[:, 2:].max(0)),
                 ]
             )
-        print_table(["weight", "pdvision, ms", "PyMaxflow, ms", "ratio", *columns], rows)
+        times = ["pdvision, ms", "PyMaxflow, ms", "Ratio"]
+        print_table([f"{title}, by weight", *times, "Our worst excess energy", last_column], rows)
 
 
 def models(folder: Path) -> None:
@@ -92,7 +99,7 @@ def models(folder: Path) -> None:
         seconds, result = timed(pdvision.mrf, graph=folder / model["file"], repeats=2)
         found = (f"{value:.6f}" for value in (result.report.energy, result.report.lower_bound))
         rows.append([model["file"], model["optimal_energy"], *found, f"{1000 * seconds:.0f}"])
-    print_table(["model", "known optimum", "energy", "lower bound", "ms, with reading"], rows)
+    print_table(["Model", "Known optimum", "Energy", "Lower bound", "ms, with reading"], rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ import struct
 import time
 import zlib
 from collections import Counter
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any
 from urllib.request import urlopen
@@ -19,6 +20,10 @@ from pdvision.formats import Raster, encode
 from service import noisy_png, server
 
 BUDGET = 1_000_000_000
+
+
+def counted(statuses: Iterable[int]) -> str:
+    return ", ".join(f"{count} × {status}" for status, count in sorted(Counter(statuses).items()))
 
 
 def health_wait(url: str) -> float:
@@ -49,8 +54,8 @@ def crowd(url: httpx.URL, pid: int) -> str:
         while not all(call.done() for call in calls):
             waits.append(probe.submit(health_wait, health).result())
             time.sleep(0.05)
-    statuses = dict(Counter(call.result() for call in calls))
-    return f"statuses {statuses}; `/healthz` within {max(waits):.2f} s; peak {memory(pid) / 1e9:.2f} GB"
+    statuses = counted(call.result() for call in calls)
+    return f"{statuses}; `/healthz` within {max(waits):.2f} s; peak {memory(pid) / 1e9:.2f} GB"
 
 
 def soak(client: httpx.Client, pid: int) -> str:
@@ -99,8 +104,8 @@ def bombs(client: httpx.Client, pid: int) -> str:
     files = [_png(side, bytes(side * (side // 8 + 1))) for side in (10_000, 40_000)]
     files += [_png(3000, b"\0"), stack.getvalue(), array.getvalue(), b"P5 3000 3000 255 ", b"Pf 99999 99999 -1\n"]
     answers = [timed(client.post, "/v1/rof", files={"image": file}, repeats=1) for file in files]
-    statuses, slowest = dict(Counter(answer.status_code for _, answer in answers)), max(took for took, _ in answers)
-    return f"statuses {statuses} within {slowest:.2f} s; peak {memory(pid) / 1e9:.2f} GB"
+    statuses, slowest = counted(answer.status_code for _, answer in answers), max(took for took, _ in answers)
+    return f"{statuses}, within {slowest:.2f} s; peak {memory(pid) / 1e9:.2f} GB"
 
 
 def main() -> None:
@@ -112,7 +117,7 @@ def main() -> None:
             ["5,000 requests of five tasks, 16 to 400 pixels a side", soak(client, pid)],
             ["200 callers at once, 800×600 each", crowd(client.base_url, pid)],
         ]
-    print_table([f"--memory {BUDGET / 1e9:g}GB", "measured"], rows)
+    print_table([f"With `--memory {BUDGET / 1e9:g}GB`", "Measured"], rows)
 
 
 if __name__ == "__main__":

@@ -68,7 +68,7 @@ def main() -> None:
         small, big = (cost(name, fields[name], context) for fields in (usual, large))
         times = [f"{small[0]:.3f}", f"{big[0] / small[0]:.1f}"]
         rows.append([f"`{name}`", *times, f"{small[1]:.0f}", f"{big[1] / small[1]:.1f}", f"{big[1] / big[2]:.0%}"])
-    print_table(["", "s", "× at ten times", "MB", "× at ten times", "of the estimate"], rows)
+    print_table(["Task", "Seconds", "Times as long", "MB added", "Times as much", "Share of its estimate"], rows)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ Pixels that the truth leaves unknown are not counted. The box is the truth's, 10
 
 import json
 from collections import defaultdict
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -21,12 +22,28 @@ def ours(image: NDArray[Any], **prompt: Any) -> NDArray[np.bool_]:
     return pdvision.segment(image, **prompt).labels > 0
 
 
-def opencv(image: NDArray[Any], scribbles: NDArray[Any] | None = None, box: Any = None) -> NDArray[np.bool_]:
+def opencv(image: NDArray[Any], scribbles: Any = None, box: Any = None, iterations: int = 5) -> NDArray[np.bool_]:
     cv2.setRNGSeed(0)
     marks = np.array([cv2.GC_PR_BGD, cv2.GC_BGD, cv2.GC_FGD], np.uint8)
     mask = np.zeros(image.shape[:2], np.uint8) if scribbles is None else marks[scribbles]
-    cv2.grabCut(image, mask, box, None, None, 5, cv2.GC_INIT_WITH_RECT if box else cv2.GC_INIT_WITH_MASK)
+    cv2.grabCut(image, mask, box, None, None, iterations, cv2.GC_INIT_WITH_RECT if box else cv2.GC_INIT_WITH_MASK)
     return mask % 2 == 1
+
+
+def read_case(folder: Path) -> tuple[NDArray[Any], NDArray[Any], dict[str, dict[str, Any]]]:
+    """The photo, its truth, and the prompts."""
+    truth = np.array(Image.open(folder / "truth.png").convert("L"))
+    x, y, width, height = cv2.boundingRect((truth == 255).astype(np.uint8))
+    prompts: dict[str, dict[str, Any]] = {
+        name: {"scribbles": np.array(Image.open(folder / f"{name}.png"))}
+        for name in ("scribbles", "scribbles_detailed")
+    }
+    prompts["box"] = {"box": (max(x - 10, 1), max(y - 10, 1), width + 20, height + 20)}
+    return np.array(Image.open(next(folder.glob("image.*"))).convert("RGB")), truth, prompts
+
+
+def overlap(mask: NDArray[np.bool_], truth: NDArray[Any]) -> float:
+    return float((mask & (truth == 255)).sum() / ((mask | (truth == 255)) & (truth != 128)).sum())
 
 
 def main() -> None:
@@ -38,25 +55,17 @@ def main() -> None:
     for folder in sorted(arguments.folder.glob("*/")):
         if arguments.tuning and folder.name not in tuned_on:
             continue
-        image = np.array(Image.open(next(folder.glob("image.*"))).convert("RGB"))
-        truth = np.array(Image.open(folder / "truth.png").convert("L"))
-        x, y, width, height = cv2.boundingRect((truth == 255).astype(np.uint8))
-        prompts = {
-            name: {"scribbles": np.array(Image.open(folder / f"{name}.png"))}
-            for name in ("scribbles", "scribbles_detailed")
-        }
-        prompts["box"] = {"box": (max(x - 10, 1), max(y - 10, 1), width + 20, height + 20)}
+        image, truth, prompts = read_case(folder)
         for name, prompt in prompts.items():
             for tool, run in [("pdvision", ours), ("grabCut", opencv)][: 1 if arguments.tuning else 2]:
                 seconds, mask = timed(run, image, repeats=1, **prompt)
-                overlap = (mask & (truth == 255)).sum() / ((mask | (truth == 255)) & (truth != 128)).sum()
-                measured[name, tool].append([folder.name in tuned_on, overlap, seconds])
+                measured[name, tool].append([folder.name in tuned_on, overlap(mask, truth), seconds])
     rows = []
     for key, results in measured.items():
         tuned, overlaps, seconds = np.transpose(results)
         halves = [overlaps[tuned == 1], overlaps[tuned == 0], overlaps]
         rows.append([*key, *(f"{half.mean():.3f}" if len(half) else "–" for half in halves), f"{seconds.mean():.2f}"])
-    print_table(["prompt", "", "tuning half", "other half", "all", "s"], rows)
+    print_table(["Given", "Tool", "Tuning half", "Other half", "All", "Seconds"], rows)
 
 
 if __name__ == "__main__":

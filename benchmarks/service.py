@@ -66,7 +66,7 @@ def main() -> None:
                 peak = memory(pid)
                 cost = f"{computed / 1000:.1f} s; the server peaks at {peak / 1e9:.2f} GB"
                 rows.append([f"`{task}` on a 24-megapixel {name} PNG", cost])
-    print_table(["", "measured"], rows)
+    print_table(["What", "Measured"], rows)
 
 
 if __name__ == "__main__":

@@ -50,16 +50,16 @@ def read_scene(folder: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDAr
 
 def score(folder: Path, method: str, limits: list[float]) -> list[float]:
     left, right, truth, labels = read_scene(folder)
-    trusted, known, warnings = np.nan, truth > 0, 0
+    trusted, known = np.nan, truth > 0
     if method == "SGBM":
         seconds, raw = timed(sgbm(left, right, labels), repeats=5)
         errors = np.abs(filled_from_background(raw) - truth)[known]
     else:
         options: dict[str, Any] = {"max_disparity": labels - 1, **METHODS[method]}
         seconds, result = timed(pdvision.stereo, left, right, repeats=1 if "method" in options else 5, **options)
-        errors, warnings = np.abs(result.disparity - truth)[known], len(result.report.warnings)
+        errors = np.abs(result.disparity - truth)[known]
         trusted = 100 * np.mean(errors[result.confidence[known].argsort()[len(errors) // 10 :]] > limits[0])
-    return [*(100 * np.mean(errors > limit) for limit in limits), errors.mean(), trusted, seconds, warnings]
+    return [*(100 * np.mean(errors > limit) for limit in limits), errors.mean(), trusted, seconds]
 
 
 def peak_gigabytes(folder: Path, method: str) -> str:
@@ -84,15 +84,13 @@ def main() -> None:
     scenes = sorted(scene for pattern in arguments.scenes for scene in arguments.folder.glob(pattern) if scene.is_dir())
     rows, limits = [], arguments.limits
     for method in ["SGBM", *arguments.methods]:
-        *means, warned = np.mean([score(scene, method, limits) for scene in scenes], 0)
+        *means, seconds = np.mean([score(scene, method, limits) for scene in scenes], 0)
         peak = peak_gigabytes(scenes[0], method) if arguments.memory and method != "SGBM" else ""
-        rows.append(
-            [method, *(f"{mean:.2f}" for mean in means[:-1]), f"{means[-1]:.3f}", round(warned * len(scenes)), peak]
-        )
+        rows.append([method, *(f"{mean:.2f}".replace("nan", "") for mean in means), f"{seconds:.3f}", peak])
         if arguments.record and method in MODELS:
             record_scores(MODELS[method], {f"{arguments.record}, wrong by more than {limits[0]:g}, %": means[0]})
-    header = [f"{len(scenes)} scenes", *(f"> {limit:g} px, %" for limit in limits), "mean error, px"]
-    print_table([*header, "surest 90%, wrong, %", "s", "warnings", "GB"], rows)
+    header = [f"{len(scenes)} scenes", *(f"> {limit:g} px" for limit in limits), "Mean, px"]
+    print_table([*header, "Surest", "Seconds", "GB"], rows)
 
 
 if __name__ == "__main__":

@@ -57,8 +57,8 @@ def main() -> None:
         images = photos(arguments.folder, count)
         times = 1000 * geometric_mean([[compare(f, weight, norm) for weight in PAPER_WEIGHTS] for f in images], 0)
         ours, theirs, default = np.vstack([times, geometric_mean(times, 0)]).T
-        rows = {"pdvision, ms": ours, f"{peer}, ms": theirs, "ratio": theirs / ours, "pdvision's default, ms": default}
-        header = [f"{norm}, {count} photos", *PAPER_WEIGHTS, "all"]
+        rows = {"pdvision, ms": ours, f"{peer}, ms": theirs, "Ratio": theirs / ours, "pdvision's default, ms": default}
+        header = [f"{norm.capitalize()}, {count} photos, by weight", *PAPER_WEIGHTS, "Geometric mean"]
         print_table(header, ([name, *(f"{value:.1f}" for value in row)] for name, row in rows.items()))
 
     f = photos(arguments.folder, 1)[0].astype(float)
