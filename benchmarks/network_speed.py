@@ -45,7 +45,7 @@ def main() -> None:
             environment = os.environ | {"PYTHONPATH": str(tree / "service")}
             return json.loads(subprocess.check_output([sys.executable, "-c", MEASURE, inputs], env=environment))
 
-        turns = [[measured(tree) for tree in (Path(scratch), ROOT)] for _ in range(2)]
+        turns = [[measured(tree) for tree in (Path(scratch), ROOT)] for _ in range(5)]
     rows = []
     for name in turns[0][0]:
         earlier, now = 1000 * np.min([[times[name] for times in turn] for turn in turns], 0)
