@@ -186,7 +186,7 @@ def point(contest: Contest, tool: Callable[[Any, Any], Any], setting: Any) -> An
     measured = []
     for given, truth in contest.cases:
         seconds, answer = timed(tool, given, setting, repeats=1)
-        if seconds < 3 and (seconds < 0.3 or not measured):  # A first call may load a model or a kernel.
+        if seconds < 0.3 or not measured:  # A first call may load a model or compile a kernel.
             seconds = min(seconds, timed(tool, given, setting, repeats=1)[0])
         measured.append([seconds, contest.score(answer, truth)])
     return np.mean(measured, 0)
