@@ -14,6 +14,7 @@ FROM python:3.12-slim
 COPY --from=build /opt/pdvision /opt/pdvision
 # Kernels are compiled for the host's processor at the first start, into the one folder that must be writable.
 ENV PATH=/opt/pdvision/bin:$PATH \
+    CUPY_CACHE_DIR=/tmp/kernels/cuda \
     NUMBA_CACHE_DIR=/tmp/kernels \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     ORT_DISABLE_TELEMETRY=1 \

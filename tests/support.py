@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import pdvision
@@ -17,6 +18,12 @@ def saved(values, kind="PNG", **options):
         np.save(stream, values)
     else:
         (values if isinstance(values, Image.Image) else Image.fromarray(values)).save(stream, kind, **options)
+    return stream.getvalue()
+
+
+def tiff(values, **options):
+    stream = io.BytesIO()
+    tifffile.imwrite(stream, values, **options)
     return stream.getvalue()
 
 

@@ -10,20 +10,16 @@ import pytest
 import tifffile
 from PIL import Image, ImageOps
 
+import pdvision
+from conftest import ROOT
 from pdvision import InputError, TooLargeError
 from pdvision.formats import Raster, decode, encode
 from pdvision.limits import Limits
-from support import opened, refusal, saved
+from support import opened, psnr, refusal, saved, tiff
 
 
 def read(data):
     return decode(data, Limits())
-
-
-def tiff(values, **options):
-    stream = io.BytesIO()
-    tifffile.imwrite(stream, values, **options)
-    return stream.getvalue()
 
 
 def by_opencv(extension, values, *options):
@@ -87,15 +83,133 @@ def test_a_multi_page_tiff_is_a_volume(dtype, random):
         assert np.array_equal([page.asarray() for page in written.pages], values)
 
 
-@pytest.mark.parametrize("flavour", ["imagej", "ome"])
-def test_pages_of_channels_are_no_depth(flavour):
-    assert read(tiff(np.zeros((5, 6, 7), np.uint16), metadata={"axes": "ZYX"}, **{flavour: True})).pages
-    hyperstack = tiff(np.zeros((5, 2, 6, 7), np.uint16), metadata={"axes": "ZCYX"}, **{flavour: True})
-    assert "channels" in refusal(read, hyperstack).detail
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_packed_bits(bits, random):
+    values = random.integers(2**bits, size=(6, 9), dtype=np.uint16)
+    packed = np.packbits((values[..., None] >> np.arange(bits)[::-1] & 1).reshape(6, -1).astype(bool), 1)
+    with tifffile.TiffFile(stream := io.BytesIO(tiff(packed)), mode="r+") as file:
+        file.pages.first.tags["ImageWidth"].overwrite(9)
+        file.pages.first.tags["BitsPerSample"].overwrite(bits)
+        file.pages.first.tags["ImageDescription"].overwrite("")
+    assert np.array_equal(read(stream.getvalue()).values, values)
+
+
+def test_overviews_are_left_out_and_pages_written_one_by_one_are_depth(grey):
+    with tifffile.TiffWriter(pyramid := io.BytesIO()) as file:
+        for step in (1, 2, 4):
+            file.write(grey[::step, ::step], tile=(16, 16), subfiletype=int(step > 1), metadata=None)
+    assert np.array_equal(read(pyramid.getvalue()).values, grey)
+    with tifffile.TiffWriter(pages := io.BytesIO()) as file:
+        for page in (grey, 255 - grey):
+            file.write(page)
+    assert np.array_equal(read(pages.getvalue()).values, [grey, 255 - grey])
+
+
+def test_a_stack_in_one_directory_keeps_its_slices(random):
+    stack = random.integers(255, size=(5, 16, 16), dtype=np.uint8)
+    assert np.array_equal(read(tiff(stack, imagej=True, truncate=True, metadata={"axes": "ZYX"})).values, stack)
+
+
+@pytest.mark.parametrize(
+    "kind", [{"metadata": None}, {}, {"imagej": True}, {"ome": True}, {"imagej": True, "truncate": True}]
+)
+def test_a_stack_that_was_cut_short_is_refused(kind, random):
+    data = tiff(random.integers(255, size=(5, 30, 30), dtype=np.uint8), **kind)
+    for length in (1500, 3000, 4400):
+        assert refusal(read, data[:length]).code == "unreadable_file"
+
+
+@pytest.mark.parametrize("compression", ["zlib", "zstd", "lzma"])
+def test_a_broken_tile_is_refused(compression, grey):
+    data = bytearray(tiff(grey, tile=(16, 16), compression=compression))
+    start = tifffile.TiffFile(io.BytesIO(data)).pages[0].dataoffsets[5]
+    data[start : start + 40] = bytes(40)
+    assert refusal(read, bytes(data)).code == "unreadable_file"
+
+
+@pytest.mark.parametrize(("bands", "photometric"), [(4, "rgb"), (2, "minisblack"), (7, "minisblack")])
+@pytest.mark.parametrize("planar", [False, True])
+def test_further_bands_are_data(bands, photometric, planar, random):
+    values = random.integers(255, size=(bands, 20, 20) if planar else (20, 20, bands), dtype=np.uint8)
+    extra = ["unspecified"] * (bands - (3 if photometric == "rgb" else 1))
+    data = tiff(values, photometric=photometric, extrasamples=extra, planarconfig="separate" if planar else "contig")
+    assert pdvision.rof(data, weight=0.5).image.std((0, 1)).max() < values.std() / 2
+    with tifffile.TiffFile(io.BytesIO(encode(read(data), "tiff"))) as back:
+        assert np.array_equal(back.asarray(), values)
+        assert (back.pages.first.photometric.name.lower(), set(back.pages.first.extrasamples)) == (photometric, {0})
+
+
+def test_tiffs_in_other_colour_spaces(colour):
+    picture = Image.fromarray(colour)
+    assert psnr(read(saved(picture, "TIFF", compression="jpeg", quality=95)).values, colour, 255) > 35
+    assert psnr(read(tiff(colour, compression="jpeg")).values, colour, 255) > 33
+    assert psnr(read(saved(picture.convert("YCbCr"), "TIFF")).values, colour, 255) > 40
+    assert psnr(read(saved(picture.convert("LAB"), "TIFF")).values, colour, 255) > 30
+    red, green, blue = read(saved(Image.new("CMYK", (16, 16), (0, 255, 255, 0)), "TIFF")).values[0, 0]
+    assert red > 200 > 70 > max(green, blue)
+    halves = tiff(np.full((2, 2, 4), (10, 50, 100, 102), np.uint8), extrasamples=["assocalpha"])
+    assert read(halves).with_alpha()[0, 0].tolist() == [25, 125, 250, 102]
+
+
+@pytest.mark.parametrize("kind", ["PNG", "WEBP"])
+def test_an_animation_is_refused(kind, grey):
+    data = saved(grey, kind, save_all=True, append_images=[Image.fromarray(255 - grey)])
+    assert "animation" in refusal(read, data).detail
+
+
+def test_a_jpeg_with_stray_bytes_is_read_with_a_warning(colour):
+    data = saved(colour, "JPEG")
+    stray = data.replace(b"\xff\xda", b"junk\xff\xda", 1)
+    result = pdvision.rof(stray, weight=0)
+    assert np.array_equal(result.image, read(data).values)
+    assert "JPEG" in result.report.warnings[0]
+    for damaged in (stray[: len(stray) // 2], data[: len(data) // 2] + b"\xff\xd9"):
+        assert refusal(read, damaged).code == "unreadable_file"
+
+
+def test_avif_and_heic_are_upright(colour):
+    exif = Image.Exif()
+    exif[272], exif[274] = "Model 1", 6
+    for data in (saved(colour[:64, :96], "AVIF", quality=95, exif=exif), (ROOT / "samples/cat.heic").read_bytes()):
+        raster = read(data)
+        assert psnr(raster.values, np.rot90(colour[:64, :96], -1), 255) > 35
+        assert b"Model 1" in raster.exif
+        assert refusal(read, data[: len(data) // 2]).code == "unreadable_file"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.5,-2\n3,4e1",
+        "BMI,Länge\n1.5,-2\n3,40",
+        "\ufeffx,y\r\n1.5,-2\r\n3,40\r\n,\r\n",
+        'sep=;\nMy points;\n"x";"y"\n1,5;-2\n3;40',
+        ",x,y\n0,1.5,-2\n1,3,40\n",
+        ",0,1\n0,1.5,-2\n1,3,40\n",
+        "# numpy\n1.5  -2\n 3 40\n",
+        'x\ty\t\n"1.5"\t-2\t\n\n3\t 40\t',
+    ],
+)
+def test_points_in_csv_as_people_save_them(text):
+    assert decode(text.encode(), Limits(), table=True).values.tolist() == [[1.5, -2], [3, 40]]
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"x,y\n1,2\n3,\n", "column 2 of line 3"),
+        (b"a,1,2\nb,3,4", "column 1 of line 1"),
+        (b"1,234;5\n2;3", "decimals or thousands"),
+        (b"x,y\n", "no row of numbers"),
+        ("1,2\n3,4".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_csv_that_cannot_be_read_says_why(data, cause):
+    assert cause in refusal(pdvision.cluster, data).detail
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
 def test_pictures_are_upright(orientation, kind, colour):
     exif = Image.Exif()
     exif[274] = orientation
@@ -168,7 +282,7 @@ def test_other_files_are_named_for_what_they_are():
     [
         (Raster(np.zeros((2, 2), np.float32)), "png"),
         (Raster(np.zeros((2, 2, 2), np.uint8), pages=True), "png"),
-        (Raster(np.zeros((2, 2), np.int64)), "tiff"),
+        (Raster(np.zeros((2, 2), np.uint16)), "jpeg"),
         (Raster(np.zeros((2, 2, 2), np.float32)), "pfm"),
     ],
 )

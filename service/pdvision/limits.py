@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pdvision.errors import TooLargeError
 
 _DECODED_BYTES = 12  # For each value. Decoding takes less, and every task more.
+_PARSED_BYTES = 300  # For each number in a text.
 
 
 @dataclass(frozen=True)
 class Limits:
-    max_bytes: int = 2**31
+    max_bytes: int = 2**32
     max_list_values: int = 2**26
     max_pixels: int = 2**27
     max_voxels: int = 2**28
@@ -31,6 +32,19 @@ class Limits:
     def check_bytes(self, count: int) -> None:
         if count > self.max_bytes:
             raise TooLargeError("too_large", f"It is past the limit of {self.max_bytes:,} bytes. Crop or compress it.")
+
+    def check_stack(self, size: int) -> None:
+        """Of the bytes that all frames take once decoded."""
+        if size > self.max_bytes:
+            detail = f"Decoded it takes {size:,} bytes, and the limit is {self.max_bytes:,}. Split it."
+            raise TooLargeError("too_large", detail)
+        self.claim(2 * size)
+
+    def check_list(self, count: int) -> None:
+        """Of the numbers in a text."""
+        if count > self.max_list_values:
+            raise TooLargeError("too_large", f"Text may hold {self.max_list_values:,} values. Send a .npy file.")
+        self.claim(_PARSED_BYTES * count)
 
     def check_shape(self, space: tuple[int, ...], channels: int) -> None:
         """Called on a file's header, before any pixel is decoded."""

@@ -2,6 +2,16 @@
 
 from pdvision.formats.raster import Raster
 from pdvision.formats.reading import decode, image_files
-from pdvision.formats.writing import MEDIA_TYPES, Format, check_format, default_format, encode
+from pdvision.formats.writing import MEDIA_TYPES, Format, check_format, default_format, encode, write
 
-__all__ = ["MEDIA_TYPES", "Format", "Raster", "check_format", "decode", "default_format", "encode", "image_files"]
+__all__ = [
+    "MEDIA_TYPES",
+    "Format",
+    "Raster",
+    "check_format",
+    "decode",
+    "default_format",
+    "encode",
+    "image_files",
+    "write",
+]

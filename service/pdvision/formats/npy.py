@@ -3,11 +3,9 @@
 import io
 import math
 from tokenize import TokenError
-from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
-from numpy.typing import NDArray
 
 from pdvision.errors import InputError
 from pdvision.formats.raster import Origin, Raster, damaged
@@ -24,15 +22,9 @@ def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
         raise damaged(".npy") from None
     if dtype.kind not in "biuf":
         raise InputError("unsupported_type", "The .npy file must hold real numbers; pickled objects are never read.")
-    limits.check_shape((), math.prod(shape))
+    limits.check_stack(math.prod(shape) * dtype.itemsize)
     try:
         values = np.frombuffer(data, dtype, math.prod(shape), stream.tell())
         return Raster(values.reshape(shape, order="F" if fortran_order else "C"), kind)
     except (ValueError, OverflowError):
         raise damaged(".npy") from None
-
-
-def encode(values: NDArray[Any]) -> bytes:
-    stream = io.BytesIO()
-    np.save(stream, values, allow_pickle=False)
-    return stream.getvalue()

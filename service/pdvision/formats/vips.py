@@ -1,70 +1,88 @@
-"""PNG, JPEG, TIFF and WebP, through libvips."""
+"""Reads PNG, JPEG, WebP and AVIF, and writes PNG, through libvips."""
 
+import dataclasses
+import re
 from typing import Any
 
 import numpy as np
 import pyvips
 from numpy.typing import NDArray
 
-from pdvision.errors import InputError
-from pdvision.formats.raster import Origin, Raster, damaged
+from pdvision.formats import exif
+from pdvision.formats.raster import Origin, Raster, animation, damaged
 from pdvision.limits import Limits
 
 pyvips.cache_set_max(0)  # The cache would keep callers' images alive.
 
 _PROFILE = "icc-profile-data"
+# libjpeg only warns of the damage that makes it fill the rest of a picture with grey.
+_LOST_PIXELS = re.compile(
+    "premature end|bad (huffman|arithmetic)|instead of RST|inconsistent progression", re.IGNORECASE
+)
+_IRREGULAR = "The JPEG file breaks its format's rules, but could be read. Look at the result for damage."
 
 
 def _field(image: Any, name: str, default: Any) -> Any:
     return image.get(name) if image.get_typeof(name) else default
 
 
-def uneven_pages() -> InputError:
-    return InputError("unsupported_file", "The TIFF's pages differ in size or type, so they are no volume. Send one.")
+def _png_frames(data: bytes) -> int:
+    """libvips sees an animated PNG's first frame alone."""
+    at = 8
+    while at < len(data) and data[at + 4 : at + 8] not in (b"IDAT", b"acTL"):
+        at += 12 + int.from_bytes(data[at : at + 4])
+    return int.from_bytes(data[at + 8 : at + 12]) if data[at + 4 : at + 8] == b"acTL" else 1
 
 
-def _open(data: bytes, kind: Origin, limits: Limits) -> tuple[Any, int]:
-    load = getattr(pyvips.Image, f"{kind}load_buffer")
-    # libjpeg only warns of the damage that makes it fill the rest of a picture with grey.
-    options = {"access": "sequential", "fail_on": "warning" if kind == "jpeg" else "error"}
-    image = load(data, **options)
-    pages = _field(image, "n-pages", 1)
-    if pages > 1 and kind != "tiff":
-        raise InputError("unsupported_file", "It is an animation. Send one frame, or a multi-page TIFF as a volume.")
-    limits.check_shape((pages, image.height, image.width)[pages == 1 :], image.bands)
-    if pages > 1:
-        try:
-            image = load(data, n=-1, **options)
-        except pyvips.Error:
-            raise uneven_pages() from None
-    return image, pages
+def _in_rgb(image: Any) -> Any:
+    return image.colourspace("rgb16" if image.format in ("ushort", "short") else "srgb")
+
+
+def as_rgb(values: NDArray[Any], space: str, profile: bytes | None) -> NDArray[Any]:
+    """From a TIFF's (..., samples) in CMYK or Lab."""
+    rows = np.ascontiguousarray(values).reshape(-1, *values.shape[-2:])
+    if space == "lab":
+        bits = 8 * rows.itemsize
+        signed = rows[..., 1:3].view(f"int{bits}") / 2 ** (bits - 8)
+        rows = np.concatenate([rows[..., :1] * (100 / (2**bits - 1)), signed], -1, dtype=np.float32)
+    image = pyvips.Image.new_from_array(rows).copy(interpretation=space)
+    if profile:
+        image.set_type(pyvips.GValue.blob_type, _PROFILE, profile)
+    image = image.colourspace("rgb16" if values.itemsize > 1 else "srgb")
+    return image.numpy().reshape(*values.shape[:-1], -1).astype(values.dtype)
+
+
+def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
+    load = getattr(pyvips.Image, f"{'heif' if kind == 'avif' else kind}load_buffer")
+    image = load(data, access="sequential", fail_on=fail_on)
+    if _field(image, "n-pages", 1) > 1 or (kind == "png" and _png_frames(data) > 1):
+        raise animation()
+    limits.check_shape((image.height, image.width), image.bands)
+    profile, (tags, orientation) = _field(image, _PROFILE, None), exif.uprighted(_field(image, "exif-data", None))
+    if image.interpretation == "cmyk":
+        image, profile = _in_rgb(image), None
+    values = image.numpy().reshape(image.height, image.width, image.bands)
+    # An AVIF is turned by its own entries, which the decoder has followed.
+    return Raster.of_picture(values, kind, profile, tags).upright(1 if kind == "avif" else orientation)
 
 
 def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
     try:
-        image, pages = _open(data, kind, limits)
-        profile = _field(image, _PROFILE, None)
-        if image.interpretation in ("cmyk", "lab", "labq", "labs"):
-            deep = image.format in ("ushort", "short")
-            image, profile = image.colourspace("rgb16" if deep else "srgb"), None
-        values = image.numpy().reshape(pages, -1, image.width, image.bands)
+        try:
+            return _read(data, kind, limits, "warning" if kind == "jpeg" else "error")
+        except pyvips.Error as error:
+            if kind != "jpeg" or _LOST_PIXELS.search(str(error)):
+                raise
+            return dataclasses.replace(_read(data, kind, limits, "error"), warning=_IRREGULAR)
     except pyvips.Error:
         raise damaged(kind.upper()) from None
 
-    has_alpha = image.bands in (2, 4) and image.hasalpha()
-    return Raster.of_pages(values, kind, _field(image, "orientation", 1), has_alpha, profile)
 
-
-def encode(pixels: NDArray[Any], kind: str, profile: bytes | None) -> bytes:
-    """`pixels` is (pages, height, width, channels)."""
-    _, height, width, channels = pixels.shape
-    image = pyvips.Image.new_from_array(np.ascontiguousarray(pixels).reshape(-1, width, channels))
-    deep = pixels.dtype == np.uint16
-    grey, colour = ("grey16", "rgb16") if deep else ("b-w", "srgb")
-    image = image.copy(interpretation=colour if channels > 2 else grey)
+def encode_png(pixels: NDArray[Any], profile: bytes | None) -> bytes:
+    """`pixels` is (height, width, channels)."""
+    grey, colour = ("grey16", "rgb16") if pixels.dtype == np.uint16 else ("b-w", "srgb")
+    image = pyvips.Image.new_from_array(np.ascontiguousarray(pixels))
+    image = image.copy(interpretation=colour if pixels.shape[2] > 2 else grey)
     if profile:
         image.set_type(pyvips.GValue.blob_type, _PROFILE, profile)
-    keep = "icc" if profile else "none"
-    if kind == "png":
-        return image.pngsave_buffer(compression=1, filter="up", keep=keep)
-    return image.tiffsave_buffer(page_height=height, bigtiff=pixels.nbytes > 2**31, keep=keep)
+    return image.pngsave_buffer(compression=1, filter="up", keep="icc" if profile else "none")

@@ -1,23 +1,36 @@
 """Results to files."""
 
-from typing import Any, Literal
+import io
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from PIL import Image
 
 from pdvision.errors import InputError
-from pdvision.formats import netpbm, npy, palettes, vips
+from pdvision.formats import exif, netpbm, palettes, tiff_writing, vips
 from pdvision.formats.raster import Raster
 
-Format = Literal["png", "tiff", "npy", "pfm", "list"]
-MEDIA_TYPES = {"png": "image/png", "tiff": "image/tiff", "npy": "application/x-npy", "pfm": "image/x-portable-floatmap"}
+Format = Literal["png", "tiff", "npy", "pfm", "jpeg", "webp", "list"]
+MEDIA_TYPES = {
+    "png": "image/png",
+    "tiff": "image/tiff",
+    "npy": "application/x-npy",
+    "pfm": "image/x-portable-floatmap",
+    "jpeg": "image/jpeg",
+    "webp": "image/webp",
+}
 
 _TYPES = {
     "png": ("uint8", "uint16"),
-    "tiff": ("uint8", "int8", "uint16", "int16", "uint32", "int32", "float32", "float64"),
+    "tiff": ("uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float32", "float64"),
     "pfm": ("float32",),
+    "jpeg": ("uint8",),
+    "webp": ("uint8",),
 }
-_LONGEST_SIDE = {"png": 1_000_000, "tiff": 10_000_000}
+_CHANNELS = {"png": (1, 2, 3, 4), "pfm": (1, 3), "jpeg": (1, 3), "webp": (1, 2, 3, 4)}
+_LONGEST_SIDE = {"png": 1_000_000, "jpeg": 65_500, "webp": 16_383}
+_LONGEST_EXIF = 65_533  # bytes, in a JPEG
 
 
 def default_format(result: Raster) -> Format:
@@ -38,42 +51,62 @@ def _stored_type(result: Raster, kind: Format) -> str:
 def check_format(result: Raster, kind: Format) -> None:
     if kind not in _TYPES:
         return
-    dtype = _stored_type(result, kind)
-    space = result.values.shape[: 2 + result.pages]
+    dtype, space = _stored_type(result, kind), result.values.shape[:2]
     channels = result.values.size // int(np.prod(space)) + (result.alpha is not None)
     if result.pages and kind != "tiff":
-        fault = "a volume. Ask for tiff or npy"
+        fault = "a volume or a stack. Ask for tiff or npy"
     elif kind == "png" and result.png_scale == 0:
         fault = "disparities outside 0 to 255. Ask for tiff, pfm or npy"
+    elif kind in ("jpeg", "webp") and result.exact:
+        fault = "labels, since it changes values. Ask for png"
     elif dtype not in _TYPES[kind]:
-        fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind != 'png' else 'tiff'}"
-    elif channels > 4 or (kind == "pfm" and channels not in (1, 3)):
-        fault = f"{channels} channels. Ask for npy"
-    elif max(space[-1], int(np.prod(space[:-1]))) > _LONGEST_SIDE.get(kind, np.inf):
-        fault = "so long a side. Ask for npy"
+        fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind in ('tiff', 'pfm') else 'tiff'}"
+    elif kind == "jpeg" and result.alpha is not None:
+        fault = "transparency. Ask for png or webp"
+    elif kind in _CHANNELS and channels not in _CHANNELS[kind]:
+        fault = f"{channels} channels. Ask for tiff or npy"
+    elif max(space) > _LONGEST_SIDE.get(kind, np.inf):
+        fault = "so long a side. Ask for tiff or npy"
     else:
         return
     raise InputError("format_cannot_hold_result", f"{kind.upper()} cannot hold {fault}.", "format")
 
 
-def _as_pages(result: Raster) -> NDArray[Any]:
-    pixels = np.atleast_2d(result.with_alpha())
-    pixels = pixels if result.pages else pixels[None]
-    return pixels.reshape(*pixels.shape[:3], -1)
+def _pixels(result: Raster, kind: Format) -> NDArray[Any]:
+    pixels, dtype = np.atleast_2d(result.with_alpha()), _stored_type(result, kind)
+    if pixels.dtype != dtype:
+        # A disparity of 0 becomes 1/256, since readers of such files take 0 for unknown.
+        scaled = pixels * np.uint8(255) if pixels.dtype == bool else np.rint(pixels * result.png_scale).clip(1)
+        pixels = scaled.astype(dtype)
+    one_sample = result.axes[-1] == "S" if result.axes else pixels.ndim > 2 + result.pages
+    return pixels[..., 0] if one_sample and pixels.shape[-1] == 1 else pixels
 
 
-def encode(result: Raster, kind: Format) -> bytes:
+def _write_photo(stream: BinaryIO, result: Raster, kind: Format, quality: int) -> None:
+    tags = result.exif if result.exif and len(result.exif) <= _LONGEST_EXIF else b""
+    # Halving the colours' resolution would undo a high quality.
+    options = {"subsampling": 0 if quality >= 90 else 2} if kind == "jpeg" else {"exact": True}
+    picture = Image.fromarray(_pixels(result, kind))
+    picture.save(stream, kind, quality=quality, exif=tags, icc_profile=result.colour_profile, **options)
+
+
+def write(stream: BinaryIO, result: Raster, kind: Format, quality: int = 95) -> None:
     check_format(result, kind)
     if kind == "npy":
-        return npy.encode(result.with_alpha())
-    if kind == "pfm":
-        return netpbm.encode_pfm(_as_pages(result)[0])
-    if kind == "png" and result.palette is not None:
-        return palettes.encode_png(result.values, result.palette)
-    pages, dtype = _as_pages(result), _stored_type(result, kind)
-    if pages.dtype != dtype:
-        # A disparity of 0 becomes 1/256, since readers of such files take 0 for unknown.
-        pages = (pages * np.uint8(255) if pages.dtype == bool else np.rint(pages * result.png_scale).clip(1)).astype(
-            dtype
-        )
-    return vips.encode(pages, kind, result.colour_profile)
+        np.save(stream, result.with_alpha(), allow_pickle=False)
+    elif kind == "tiff":
+        tiff_writing.write(stream, result, _pixels(result, kind))
+    elif kind == "pfm":
+        stream.write(netpbm.encode_pfm(np.atleast_3d(_pixels(result, kind))))
+    elif kind != "png":
+        _write_photo(stream, result, kind, quality)
+    elif result.palette is not None:
+        stream.write(palettes.encode_png(result.values, result.palette))
+    else:
+        png = vips.encode_png(np.atleast_3d(_pixels(result, kind)), result.colour_profile)
+        stream.write(exif.into_png(png, result.exif))
+
+
+def encode(result: Raster, kind: Format, quality: int = 95) -> bytes:
+    write(stream := io.BytesIO(), result, kind, quality)
+    return stream.getvalue()
