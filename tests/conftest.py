@@ -1,3 +1,4 @@
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -8,10 +9,14 @@ import torch
 from fastapi.testclient import TestClient
 from PIL import Image
 
+from emulation import EmulatedGpu
 from pdvision.api.app import create_app
 from pdvision.api.settings import Settings
+from pdvision.devices import CPU, Gpu
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit import startup
 from servers import in_thread
+from support import program
 
 ROOT = Path(__file__).parent.parent
 SAMPLE = ROOT / "samples/cat.jpg"
@@ -38,7 +43,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
     """For tests that run the trainer, which changes the process's settings."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr("pdvision_training.loop._READINGS", 3)
+    monkeypatch.setattr("pdvision_training.loop._EVALUATIONS", 3)
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)
@@ -55,8 +60,35 @@ def when_ready(client):
 
 
 @pytest.fixture(scope="session")
+def gpu():
+    """This machine's or, without one, the emulator."""
+    found = startup.trusted_gpu()
+    if isinstance(found, Gpu):
+        return found
+    assert not shutil.which("nvidia-smi"), f"There is a GPU, but CUDA does not work: {found}"
+    program("g++")
+    return EmulatedGpu()
+
+
+@pytest.fixture
+def cuda(gpu, monkeypatch):
+    """Makes device="cuda" and "auto" mean that one."""
+    monkeypatch.setattr(startup, "trusted_gpu", lambda: gpu)
+    return gpu
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def device(request):
+    """The test runs once on each, whatever it calls with the default device."""
+    if request.param == "cpu":
+        request.getfixturevalue("monkeypatch").setattr(startup, "trusted_gpu", lambda: "this test is of the CPU")
+        return CPU
+    return request.getfixturevalue("cuda")
+
+
+@pytest.fixture(scope="session")
 def client():
-    with TestClient(create_app(ModelStore("cpu"), Settings())) as client:
+    with TestClient(create_app(ModelStore(), Settings())) as client:
         yield when_ready(client)
 
 

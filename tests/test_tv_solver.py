@@ -7,7 +7,7 @@ from skimage.restoration import denoise_tv_chambolle
 
 import pdvision
 from pdvision.solvers import tv
-from pdvision.solvers.tv import grid
+from pdvision.solvers.tv.cpu import grid
 from support import neighbours
 
 SPACES = [(7, 9), (1, 40), (35, 1), (2, 2), (3, 37), (3, 4, 5), (1, 5, 6), (5, 1, 4), (6, 3, 1)]
@@ -39,6 +39,7 @@ def energy(x, f, edges, l1=False, isotropic=False):
 
 @pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("weight", [0.05, 0.6])
+@pytest.mark.usefixtures("device")
 def test_wrof_is_within_its_bounds_of_the_exact_minimiser(space, weight, random):
     f = random.random(space)
     edges = random.random((len(space), *space)) * (random.random((len(space), *space)) > 0.1)
@@ -56,6 +57,7 @@ def test_wrof_is_within_its_bounds_of_the_exact_minimiser(space, weight, random)
 
 @pytest.mark.parametrize("space", SPACES)
 @pytest.mark.parametrize("weight", [0.4, 1.3])
+@pytest.mark.usefixtures("device")
 def test_tv_l1_brackets_the_optimum_of_a_linear_program(space, weight, random):
     f = random.random(space)
     gradient, weights = differences(space, np.full((len(space), *space), weight))
@@ -75,6 +77,7 @@ def test_tv_l1_brackets_the_optimum_of_a_linear_program(space, weight, random):
 
 
 @pytest.mark.parametrize("space", [(30, 41), (8, 9, 10)])
+@pytest.mark.usefixtures("device")
 def test_isotropic_rof_agrees_with_scikit_image(space, random):
     f = random.random(space)
     theirs = denoise_tv_chambolle(f, 0.08, eps=1e-12, max_num_iter=2000)
@@ -83,10 +86,10 @@ def test_isotropic_rof_agrees_with_scikit_image(space, random):
 
 
 @pytest.mark.parametrize("l1", [False, True])
-def test_weighted_isotropic_colour_is_not_beaten_by_a_generic_optimiser(l1, random):
+def test_weighted_isotropic_colour_is_not_beaten_by_a_generic_optimiser(l1, random, device):
     f, edges = random.random((3, 4, 3)), 0.2 + random.random((2, 3, 4))
     edges *= 1 if l1 else 0.2
-    solution = tv.solve(tv.Problem(f, (1, 1), edges, l1=l1, isotropic=True), tolerance=1e-5)
+    solution = tv.solve(tv.Problem(f, (1, 1), edges, l1=l1, isotropic=True), tolerance=1e-5, device=device)
     theirs = minimize(lambda x: energy(x.reshape(f.shape), f, edges, l1, True), f.ravel() + 0.01).fun
     assert solution.converged
     assert solution.energy == pytest.approx(energy(solution.image, f, edges, l1, True), 1e-6)
@@ -121,11 +124,13 @@ def test_a_step_shrinks_by_the_weight_over_each_sides_width():
 
 
 @pytest.mark.parametrize(("weight", "survives"), [(1.8, True), (2.2, False)])
+@pytest.mark.usefixtures("device")
 def test_tv_l1_removes_a_square_whose_area_is_less_than_its_weighted_perimeter(weight, survives):
     f = np.pad(np.ones((8, 8)), 20)
     assert pdvision.tv_l1(f, weight=weight, tolerance=1e-5).image == pytest.approx(f * survives, abs=1e-2)
 
 
+@pytest.mark.usefixtures("device")
 def test_spacing_divides_each_axis_weight(random):
     f = random.random((3, 4, 5))
     edges = np.ones((3, *f.shape)) * np.reshape([0.2 / 3, 0.2, 0.1], (3, 1, 1, 1))

@@ -40,3 +40,8 @@ def moments(values: NDArray[Any]) -> tuple[float, float]:
         squares += np.square(offsets, out=offsets).sum()
     mean = total / values.size
     return float(first + mean), math.sqrt(max(squares / values.size - mean**2, 0))
+
+
+def used_edges(edges: NDArray[Any]) -> list[NDArray[Any]]:
+    """Each axis's weights without the last along it, which belong to no edge."""
+    return [along[(slice(None),) * axis + (slice(-1),)] for axis, along in enumerate(edges)]

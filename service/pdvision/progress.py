@@ -8,3 +8,8 @@ Progress = Callable[[float], None]
 
 def silent(done: float) -> None:
     """The `Progress` of a caller who only waits."""
+
+
+def part_of(progress: Progress, number: int, count: int) -> Progress:
+    """For the part of that number, from 0, among `count` equal ones."""
+    return lambda done: progress((number + done) / count)

@@ -1,1 +1,1 @@
-"""ONNX models: the models folder, devices, levels and tiles."""
+"""ONNX models: their folders and cards, sessions, levels and tiles."""

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 
+from pdvision.runtime.description import DESCRIPTIONS, Description
+
 CARD_FILE, GRAPH_FILE = "card.json", "model.onnx"
 INT8_FILE = "model-int8.onnx"  # For the CPU, in the folders whose card lists it.
 
@@ -11,7 +13,10 @@ INT8_FILE = "model-int8.onnx"  # For the CPU, in the folders whose card lists it
 class _Provenance(BaseModel):
     format: Literal[1] = 1
     task: str
+    # The first cards had none.
+    needs: Description = Field(default_factory=lambda known: DESCRIPTIONS.get(known.get("task", ""), Description()))
     tile_margin: NonNegativeInt = Field(description="the context that a tile needs, in pixels")
+    cuda_precision: Literal["float32", "tf32"] = "float32"
     parameters: int
     data: dict[str, Any]
     training: dict[str, Any]
@@ -30,12 +35,15 @@ class Card(_Provenance):
         description="the mean weights or sigmas trained on; except for tv-l1, over the image's standard deviation"
     )
     learned_from_pairs: bool = Field(False, description="trained on real noisy images, not on simulated noise")
+    blind: bool = Field(False, description="takes the RMS of any noise, not the sigma of white noise")
 
 
-class CrfCard(_Provenance):
-    kind: Literal["crf"] = "crf"
+class FeatureCard(_Provenance):
+    """Of a graph from features to named arrays: a CRF's potentials, or an estimator's findings."""
+
+    kind: Literal["crf", "estimator"] = "crf"
     channels: PositiveInt | None = Field(description="of the features; null: any number")
     labels: PositiveInt | None = Field(description="null: as many as the input calls for")
 
 
-AnyCard = Annotated[Card | CrfCard, Field(discriminator="kind")]
+AnyCard = Annotated[Card | FeatureCard, Field(discriminator="kind")]

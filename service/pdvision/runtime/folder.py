@@ -7,30 +7,41 @@ import onnx
 from pydantic import TypeAdapter, ValidationError
 
 from pdvision.errors import SetupError
-from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, INT8_FILE, AnyCard, Card, CrfCard
-from pdvision.runtime.crf import CrfModel
-from pdvision.runtime.devices import Device
+from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, INT8_FILE, AnyCard, Card, FeatureCard
+from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 
-_CARD: TypeAdapter[Card | CrfCard] = TypeAdapter(AnyCard)
+_CARD: TypeAdapter[Card | FeatureCard] = TypeAdapter(AnyCard)
 
 
-def _graph(path: Path, card: Card | CrfCard) -> bytes:
+def _graph(path: Path, card: Card | FeatureCard) -> bytes:
     graph = path.read_bytes()
     if hashlib.sha256(graph).hexdigest() != card.sha256.get(path.name):
         raise SetupError(f"{path} is damaged, or is not the file that its card describes. Export it again.")
     return graph
 
 
-def open_model(folder: Path, device: Device) -> Model | CrfModel:
+def _fault(error: ValidationError) -> str:
+    first = error.errors()[0]
+    key = ".".join(map(str, first["loc"][1:]))
+    if not key:
+        return "is damaged, or is no card of format 1"
+    return (
+        f"lacks the key {key}" if first["type"] == "missing" else f"has a value for {key} that format 1 does not allow"
+    )
+
+
+def open_model(folder: Path) -> Model | FeatureModel:
     try:
         card = _CARD.validate_json((folder / CARD_FILE).read_text(encoding="utf-8-sig"))
         graph = _graph(folder / GRAPH_FILE, card)
-        int8 = _graph(folder / INT8_FILE, card) if INT8_FILE in card.sha256 and device == "cpu" else None
+        int8 = _graph(folder / INT8_FILE, card) if INT8_FILE in card.sha256 else None
     except OSError as error:
         raise SetupError(f"The model folder {folder} is incomplete: {error}") from None
-    except (ValidationError, UnicodeDecodeError):
-        raise SetupError(f"{folder / CARD_FILE} is damaged, or is no card of format 1.") from None
-    if isinstance(card, CrfCard):
-        return CrfModel(folder.name, card, graph, device)
-    return Model(folder.name, card, onnx.load_from_string(graph), device, int8)
+    except UnicodeDecodeError:
+        raise SetupError(f"{folder / CARD_FILE} is not UTF-8.") from None
+    except ValidationError as error:
+        raise SetupError(f"{folder / CARD_FILE} {_fault(error)}.") from None
+    if isinstance(card, FeatureCard):
+        return FeatureModel(folder.name, card, graph)
+    return Model(folder.name, card, onnx.load_from_string(graph), int8)

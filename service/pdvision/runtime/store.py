@@ -6,12 +6,11 @@ from typing import TypeVar
 
 from pdvision.errors import InputError, SetupError
 from pdvision.runtime.card import CARD_FILE, GRAPH_FILE
-from pdvision.runtime.crf import CrfModel
-from pdvision.runtime.devices import Device, choose_device
+from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.folder import open_model
 from pdvision.runtime.model import Model
 
-_Kind = TypeVar("_Kind", Model, CrfModel)
+_Kind = TypeVar("_Kind", Model, FeatureModel)
 SHIPPED = Path(__file__).parent.parent / "models"
 
 
@@ -24,16 +23,18 @@ def _model_folders(root: Path) -> list[Path]:
 class ModelStore:
     """A user's model takes the place of a shipped one of the same name."""
 
-    def __init__(self, device: str = "auto", folder: Path | None = None) -> None:
-        self.device: Device = choose_device(device)
+    def __init__(self, folder: Path | None = None) -> None:
         if folder is not None and not folder.is_dir():
             raise SetupError(f"The models folder {folder} does not exist.")
-        self._own = [open_model(path, self.device) for path in _model_folders(folder.absolute())] if folder else []
+        self._own = [open_model(path) for path in _model_folders(folder.absolute())] if folder else []
 
     @cached_property
-    def models(self) -> dict[str, Model | CrfModel]:
-        shipped = [open_model(path, self.device) for path in _model_folders(SHIPPED)]
+    def models(self) -> dict[str, Model | FeatureModel]:
+        shipped = [open_model(path) for path in _model_folders(SHIPPED)]
         return {model.name: model for model in shipped + self._own}
+
+    def is_replaced(self, name: str) -> bool:
+        return any(model.name == name for model in self._own)
 
     def _find(self, kind: type[_Kind], task: str, name: str | None) -> _Kind:
         fitting = {
@@ -50,5 +51,5 @@ class ModelStore:
     def find(self, task: str, name: str) -> Model:
         return self._find(Model, task, name)
 
-    def find_crf(self, task: str, name: str | None) -> CrfModel:
-        return self._find(CrfModel, task, name)
+    def find_features(self, task: str, name: str | None) -> FeatureModel:
+        return self._find(FeatureModel, task, name)

@@ -27,3 +27,7 @@ def tiles(space: tuple[int, ...], side: int, margin: int, alignment: int) -> lis
     """Windows start on multiples of `alignment`, so that each pools the pixels that the whole image would."""
     per_axis = [_spans(length, side, margin, alignment) for length in space]
     return [Tile(*zip(*spans, strict=True)) for spans in itertools.product(*per_axis)]
+
+
+def sides(window: tuple[slice, ...]) -> tuple[int, ...]:
+    return tuple(span.stop - span.start for span in window)

@@ -4,16 +4,19 @@ The bound is that of the dual decomposition with one slave a point. Its offsets 
 price a point, so the subgradient runs on those. Labellings come from local search.
 """
 
+import dataclasses
+import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.progress import Progress, silent
+from pdvision.solvers.jit import allocating, kernel
 from pdvision.solvers.mrf.search import Labelling, Search
-from pdvision.solvers.simd import allocating, kernel
 
 _DEFAULT_ITERATIONS = 300
+_ROUNDING = 2**-23  # Of the distances.
 _PATIENCE = 15  # Steps without a better bound, before their length is halved.
 
 
@@ -106,7 +109,9 @@ def cluster(
     progress: Progress = silent,
 ) -> Labelling:
     """The labels are each point's exemplar. Distances are squared Euclidean, rounded to float32."""
-    problem = _Clustering(points, penalty)
+    # A power of two scales exactly, and brings the distances within float32's range.
+    unit = 2.0 ** round(math.log2(float(np.ptp(points, axis=0).max()) or 1))
+    problem, penalty = _Clustering(points / unit, penalty / unit**2), penalty / unit**2
     distances = problem.distances
     exemplars = problem.improved(np.array([distances.sum(1).argmin()]))
     search = Search(exemplars, problem.energy(exemplars), 0, tolerance, max_iterations, progress)
@@ -121,7 +126,7 @@ def cluster(
             value = prices.sum() - surplus[opened].sum()
             waited = 0 if value > search.bound else waited + 1
             length /= 2 if waited % _PATIENCE == _PATIENCE - 1 else 1
-            search.prove(value)
+            search.prove(value - _ROUNDING * np.abs(prices).sum())
             direction = 0.6 * direction + 1 - (distances[opened] < prices).sum(0)
             prices = prices + length * (search.energy - value) / max(direction @ direction, 1) * direction
         for wanted in {max(len(opened), 1), len(search.labels), 3 * len(search.labels)}:
@@ -129,4 +134,9 @@ def cluster(
             search.offer(exemplars, problem.energy(exemplars))
     exemplars = np.sort(search.labels)
     search.labels = exemplars[distances[exemplars].argmin(0)]
-    return search.result()
+    found = search.result()
+    return dataclasses.replace(found, energy=found.energy * unit**2, lower_bound=found.lower_bound * unit**2)
+
+
+def compile_kernels() -> None:
+    cluster(np.eye(3), 1.0)

@@ -1,4 +1,4 @@
-"""Estimates an image's noise level from the spectra of its flattest blocks, and undoes the clipping of noise.
+"""Finds an image's noise from blocks spread over it: any noise by a trained estimator, and white noise by its spectrum.
 
 White noise shows in the highest frequencies, where photos have little detail. A camera's demosaicing and
 compression empty those, and leave noise in the middle ones. There it is told from detail in two ways:
@@ -6,14 +6,18 @@ detail grows steeply towards low frequencies, and has little colour.
 """
 
 import math
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-_SIDE = 16
-_MOST_BLOCKS = 6000
+# An image of (height, width, channels), and where its pixels are missing.
+Plane = tuple[NDArray[Any], NDArray[np.bool_] | None]
+BLOCK_SIDE = 16
+_RIMS = np.s_[:4], np.s_[-4:]
+_MOST_BLOCKS, _JUDGED_BLOCKS = 6000, 1200
 _FLAT_SHARE = 0.1
 _BAND_EDGES = (1, 3, 6, 10, 14, 23)  # Radii in a block's cosine transform.
 _LOWEST, _LOW, _MIDDLE, _HIGH, _HIGHEST = range(5)
@@ -25,22 +29,63 @@ _WHITE_SLOPES = (1.2, 1.4)  # Of the two highest bands: below the first noise is
 _CAMERA_GAIN = 1.6  # The flattest blocks have less noise than most, and detail is subtracted generously.
 
 
-def _blocks(image: NDArray[Any]) -> NDArray[np.float64]:
-    """(blocks, channels, side, side), spread evenly. Those with clipped or constant parts hide their noise."""
-    stride = max(math.ceil(math.sqrt(image.shape[0] * image.shape[1] / _MOST_BLOCKS)), 4)
-    spread = sliding_window_view(image, (_SIDE, _SIDE), (0, 1))[::stride, ::stride]
-    blocks = spread.reshape(-1, *spread.shape[2:])
-    hidden = (blocks == image.min()) | (blocks == image.max())
+class Noise(NamedTuple):
+    """Its RMS in the image's own values, the chance that there is none, and the chance that it is white."""
+
+    level: float
+    clean: float
+    white: float
+
+
+def _spread_blocks(planes: list[Plane], most: int, least_stride: int) -> NDArray[Any]:
+    """(blocks, channels, side, side), spread evenly. Those with a missing pixel are left out, unless all have one."""
+    parts, whole = [], []
+    for image, missing in planes:
+        known = image.shape[0] * image.shape[1] - (0 if missing is None else int(missing.sum()))
+        stride = max(math.ceil(math.sqrt(len(planes) * known / most)), least_stride)
+        windows = sliding_window_view(image, (BLOCK_SIDE, BLOCK_SIDE), (0, 1))[::stride, ::stride]
+        holes = np.zeros(windows.shape[:2])
+        if missing is not None:
+            holes = sliding_window_view(missing, (BLOCK_SIDE, BLOCK_SIDE))[::stride, ::stride].sum((2, 3))
+        parts.append(windows[holes == holes.min()])
+        whole.append(holes.min())
+    return np.concatenate([part for part, holes in zip(parts, whole, strict=True) if holes == min(whole)])
+
+
+def standardised_blocks(planes: list[Plane], least_stride: int = 8) -> tuple[NDArray[np.float32], float]:
+    """As the estimator takes them, and the standard deviation that they were divided by."""
+    blocks = _spread_blocks(planes, _JUDGED_BLOCKS, least_stride).astype(np.float64)
+    blocks -= blocks.flat[0]
+    std = float(blocks.std())
+    standard = ((blocks - blocks.mean()) / (std or 1)).astype(np.float32)
+    return standard.repeat(3 // standard.shape[1], 1), std
+
+
+def judge_noise(planes: list[Plane], estimator: Callable[[NDArray[np.float32]], Mapping[str, NDArray[Any]]]) -> Noise:
+    """Of planes with one or three channels, and at least a block's size."""
+    blocks, std = standardised_blocks(planes)
+    found = estimator(blocks)
+    return Noise(std * found["level"].item(), found["clean"].item() if std else 1.0, found["white"].item())
+
+
+def _unhidden_blocks(planes: list[Plane], quietest: float) -> NDArray[np.float64]:
+    """Blocks with clipped or constant parts hide their noise. So do those that vary less than `quietest`."""
+    blocks = _spread_blocks(planes, _MOST_BLOCKS, 4)
+    low, high = min(image.min() for image, _ in planes), max(image.max() for image, _ in planes)
+    hidden = (blocks == low) | (blocks == high)
     for lines in (blocks, blocks.swapaxes(2, 3)):
         hidden |= (lines == lines[..., :1]).all((1, 3)).mean(1)[:, None, None, None] > 0.1
     share = hidden.mean((1, 2, 3))
+    if quietest:
+        corners = (blocks[:, :, rows, columns] for rows in _RIMS for columns in _RIMS)
+        share += np.any([corner.std((1, 2, 3), dtype=np.float64) < quietest for corner in corners], 0)
     return blocks[share <= max(np.quantile(share, 0.2), 0.01)].astype(np.float64)
 
 
 def _band_powers(blocks: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Of luma and of chroma, each band measured where the other bands are weakest: choosing by itself would bias it."""
-    index = np.arange(_SIDE)
-    cosines = np.cos(np.pi * np.outer(index, index + 0.5) / _SIDE)
+    index = np.arange(BLOCK_SIDE)
+    cosines = np.cos(np.pi * np.outer(index, index + 0.5) / BLOCK_SIDE)
     cosines /= np.linalg.norm(cosines, axis=1, keepdims=True)
     spectra = (cosines @ (blocks - blocks[..., :1, :1]) @ cosines.T).reshape(*blocks.shape[:2], -1)
     bands = np.digitize(np.hypot(index[:, None], index).ravel(), _BAND_EDGES)[:, None] == np.arange(1, len(_BAND_EDGES))
@@ -69,14 +114,15 @@ def _from_differences(image: NDArray[Any]) -> float:
     return float(np.median(np.abs(detail))) / (0.6745 * gain) if gain > 1 else 0.0
 
 
-def estimate_sigma(image: NDArray[Any]) -> float:
-    """Of a (height, width, channels) image, in its own values.
+def estimate_sigma(planes: list[Plane], quietest: float = 0) -> float:
+    """Of white noise, in the image's own values.
 
     For correlated noise it is about the level of the white noise that is as strong at middle frequencies.
     """
-    if min(image.shape[:2]) < _SIDE:
+    image = planes[0][0]
+    if min(image.shape[:2]) < BLOCK_SIDE:
         return _from_differences(image)
-    luma, chroma = _band_powers(_blocks(image))
+    luma, chroma = _band_powers(_unhidden_blocks(planes, quietest))
     channels = image.shape[2]
     whole = (luma + (channels - 1) * chroma) / channels
     if not whole[_HIGHEST]:
@@ -89,21 +135,3 @@ def estimate_sigma(image: NDArray[Any]) -> float:
     correlated = _CAMERA_GAIN * math.sqrt((in_luma + (channels - 1) * in_chroma) / channels)
     trust = np.interp(math.sqrt(whole[_HIGH] / whole[_HIGHEST]), _WHITE_SLOPES, (0, 1))
     return float(white + trust * max(correlated - white, 0))
-
-
-def unclipped(image: NDArray[Any], sigma: float) -> NDArray[np.floating]:
-    """Moves the pixels at the image's extremes to where clipped noise would have taken them, on average.
-
-    Otherwise shadows would come out too bright and highlights too dark. The mean excess of a normal
-    variable over a limit is close to linear in the share of values that pass it.
-    """
-    result = image.astype(np.result_type(image.dtype, np.float32))
-    for limit, outwards in ((image.min(), -sigma), (image.max(), sigma)):
-        for values, target in zip(np.moveaxis(image, 2, 0), np.moveaxis(result, 2, 0), strict=True):
-            clipped = values == limit
-            count = np.pad(clipped, 2, "edge").view(np.uint8)
-            for _ in range(2):
-                count = (count[:-4] + count[1:-3] + count[2:-2] + count[3:-1] + count[4:]).T
-            excess = outwards * np.minimum(0.38 + 0.82 * np.arange(26) / 25, 0.8)
-            target[clipped] += excess.astype(result.dtype)[count[clipped]]
-    return result

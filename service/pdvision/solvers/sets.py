@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pdvision.solvers.simd import inlined
+from pdvision.solvers.jit import inlined
 
 
 @inlined

@@ -9,7 +9,6 @@ import operator
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
@@ -17,14 +16,10 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import DTypeLike, NDArray
 
+from pdvision.solvers.jit import inlined
+
 LANES = 16
 _ALIGNMENT = 64
-
-# Serial and free of the GIL: `threads` runs kernels side by side.
-allocating: Any = numba.njit(nogil=True, cache=True, error_model="numpy")
-# For code that allocates nothing: counting references to its arrays would cost more than its work.
-kernel: Any = numba.njit(nogil=True, cache=True, error_model="numpy", _nrt=False)
-inlined: Any = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
 
 
 def aligned_zeros(count: int, dtype: DTypeLike) -> NDArray[Any]:

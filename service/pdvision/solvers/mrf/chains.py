@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.solvers.mrf.lanes import add_edge, cheapest, spread
+from pdvision.solvers.jit import kernel
+from pdvision.solvers.mrf.lanes import add_edge, cheapest, distance_transform
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.simd import LANES, aligned_zeros, kernel, load, minimum, splat, store, whole_vectors
+from pdvision.solvers.simd import LANES, aligned_zeros, load, minimum, splat, store, whole_vectors
 
 
 @kernel
@@ -26,7 +27,7 @@ def _viterbi(costs: Any, weights: Any, pairwise: Pairwise, beliefs: Any, labels:
                 store(beliefs, length * block + label * LANES, belief)
                 lowest = minimum(lowest, belief)
             weight = load(weights, place * width + lane)
-            sent, least, ceiling = spread(beliefs, length * block, count, lowest, pairwise, 1, weight)
+            sent, least, ceiling = distance_transform(beliefs, length * block, count, lowest, pairwise, 1, weight)
         for place in range(length - 1, -1, -1):
             if place + 1 < length:
                 at = place * width + lane

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdvision.solvers.simd import inlined, kernel
+from pdvision.solvers.jit import inlined, kernel
 
 TABLE, TRUNCATED_LINEAR, PN_POTTS, PATTERNS = range(4)
 
@@ -45,6 +45,18 @@ class Factors(NamedTuple):
         )
         scale, values, unary = (np.where(np.isfinite(costs), costs, cap) for costs in (self.scale, self.values, unary))
         return self._replace(scale=scale, values=values), unary, cap
+
+    def below(self, ceiling: float) -> "Factors":
+        """Finite costs that lie far above `ceiling` are lowered, but not below it."""
+        scaled = self.kind < PN_POTTS
+        most = ceiling / float(self.scale[scaled & (self.scale > 0)].min(initial=1))
+        values = np.minimum(self.values, most)
+        starts, own = np.unique(self.first_value, return_inverse=True)
+        smallest = np.minimum.reduceat(np.append(np.where(values > 0, values, np.inf), np.inf), starts)[own]
+        with np.errstate(over="ignore"):
+            return self._replace(
+                values=values, scale=np.minimum(self.scale, np.where(scaled, ceiling / smallest, most))
+            )
 
 
 class Shares(NamedTuple):

@@ -6,12 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.solvers.jit import allocating, kernel
 from pdvision.solvers.mrf import factors as packed
 from pdvision.solvers.mrf.cliques import Cliques, check_fit, pack
 from pdvision.solvers.mrf.factors import Factors, Shares
 from pdvision.solvers.mrf.incidence import Incidence
 from pdvision.solvers.sets import root
-from pdvision.solvers.simd import allocating, kernel
 
 
 class Slave(Protocol):

@@ -6,19 +6,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pdvision.devices import CPU, Device
 from pdvision.progress import Progress, silent
 from pdvision.solvers.mrf.cliques import PnPotts, pack
 from pdvision.solvers.mrf.lattice import Lattice
 from pdvision.solvers.mrf.lifting import Lifting, flows_by_smoothing
 from pdvision.solvers.mrf.monotone import Ascent
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.mrf.search import Labelling, Search
+from pdvision.solvers.mrf.search import PRECISE_SHARE, Labelling, Search
 from pdvision.solvers.mrf.strips import Strips
 
 _CHUNK_VALUES = 300_000_000  # A few tenths of a second between two calls of `progress`.
 _EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.
 _LEAST_FLOAT32_TOLERANCE = 1e-5
-_PRECISE_SHARE = 1e-3
 _COARSE_ITERATIONS = 40
 _COARSEST_SIDE = 48
 _LINEAR_ITERATIONS = 100  # before the cut takes over
@@ -97,13 +97,13 @@ def _with_regions(lattice: Lattice) -> Ascent:
     return Ascent(np.ascontiguousarray(lattice.costs.T), pack(groups))
 
 
-def _improve(lattice: Lattice, search: Search) -> None:
+def _improve(lattice: Lattice, search: Search, device: Device) -> None:
     (labels, pixels), axes = lattice.costs.shape, len(lattice.space)
     linear = lattice.pairwise.is_linear(labels)
     if lattice.region_weight:
         _with_regions(lattice).run(search)
     elif linear and labels == 2:
-        _cut(lattice, search, *flows_by_smoothing(lattice))
+        _cut(lattice, search, *flows_by_smoothing(lattice, device))
     elif linear and lattice.costs.size <= _EXACT_AT_ONCE:
         _cut(lattice, search, np.zeros((axes, labels - 1, pixels), np.float32), 1.0)
     else:
@@ -121,27 +121,42 @@ def solve(
     tolerance: float | None = None,
     max_iterations: int | None = None,
     start: NDArray[np.int32] | None = None,
+    device: Device = CPU,
     progress: Progress = silent,
 ) -> Labelling:
-    """Caps the lattice's costs. `start` is a flat labelling that the result is no worse than."""
+    """Caps the lattice's costs. `start` is a flat labelling that the result is no worse than.
+
+    `device` finds the starting flow of a cut.
+    """
     search = Search(*lattice.first_guess(), lattice.floor, tolerance, max_iterations, progress)
     if start is not None:
         search.offer(start, lattice.energy(start))
     while not search.converged and search.iterations < search.limit:
         ceiling = search.energy
         lattice.cap(ceiling)
-        _improve(lattice, search)
-        if search.energy > _PRECISE_SHARE * ceiling:
+        _improve(lattice, search, device)
+        if search.energy > PRECISE_SHARE * ceiling:
             break
-        # Terms as huge as the first guess took the small ones' last digits. A lower cap gives them back.
         search.bound = max(search.bound - 1e-13 * ceiling, 0)
     search.labels = search.labels.reshape(lattice.space)
     return search.result()
 
 
-def compile_kernels() -> None:
-    costs = np.random.default_rng(0).random((3, 6, 6))
-    potts = Pairwise.truncated_linear(1)
-    solve(Lattice(costs[:2], (0.3, 0.3), None, potts))
-    solve(Lattice(costs, (0.3, 0.3), None, potts))
-    solve(Lattice(costs, (0.3, 0.3), None, potts, np.indices((6, 6))[0], 1))
+def _solve_small(labels: int, regions: NDArray[Any] | None = None) -> None:
+    costs = np.random.default_rng(0).random((labels, 6, 6))
+    solve(Lattice(costs, (0.3, 0.3), None, Pairwise.truncated_linear(1), regions, 1))
+
+
+def compile_cliques() -> None:
+    _solve_small(3, np.indices((6, 6))[0])
+
+
+def compile_messages() -> None:
+    _solve_small(3)
+
+
+def compile_cuts() -> None:
+    _solve_small(2)
+
+
+WARM_UPS = (compile_cliques, compile_messages, compile_cuts)

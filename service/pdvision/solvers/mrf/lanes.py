@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from pdvision.solvers.jit import inlined
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.simd import LANES, absolute, inlined, load, minimum, splat, store, where_less
+from pdvision.solvers.simd import LANES, absolute, load, minimum, splat, store, where_less
 
 
 @inlined
@@ -29,7 +30,9 @@ def _spread_linearly(scratch: Any, start: int, count: int, step: Any) -> None:
 
 
 @inlined
-def spread(scratch: Any, start: int, count: int, least: Any, pairwise: Pairwise, first: int, weight: Any) -> Any:
+def distance_transform(
+    scratch: Any, start: int, count: int, least: Any, pairwise: Pairwise, first: int, weight: Any
+) -> Any:
     """Minimises the costs at `start`, whose least is `least`, plus the edge's over the node's labels.
 
     Returns where the result for each of the neighbour's labels is, its least, and the ceiling that is still to be

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.solvers.jit import allocating, kernel
 from pdvision.solvers.mrf.cliques import Cliques, Pairs
 from pdvision.solvers.mrf.pairwise import Pairwise, pair_cost
-from pdvision.solvers.simd import allocating, kernel
 
 
 @kernel

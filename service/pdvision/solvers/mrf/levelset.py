@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pdvision.arrays import Floats
 
 _LARGEST = 4  # In units of the typical cost. No trained network has seen more.
-_BOLDNESS, _CONDUCTANCE, _DIFFUSIONS = 24, 5, 8
+_MERGE_FACTORS, _CONDUCTANCE, _DIFFUSIONS = 24, 5, 8
 
 
 class Lifted(NamedTuple):
@@ -58,7 +58,7 @@ def lifted(costs: NDArray[Any], edge_weights: NDArray[Any]) -> Lifted:
     weights[1, :, -1] = weights[2, :, :, -1] = 0
     image = np.zeros_like(weights[0])
     local = diffused(weights[0, :-1], weights[1:, 0])
-    np.cumsum(np.exp(_BOLDNESS * (local.min(0) - local)), 0, out=image[1:])
+    np.cumsum(np.exp(_MERGE_FACTORS * (local.min(0) - local)), 0, out=image[1:])
     image *= 2 / image[-1]
     image -= 1
     return Lifted(image, weights)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.devices import Device
 from pdvision.solvers import tv
+from pdvision.solvers.jit import kernel
 from pdvision.solvers.mrf import maxflow
 from pdvision.solvers.mrf.lattice import Lattice
-from pdvision.solvers.simd import kernel
 
 
 @kernel
@@ -32,14 +33,14 @@ def _book(forwards: Any, backwards: Any, step: int, outflow: Any) -> None:
         arriving[pixel] -= (backwards[pixel] - forwards[pixel]) / 2
 
 
-def flows_by_smoothing(lattice: Lattice) -> tuple[NDArray[Any], float]:
+def flows_by_smoothing(lattice: Lattice, device: Device) -> tuple[NDArray[Any], float]:
     """For two labels. The dual of ROF on the cost differences is a maximal flow, and a rough one is nearly so."""
     weights = lattice.weights.reshape(-1, *lattice.space)
     decisive = 2 * len(weights) * lattice.pairwise.slope * weights.max()
     difference = lattice.costs[1] - lattice.costs[0]
     np.clip(difference, -decisive, decisive, out=difference)
     problem = tv.Problem(difference.reshape(*lattice.space, 1), (lattice.pairwise.slope,) * len(weights), weights)
-    return tv.rough_dual(problem).reshape(len(weights), 1, -1), problem.radius
+    return np.ascontiguousarray(tv.rough_dual(problem, device)).reshape(len(weights), 1, -1), problem.radius
 
 
 class Lifting:

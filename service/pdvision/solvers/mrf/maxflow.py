@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdvision.solvers.simd import inlined, kernel
+from pdvision.solvers.jit import inlined, kernel
 
 SOURCE, FREE, SINK = 1, 0, -1
 _TERMINAL, _ORPHAN = -1, -2

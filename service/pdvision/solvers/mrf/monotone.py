@@ -12,12 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.progress import Progress
+from pdvision.solvers.jit import inlined, kernel
 from pdvision.solvers.mrf import factors as packed
 from pdvision.solvers.mrf.factors import Factors, Shares
 from pdvision.solvers.mrf.incidence import Incidence
-from pdvision.solvers.mrf.search import Labelling, Search
-from pdvision.solvers.simd import inlined, kernel
+from pdvision.solvers.mrf.search import PRECISE_SHARE, Labelling, Search
 
+_ROUNDING = 1e-14  # Of the cap.
 _CHUNK_WORK = 100_000_000
 
 
@@ -119,11 +120,16 @@ class Ascent:
     def energy(self, labels: NDArray[np.int32]) -> float:
         return float(self.unary[np.arange(len(labels)), labels].sum() + packed.energy(self.factors, labels))
 
-    def run(self, search: Search) -> None:
+    def run(self, search: Search) -> bool:
+        """Returns whether it stopped because the energy has fallen far below the cap on the costs."""
+        ceiling = search.energy
         for count in search.rounds(min(10, self.longest_round), self.longest_round):
-            search.prove(self.iterate(count))
+            search.prove(self.iterate(count) - _ROUNDING * ceiling)
             labels = self.labelling()
             search.offer(labels, self.energy(labels))
+            if search.energy < PRECISE_SHARE * ceiling:
+                return True
+        return False
 
 
 def ascend(
@@ -139,7 +145,9 @@ def ascend(
     ascent = Ascent(finite, factors)
     labels = ascent.labelling()
     search = Search(labels, ascent.energy(labels), least.sum() + factors.floor, tolerance, max_iterations, progress)
-    ascent.run(search)
+    del ascent
+    while Ascent(np.minimum(finite, 2 * search.energy), factors.below(2 * search.energy)).run(search):
+        pass
     result = search.result()
     if search.energy < cap:
         return result

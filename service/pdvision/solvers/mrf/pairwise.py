@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.solvers.simd import inlined
+from pdvision.solvers.jit import inlined
 
 
 class Pairwise(NamedTuple):

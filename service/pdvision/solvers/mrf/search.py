@@ -14,6 +14,9 @@ DEFAULT_ITERATIONS = 2000
 _ROUNDING = 1e-12  # Of sums in float64, as a share of the energy.
 _EXACT = 1e-10
 _LEAST_PATIENCE = 100
+# Costs are capped near the best energy. Once that has fallen to this share, they are capped again: terms as huge as the
+# first labelling's take the small ones' last digits.
+PRECISE_SHARE = 1e-3
 
 
 @dataclass(frozen=True)

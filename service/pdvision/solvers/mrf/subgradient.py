@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress
+from pdvision.solvers.jit import kernel
 from pdvision.solvers.mrf.forest import Slave
 from pdvision.solvers.mrf.search import Labelling, Search
-from pdvision.solvers.simd import kernel
 
+_ROUNDING = 1e-15  # Of the offsets, which cancel in the dual value.
 _PATIENCE = 20  # Steps without a better bound, before their length is halved.
 
 
@@ -90,7 +91,7 @@ class Copies:
             _push(self.nodes[part], labels[part], disputed, length, pushed, self.pulled)
 
 
-def climb(
+def projected_subgradient(
     unary: NDArray[np.float64],
     slaves: Sequence[Slave],
     tolerance: float | None,
@@ -109,6 +110,8 @@ def climb(
 
     cheapest = unary.argmin(1).astype(np.int32)
     search = Search(cheapest, energy(cheapest), least.sum() + slaves_floor, tolerance, max_iterations, progress)
+    gaps = unary[(unary > 0) & np.isfinite(unary)]
+    usual = len(unary) * float(np.quantile(gaps, 0.25, method="lower")) * 10 if len(gaps) else math.inf
     length, waited = 1.0, 0
     for count in search.rounds(10, 10):
         for _ in range(count):
@@ -116,7 +119,7 @@ def climb(
             value = copies.value(unary, slaves, labels)
             waited = 0 if value - slaves_floor > search.bound else waited + 1
             length /= 2 if waited % _PATIENCE == _PATIENCE - 1 else 1
-            search.prove(value - slaves_floor)
+            search.prove(value - slaves_floor - _ROUNDING * (abs(slaves_floor) + np.abs(copies.pulled).sum()))
             for order in (slice(None), slice(None, None, -1)):
                 guess = cheapest.copy()
                 guess[copies.nodes[order]] = labels[order]
@@ -124,7 +127,10 @@ def climb(
             disagreement = copies.disagreement(labels)
             if search.converged or not disagreement:
                 break
-            # Until an allowed labelling is found there is nothing to aim at.
-            target = search.energy if search.energy < math.inf else 2 * search.bound + 1
+            # A labelling with a huge or forbidden term is nothing to aim at: such steps would drown the other costs.
+            target = min(search.energy, 10 * search.bound + usual)
+            target = (
+                target if search.energy < math.inf else 2 * search.bound + (usual / len(unary) / 10 if len(gaps) else 1)
+            )
             copies.step(labels, length * (target - value + slaves_floor) / disagreement)
     return search.result()

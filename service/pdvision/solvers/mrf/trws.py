@@ -8,21 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdvision.solvers.mrf.lanes import add_edge, cheapest, spread
+from pdvision.solvers.jit import inlined, kernel
+from pdvision.solvers.mrf.lanes import add_edge, cheapest, distance_transform
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.simd import (
-    LANES,
-    convert,
-    inlined,
-    kernel,
-    load,
-    minimum,
-    prefetch,
-    splat,
-    store,
-    total,
-    widen,
-)
+from pdvision.solvers.simd import LANES, convert, load, minimum, prefetch, splat, store, total, widen
 
 
 class Link(NamedTuple):
@@ -88,7 +77,7 @@ def sweep(
                 offered = share * load(scratch, label * LANES) - convert(load(state, message + label * stride), scratch)
                 store(scratch, start + label * LANES, offered)
                 least = minimum(least, offered)
-            start, least, ceiling = spread(scratch, start, count, least, pairwise, link % 2, weight)
+            start, least, ceiling = distance_transform(scratch, start, count, least, pairwise, link % 2, weight)
             for label in range(count):
                 sent = minimum(load(scratch, start + label * LANES), ceiling) - least
                 store(state, message + label * stride, convert(sent * shrink, state))

@@ -1,6 +1,7 @@
 """From strokes or a box on a photo to an energy whose minimiser is the object."""
 
+from pdvision.solvers.segmentation.cut import classify, compile_kernels
 from pdvision.solvers.segmentation.energy import BACKGROUND, Energy, build_energy
 from pdvision.solvers.segmentation.paths import connected
 
-__all__ = ["BACKGROUND", "Energy", "build_energy", "connected"]
+__all__ = ["BACKGROUND", "Energy", "build_energy", "classify", "compile_kernels", "connected"]

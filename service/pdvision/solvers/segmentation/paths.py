@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.solvers.simd import allocating, kernel
+from pdvision.solvers.jit import allocating, kernel
 
 _SWEEPS = 4
 _BEHIND = ((0, -1), (-1, -1), (-1, 0), (-1, 1))  # The neighbours that a downward sweep has passed.
@@ -42,11 +42,11 @@ def _range_along_paths(values: Any, distance: Any) -> None:
                 x = column if sign > 0 else width - 1 - column
                 for v, u in ((y - sign, x), (y, x - sign)):
                     if 0 <= v < height and 0 <= u < width and distance[v, u] < distance[y, x]:
-                        spread = 0.0
+                        barrier = 0.0
                         for c in range(channels):
-                            spread += max(high[v, u, c], values[y, x, c]) - min(low[v, u, c], values[y, x, c])
-                        if spread < distance[y, x]:
-                            distance[y, x] = spread
+                            barrier += max(high[v, u, c], values[y, x, c]) - min(low[v, u, c], values[y, x, c])
+                        if barrier < distance[y, x]:
+                            distance[y, x] = barrier
                             for c in range(channels):
                                 high[y, x, c] = max(high[v, u, c], values[y, x, c])
                                 low[y, x, c] = min(low[v, u, c], values[y, x, c])

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from pdvision.arrays import Floats
-from pdvision.solvers.simd import LANES, kernel, load, splat, sqrt, store, whole_vectors
+from pdvision.solvers.jit import kernel
+from pdvision.solvers.simd import LANES, load, splat, sqrt, store, whole_vectors
 from pdvision.threads import run_in_spans
 
 _SIDE, _PROBES = 9, 10  # A patch's side, and the patches along each side of the view.

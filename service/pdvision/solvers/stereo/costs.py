@@ -7,7 +7,8 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from pdvision.arrays import Floats
 from pdvision.progress import Progress, silent
-from pdvision.solvers.simd import LANES, aligned_zeros, kernel, load, splat, store, whole_vectors
+from pdvision.solvers.jit import kernel
+from pdvision.solvers.simd import LANES, aligned_zeros, load, splat, store, whole_vectors
 from pdvision.threads import run_in_spans
 
 FAINTNESS = 0.01  # Added to a descriptor's squared length, so that a faint one matches nothing strongly.

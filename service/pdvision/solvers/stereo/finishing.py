@@ -1,4 +1,4 @@
-"""From the two views' guesses to a dense disparity with its confidence. Every method ends here."""
+"""From the two views' estimates to a dense disparity with its confidence. Every method ends here."""
 
 from typing import Any, NamedTuple
 
@@ -6,34 +6,41 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
+from pdvision.solvers.jit import allocating, inlined, kernel
 from pdvision.solvers.sets import root
-from pdvision.solvers.simd import (
-    LANES,
-    absolute,
-    allocating,
-    inlined,
-    kernel,
-    load,
-    maximum,
-    minimum,
-    splat,
-    store,
-    where_less,
-)
-from pdvision.solvers.stereo.views import Guess
+from pdvision.solvers.simd import LANES, absolute, load, maximum, minimum, splat, store, where_less
+from pdvision.solvers.stereo.views import Estimate, doubled
 from pdvision.threads import run_in_spans
 
-_AGREEMENT = 1.5  # Disparities this close are of one surface.
-_SPECKLE = 40  # pixels
-_BEND = 3
+AGREEMENT = 1.5  # Disparities this close are of one surface.
 # The log odds of a disparity being right within 2 pixels: a logistic regression on the validation scenes.
-_CONFIRMED, _SUPPORTED, _MARGIN, _USUAL_MARGIN, _EVEN = np.array([0.4, 0.65, 2.35, 14, 4.3], np.float32)
+CONFIRMED, SUPPORTED, MARGIN, _USUAL_MARGIN, EVEN = np.array([0.4, 0.65, 2.35, 14, 4.3], np.float32)
+LARGEST_MARGIN = 30.0
+
+
+class Windows(NamedTuple):
+    """In pixels: the least area of a surface, the spacing and the most bend of a plane's neighbours, and half a box."""
+
+    speckle: int
+    spacing: int
+    bend: float
+    box: int
+
+    @classmethod
+    def at(cls, scale: int) -> "Windows":
+        return cls(40 // scale**2, 4 - scale, 3 / scale, 8 // scale)
 
 
 class Finished(NamedTuple):
     disparity: Floats
     confidence: Floats
     occluded: NDArray[np.bool_]
+
+    def doubled(self, space: tuple[int, ...]) -> "Finished":
+        def repeated(values: NDArray[Any]) -> NDArray[Any]:
+            return values.repeat(2, 1)[:, : space[1]].repeat(2, 0)[: space[0]]
+
+        return Finished(doubled(self.disparity, space), repeated(self.confidence), repeated(self.occluded))
 
 
 @allocating
@@ -43,7 +50,7 @@ def _cross_check(left: Any, right: Any, confirmed: Any, seen: Any) -> None:
     for y in range(height):
         for x in range(width):
             match, landing = int(np.floor(x - left[y, x] + 0.5)), int(np.floor(x + right[y, x] + 0.5))
-            confirmed[y, x] = 0 <= match < width and abs(left[y, x] - right[y, match]) <= _AGREEMENT
+            confirmed[y, x] = 0 <= match < width and abs(left[y, x] - right[y, match]) <= AGREEMENT
             for beside in range(max(landing - 1, 0), min(landing + 2, width)):
                 seen[y, beside] = True
 
@@ -160,16 +167,18 @@ def _box_mean(values: NDArray[Any], side: int) -> Floats:
     return sums / (2 * side) ** 2
 
 
-def finish(left: Guess, right: Guess, scale: int = 1) -> Finished:
+def finish(left: Estimate, right: Estimate, scale: int = 1) -> Finished:
     """`scale` is how many of the pair's pixels one of these stands for."""
     confirmed, seen = np.empty(left.disparity.shape, bool), np.zeros(left.disparity.shape, bool)
+    windows = Windows.at(scale)
     _cross_check(left.disparity, right.disparity, confirmed, seen)
-    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), len(confirmed[0]), _SPECKLE // scale**2)
-    disparity, support = _smoothed(_fill(left.disparity, confirmed, seen), 4 - scale, _BEND / scale)
+    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), len(confirmed[0]), windows.speckle)
+    disparity, support = _smoothed(_fill(left.disparity, confirmed, seen), windows.spacing, windows.bend)
     cues = (
-        _CONFIRMED * confirmed
-        + _SUPPORTED * support
-        + _MARGIN * np.log1p(np.minimum(_USUAL_MARGIN if left.margin is None else left.margin, 30), dtype=np.float32)
+        CONFIRMED * confirmed
+        + SUPPORTED * support
+        + MARGIN
+        * np.log1p(np.minimum(_USUAL_MARGIN if left.margin is None else left.margin, LARGEST_MARGIN), dtype=np.float32)
     )
-    odds = _box_mean(cues, 8 // scale) + cues / 3 - _EVEN
+    odds = _box_mean(cues, windows.box) + cues / 3 - EVEN
     return Finished(disparity, 1 / (1 + np.exp(-odds)), ~(seen | confirmed))

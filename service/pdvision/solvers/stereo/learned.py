@@ -10,7 +10,7 @@ from pdvision.progress import Progress, silent
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.stereo.costs import Matching
 from pdvision.solvers.stereo.sweeps import sweep
-from pdvision.solvers.stereo.views import Guess
+from pdvision.solvers.stereo.views import Estimate
 
 Described = dict[str, NDArray[Any]]
 
@@ -35,9 +35,12 @@ def penalties(matching: Matching, own: Described) -> tuple[Floats, Pairwise]:
     return _weights(matching, own), Pairwise.of_matrix((apart > 1) + (apart == 1) * own["step"].item())
 
 
-def swept(matching: Matching, own: Described, weight: float = 1, progress: Progress = silent) -> Guess:
+def sweep_penalties(own: Described, weight: float) -> Floats:
+    return own["sweep_penalties"] * np.float32(max(weight, 1e-9))
+
+
+def swept(matching: Matching, own: Described, weight: float = 1, progress: Progress = silent) -> Estimate:
     """Training makes exp(-sharpness * belief) a label's chance, so a mean over three labels is the fraction."""
-    factors = own["sweep_penalties"] * np.float32(max(weight, 1e-9))
-    labels, below, above, margin = sweep(matching, _weights(matching, own), factors, progress)
+    labels, below, above, margin = sweep(matching, _weights(matching, own), sweep_penalties(own, weight), progress)
     lower, higher = (np.exp(-own["sharpness"] * belief) for belief in (below, above))
-    return Guess(labels + (higher - lower) / (1 + lower + higher) + matching.first, own["sharpness"] * margin)
+    return Estimate(labels + (higher - lower) / (1 + lower + higher) + matching.first, own["sharpness"] * margin)

@@ -10,13 +10,12 @@ import numpy as np
 
 from pdvision.arrays import Floats
 from pdvision.progress import Progress, silent
+from pdvision.solvers.jit import inlined, kernel
 from pdvision.solvers.simd import (
     LANES,
     absolute,
     aligned_zeros,
     convert,
-    inlined,
-    kernel,
     least_lane,
     load,
     minimum,
@@ -29,7 +28,7 @@ from pdvision.solvers.simd import (
 from pdvision.solvers.stereo.costs import Matching, RowScratch, row_costs
 from pdvision.threads import run_in_spans
 
-_LEVELS = 128  # To the costs' scale, in the 16 bits that hold a belief between the two sweeps.
+LEVELS = 128  # To the costs' scale, in the 16 bits that hold a belief between the two sweeps.
 _COLUMNS = 4  # Side by side, so that none waits for its own last store.
 _RIVAL = 2.5  # Labels further than this from the best are its rivals.
 
@@ -153,7 +152,7 @@ def sweep(matching: Matching, weights: Floats, penalties: Floats, progress: Prog
     height, width, count = matching.height, matching.width, whole_vectors(matching.labels)
     indices = np.arange(count, dtype=np.float32)
     barrier = np.where(indices < matching.labels, np.float32(0), np.float32(np.inf))
-    factor, steps = np.float32(_LEVELS / matching.scale), penalties[:, 0] / penalties[:, 1]
+    factor, steps = np.float32(LEVELS / matching.scale), penalties[:, 0] / penalties[:, 1]
     down, across = factor * penalties[0, 1] * weights[0], penalties[1, 1] * weights[1]
     marginals, decision = np.empty((height, width * count), np.uint16), np.empty((4, height, width), np.float32)
 

@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 
-_SAMPLE = 30_000  # pixels, which give a mean and a spread closely enough
+_SAMPLE = 30_000  # pixels, which give a mean and a std closely enough
 
 
-class Guess(NamedTuple):
+class Estimate(NamedTuple):
     """One view's disparity before finishing. `margin` is its log odds against the best rival, where those are known."""
 
     disparity: Floats
@@ -18,17 +18,25 @@ class Guess(NamedTuple):
 
 
 def standardised(image: NDArray[Any]) -> Floats:
-    """(channels, height, width) from (height, width, channels): each channel has mean 0, and all together spread 1."""
+    """(channels, height, width) from (height, width, channels): each channel has mean 0, and all together std 1."""
     step = max(int(np.sqrt(image[..., 0].size / _SAMPLE)), 1)
     sample = image[::step, ::step].reshape(-1, image.shape[2]).astype(float)
     means = sample.mean(0)
-    spread = np.sqrt(np.mean((sample - means) ** 2)) or 1.0
+    std = np.sqrt(np.mean((sample - means) ** 2)) or 1.0
     precision = np.result_type(image.dtype, np.float32).type
     view = np.empty((image.shape[2], *image.shape[:2]), np.float32)
     for channel, mean in enumerate(means):
         # A hot pixel in a flat view would otherwise overflow what follows.
-        np.clip((image[..., channel] - precision(mean)) / precision(spread), -100, 100, out=view[channel])
+        np.clip((image[..., channel] - precision(mean)) / precision(std), -100, 100, out=view[channel])
     return view
+
+
+def standardised_pair(left: NDArray[Any], right: NDArray[Any], scale: int) -> tuple[Floats, Floats]:
+    """In colour if both are, and at half the size if `scale` is 2."""
+    views = [standardised(left), standardised(right)]
+    if not left.shape[2] == right.shape[2] == 3:
+        views = [view if len(view) == 1 else standardised(view.mean(0)[..., None]) for view in views]
+    return (halved(views[0]), halved(views[1])) if scale == 2 else (views[0], views[1])
 
 
 def padded(view: Floats) -> Floats:

@@ -1,118 +1,128 @@
-"""Solves a TV problem coarse to fine, until the duality gap proves the tolerance."""
+"""Solves a TV problem coarse to fine, on any device, until the duality gap proves the tolerance."""
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
+from pdvision.devices import CPU, Device, Gpu
 from pdvision.progress import Progress, silent
-from pdvision.solvers.tv.grid import Grid
+from pdvision.solvers.tv.backend import FinestGrid
+from pdvision.solvers.tv.cpu.staging import StagedGrid
+from pdvision.solvers.tv.cuda.grid import GpuGrid
 from pdvision.solvers.tv.problem import Problem
-from pdvision.solvers.tv.sweeps import X_BAR, F, X
+from pdvision.solvers.tv.schedule import COARSEST_SIDE, Schedule, chunk
 
 DEFAULT_ITERATIONS = 20_000
-_CHUNK_UPDATES = 500_000_000  # A few tenths of a second between two calls of `progress`.
-_COARSEST_SIDE = 64
-_RELAXED_ITERATIONS = 90  # Relaxation starts four times as fast, but the primal-dual iteration ends faster.
+_DEFAULT_TOLERANCE = 1e-3
+_RELAXED_ITERATIONS = 140  # Relaxation starts four times as fast, but the primal-dual iteration ends faster.
+# The weights of a pixel, in the grid's units: below these, float32 and then float64 would round their effect away.
+_LEAST_FOR_FLOAT32, _LEAST_FOR_FLOAT64 = 1e-4, 1e-11
+_MOST_WITHOUT_FLATTENING = 1e4  # Above it, the ripples of rounding outweigh any tolerance.
 
 
 @dataclass(frozen=True)
 class Solution:
+    """`limit` says what stood in the way: the cap on iterations, or a range too wide for float64's digits."""
+
     image: NDArray[np.floating]
     energy: float
     lower_bound: float
     error_bound: float | None
     iterations: int
     converged: bool
+    limit: Literal["iterations", "precision"] | None = None
 
 
-class _Character(NamedTuple):
-    """What the step sizes are chosen by: the mean weight, and the mean step between neighbours."""
+class _Certificate(NamedTuple):
+    """In the grid's units, where the image's range is 2. The bounds hold for the data as given."""
 
-    weight: float
-    roughness: float
-    l1: bool
-    relaxes: bool
+    energy: float
+    dual: float
+    rounding: float  # How far it may have raised `dual`.
+    resolution: float  # How far the grid's image may lie from the given one.
+    size: int
 
     @classmethod
-    def of(cls, grid: Grid, has_start: bool = False) -> "_Character":
-        f = grid.view(grid.plane(F))
-        sample = f[:: max(1, len(f) // 16)]
-        roughness = np.abs(sample[..., 1:] - sample[..., :-1]).mean() if f.shape[3] > 1 else 0
-        weights = grid.weight_view()
-        weight = weights[:, :: max(1, weights.shape[1] // 16)].mean(dtype=np.float64)
-        # Relaxation keeps the dual alone, so it could not go on from an image.
-        relaxes = not (grid.layout.l1 or grid.layout.isotropic or has_start)
-        return cls(float(weight), max(float(roughness), 1e-3), grid.layout.l1, relaxes)
+    def of(cls, problem: Problem, grid: FinestGrid) -> "_Certificate":
+        """A dual that is too long by a few roundings is feasible once shrunk, and by concavity loses no more than that
+        share of its value. A rounding of f changes the value by its product with div y.
+        """
+        energy, dual, flux = grid.measure()
+        resolution = problem.resolution(grid.dtype)
+        rounding = max(resolution / 6, 1e-14) * (8 * abs(dual) + 4 * flux)  # The sums round too.
+        return cls(energy, dual, rounding, resolution, grid.size)
 
     @property
-    def reach(self) -> float:
-        """About how many pixels wide the details are that smoothing removes."""
-        return 4 * self.weight if self.l1 else math.sqrt(self.weight / self.roughness)
+    def lower_bound(self) -> float:
+        return min(max(self.dual - self.rounding, 0.0), self.energy)
 
-    def halved(self) -> "_Character":
-        return self._replace(weight=self.weight / 2)
+    @property
+    def gap(self) -> float:
+        return self.energy - self.lower_bound
 
-    def advance(self, grid: Grid, first: int, count: int) -> None:
-        if self.relaxes:
-            grid.relax(first, count)
-        else:
-            grid.iterate(self.steps(grid, first, count))
+    @property
+    def distance(self) -> float:
+        """ROF's RMS distance to the minimiser, which moves no further than the image does."""
+        return math.sqrt(2 * self.gap / self.size) + self.resolution
 
-    def steps(self, grid: Grid, first: int, count: int) -> NDArray[np.float64]:
-        """(sigma, primal step, theta) for each iteration, with sigma * tau * |gradient|² <= 1.
-
-        The wider the details, the smaller tau. For ROF it then falls as 1/n, the accelerated scheme,
-        to a floor set by the grid's size: constant steps converge linearly, which makes tight
-        tolerances reachable. The factors were tuned on BSDS training photos.
-        """
-        if self.l1:
-            tau = np.full(count + 1, 4 * self.roughness / min(max(self.reach, 1), 20))
-        else:
-            tau = 1 / (1.8 * min(max(self.reach, 0.5), 20) + 0.35 * np.arange(first, first + count + 1))
-            tau = np.maximum(tau, min(2 / max(grid.shape), 0.3))
-        steps = np.empty((count, 3))
-        now = tau[:-1]
-        steps[:, 0], steps[:, 2] = 1 / (4 * grid.axes * now), tau[1:] / now
-        steps[:, 1] = now if self.l1 else now / (1 + now)
-        return steps
+    def wanted(self, problem: Problem, tolerance: float | None) -> tuple[float, bool]:
+        """The gap that proves the tolerance, and whether the grid's resolution leaves room for a proof."""
+        if problem.l1:
+            allowed = (_DEFAULT_TOLERANCE if tolerance is None else tolerance) * self.energy
+            blur = self.size * self.resolution
+            return max(allowed - blur, allowed / 2), 2 * blur <= allowed
+        allowed = 2 * _DEFAULT_TOLERANCE if tolerance is None else min(tolerance / problem.radius, 1e9)
+        return self.size * max(allowed - self.resolution, allowed / 2) ** 2 / 2, 2 * self.resolution <= allowed
 
 
-def _chunk(grid: Grid) -> int:
-    return max(_CHUNK_UPDATES // grid.size, 6)
+def _grid(problem: Problem, dtype: DTypeLike, device: Device) -> FinestGrid:
+    if isinstance(device, Gpu) and suits_a_gpu(problem):
+        return cast(FinestGrid, GpuGrid.of(problem, dtype, device))  # It is not `serial`, so it lacks those methods.
+    return StagedGrid(problem, dtype)
 
 
-def _start(grid: Grid, character: _Character, iterations: float, progress: Progress) -> None:
-    """From the solution of the same problem at half the size, if smoothing reaches that far."""
-    if character.reach <= (1.3 if character.relaxes else 1) or max(grid.shape) < _COARSEST_SIDE:
-        grid.plane(X)[:] = grid.plane(X_BAR)[:] = grid.plane(F)
-        return
-    half, halved = grid.coarser(), character.halved()
-    _start(half, halved, iterations * 1.5, progress)
-    for first in range(0, int(iterations), _chunk(half)):
-        progress(0)
-        halved.advance(half, first, min(_chunk(half), int(iterations) - first))
-    grid.start_from(half, primal=not character.relaxes)
+def _scaled_flow(problem: Problem) -> float:
+    return problem.largest_flow / (1 if problem.l1 else problem.radius) if problem.radius else 0
 
 
-def _in_float64(problem: Problem, grid: Grid) -> Grid:
-    precise = problem.grid(np.float64)
-    precise.state[X * grid.layout.plane :] = grid.state[X * grid.layout.plane :]
-    return precise
+def default_tolerance(problem: Problem) -> float:
+    """ROF's."""
+    return 2 * _DEFAULT_TOLERANCE * problem.radius
 
 
-def _gap_wanted(problem: Problem, tolerance: float | None, energy: float) -> float:
-    """In the grid's units, where the image's range is 2."""
+def suits_a_gpu(problem: Problem) -> bool:
+    """The rest need no iteration, or the CPU's flattening, or indices past 32 bits."""
+    return _LEAST_FOR_FLOAT64 <= _scaled_flow(problem) <= _MOST_WITHOUT_FLATTENING and problem.image.size < 2**30
+
+
+def gpu_memory(problem: Problem) -> int:
+    """The most bytes that solving takes on a GPU, in float64 beside float32."""
+    axes, edges = len(problem.weights), 0 if problem.edge_weights is None else problem.edge_weights.size
+    return problem.image.size * (12 * (3 + axes) + 12) + 16 * edges
+
+
+def _unchanged(problem: Problem, tolerance: float | None) -> Solution:
+    """For weights of too little effect for a grid. The dual that follows the image's slopes gives the bound."""
+    image = problem.image.astype(np.result_type(problem.image.dtype, np.float32))
+    if not _scaled_flow(problem):
+        return Solution(image, 0.0, 0.0, None if problem.l1 else 0.0, 0, True)
+    energy, flow = problem.energy(image), problem.largest_flow
     if problem.l1:
-        return (1e-3 if tolerance is None else tolerance) * energy
-    error = 2e-3 if tolerance is None else min(tolerance / problem.radius, 1e9)
-    return problem.image.size * error**2 / 2
+        return Solution(image, energy, energy * (1 - 1e-12), None, 0, True)
+    lower_bound = max(energy * (1 - 1e-12) - image.size * flow**2 / 2, 0)
+    return Solution(image, energy, lower_bound, flow, 0, tolerance is None or flow <= tolerance, "precision")
 
 
-def _is_trivial(problem: Problem) -> bool:
-    return problem.radius == 0 or not any(problem.weights)
+def _remeasured(problem: Problem, found: Solution, tolerance: float) -> Solution:
+    """For TV-l1 whose energy is lost in the grid's resolution. The image itself may then be the better answer."""
+    candidates = found.image, problem.image.astype(found.image.dtype)
+    energy, image = min(((problem.energy(x), x) for x in candidates), key=lambda pair: pair[0])
+    lower_bound = min(found.lower_bound, energy)
+    proven = energy - lower_bound <= tolerance * energy
+    return Solution(image, energy, lower_bound, None, found.iterations, proven, None if proven else found.limit)
 
 
 def solve(
@@ -121,6 +131,7 @@ def solve(
     tolerance: float | None = None,
     max_iterations: int | None = None,
     start: NDArray[Any] | None = None,
+    device: Device = CPU,
     progress: Progress = silent,
 ) -> Solution:
     """`tolerance` is the RMS distance to the minimiser or, for l1, the gap as a share of the energy.
@@ -128,82 +139,87 @@ def solve(
     Iterations are counted on the full-size grid; a low cap shortens the coarse start too. They run in
     float32 until rounding stands between the gap and a positive tolerance, and then in float64.
     """
-    if _is_trivial(problem):
-        unchanged = problem.image.astype(np.result_type(problem.image.dtype, np.float32))
-        return Solution(unchanged, 0.0, 0.0, None if problem.l1 else 0.0, 0, True)
+    if _scaled_flow(problem) < _LEAST_FOR_FLOAT64:
+        return _unchanged(problem, tolerance)
 
     limit = max_iterations or DEFAULT_ITERATIONS
-    grid = problem.grid(np.float32)
-    character = _Character.of(grid, start is not None)
-    _start(grid, character, min(20 * character.reach, 200, limit), progress)
+    grid = _grid(problem, np.float64 if _scaled_flow(problem) < _LEAST_FOR_FLOAT32 else np.float32, device)
+    schedule = Schedule.of(problem, grid, start is not None)
+    schedule.start(grid, min(20 * schedule.reach, 200, limit), progress)
     if start is not None:
-        problem.write(start, grid, X)
-        grid.plane(X_BAR)[:] = grid.plane(X)
+        grid.set_primal(start)
 
-    done, dual, next_flattening = 0, -math.inf, 0 if character.relaxes else 100
+    done, earlier, next_flattening = 0, -math.inf, 0 if schedule.relaxes else 100
     while True:
-        if character.relaxes and (done >= _RELAXED_ITERATIONS or grid.state.dtype != np.float32):
-            character = character._replace(relaxes=False)
-            grid.plane(X_BAR)[:] = grid.plane(X)
-        count = min(max(done // 5, 24), _chunk(grid), limit - done)
-        character.advance(grid, done, count)
+        if done >= _RELAXED_ITERATIONS or grid.dtype != np.float32:
+            schedule = schedule._replace(relaxes=False)
+        count = min(max(done // 5, 24), chunk(grid), limit - done)
+        schedule.advance(grid, done, count)
         done += count
 
-        best = grid.plane(X)
-        earlier, (energy, dual, rounding) = dual, grid.measure(best)
-        wanted = _gap_wanted(problem, tolerance, energy)
+        best, proof = None, _Certificate.of(problem, grid)
+        wanted, resolved = proof.wanted(problem, tolerance)
         # Once the dual has nearly arrived, the gap is ripples.
-        arrived = (dual - earlier) * done / count < 1.5 * wanted
-        if arrived and done >= next_flattening and energy - dual + rounding > wanted:
-            flat = grid.flattened()
+        arrived, earlier = (proof.dual - earlier) * done / count < 1.5 * wanted, proof.dual
+        if grid.serial and arrived and done >= next_flattening and proof.gap > wanted:
+            flat = grid.flatten()
             flat_energy = grid.measure(flat)[0]
-            next_flattening = done + max(done // 4, 40) if flat_energy < energy else 2 * done
-            if flat_energy < energy:
-                best, energy = flat, flat_energy
-                wanted = _gap_wanted(problem, tolerance, energy)
+            next_flattening = done + max(done // 4, 40) if flat_energy < proof.energy else 2 * done
+            if flat_energy < proof.energy:
+                best, proof = flat, proof._replace(energy=flat_energy)
+                wanted, resolved = proof.wanted(problem, tolerance)
             del flat
-        lower_bound = min(max(dual - rounding, 0.0), energy)
-        gap = energy - lower_bound
-        if gap <= wanted or done == limit:
+
+        may_widen = tolerance != 0 and grid.dtype == np.float32
+        if done == limit or (proof.gap <= wanted and (resolved or not may_widen)):
             break
+        progress(min(max(done / limit, math.sqrt(wanted / proof.gap) if proof.gap else 0), 1.0))
+        ripple = 0 if problem.l1 else 2e-7 * grid.size * (1 + min(schedule.weight, 100))
+        if may_widen and (proof.gap < 4 * proof.rounding + ripple or not resolved):
+            grid = grid.in_float64()
 
-        progress(min(max(done / limit, math.sqrt(wanted / gap)), 1.0))
-        ripple = 0 if problem.l1 else 2e-7 * grid.size * (1 + min(character.weight, 100))
-        if tolerance != 0 and grid.state.dtype == np.float32 and gap < 4 * rounding + ripple:
-            grid = _in_float64(problem, grid)
+    converged, scale = proof.gap <= wanted and resolved, problem.energy_scale
+    found = Solution(
+        grid.image(best),
+        proof.energy * scale,
+        proof.lower_bound * scale,
+        None if problem.l1 else problem.radius * proof.distance,
+        done,
+        converged,
+        None if converged else "iterations" if done == limit else "precision",
+    )
+    if problem.l1 and not proof.wanted(problem, tolerance or None)[1]:
+        return _remeasured(problem, found, _DEFAULT_TOLERANCE if tolerance is None else tolerance)
+    return found
 
-    scale = problem.energy_scale
-    error_bound = None if problem.l1 else problem.radius * math.sqrt(2 * gap / grid.size)
-    return Solution(problem.read(grid, best), energy * scale, lower_bound * scale, error_bound, done, gap <= wanted)
 
-
-def rough_dual(problem: Problem) -> NDArray[np.float32]:
+def rough_dual(problem: Problem, device: Device = CPU) -> NDArray[np.float32]:
     """(axes, *space, channels), over `problem.radius`: the flow along each edge after a few iterations."""
-    if _is_trivial(problem):
+    if not _scaled_flow(problem):
         return np.zeros((len(problem.weights), *problem.image.shape), np.float32)
-    grid = problem.grid(np.float32)
-    character = _Character.of(grid)
-    _start(grid, character, min(5 * character.reach, 200), silent)
-    character.advance(grid, 0, int(min(2 + 3 * character.reach, 12)))
-    return problem.read_dual(grid)
+    grid = _grid(problem, np.float32, device)
+    schedule = Schedule.of(problem, grid)
+    effort = 1 if schedule.relaxes else 16  # The plain iteration starts slower, and a GPU takes more of them.
+    schedule.start(grid, min(5 * effort * schedule.reach, 200), silent)
+    schedule.advance(grid, 0, effort * int(min(2 + 3 * schedule.reach, 12)))
+    return grid.dual()
 
 
-def energy_of(problem: Problem, candidate: NDArray[Any]) -> float:
+def energy_of(problem: Problem, candidate: NDArray[Any], device: Device = CPU) -> float:
     """The energy of an answer found by other means, which must lie within the image's range."""
-    if _is_trivial(problem):
-        misfit = np.abs(np.subtract(candidate, problem.image, dtype=np.float64))
-        return float(misfit.sum() if problem.l1 else np.square(misfit).sum() / 2)
-    grid = problem.grid(np.float32)
-    problem.write(candidate, grid, X)
-    return grid.measure(grid.plane(X))[0] * problem.energy_scale
+    if _scaled_flow(problem) < _LEAST_FOR_FLOAT32:
+        return problem.energy(candidate)
+    grid = _grid(problem, np.float32, device)
+    grid.set_primal(candidate)
+    return grid.measure()[0] * problem.energy_scale
 
 
 def compile_kernels() -> None:
     """A small problem that reaches every kernel, in both precisions."""
-    image = np.random.default_rng(0).random((_COARSEST_SIDE, _COARSEST_SIDE, 1))
+    image = np.random.default_rng(0).random((COARSEST_SIDE, COARSEST_SIDE, 1))
     problem = Problem(image, (2, 2), np.ones((2, *image.shape[:2])))
     solve(problem, max_iterations=1)
     for dtype in (np.float32, np.float64):
-        grid = problem.grid(dtype)
-        grid.iterate(_Character.of(grid).steps(grid, 0, 1))
-        grid.measure(grid.flattened())
+        grid = StagedGrid(problem, dtype)
+        grid.iterate(Schedule.of(problem, grid).steps(grid, 0, 1))
+        grid.measure(grid.flatten())

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from pdvision.solvers.simd import LANES, clip, inlined, interleaved, kernel, load, store
-from pdvision.solvers.tv.sweeps import X_BAR, Y_LANE, Y_ROW, Y_SLAB, F, Layout, X, locate
+from pdvision.solvers.jit import inlined, kernel
+from pdvision.solvers.simd import LANES, clip, interleaved, load, store
+from pdvision.solvers.tv.cpu.sweeps import X_BAR, Y_LANE, Y_ROW, Y_SLAB, F, Layout, X, locate
 
 
 @inlined

@@ -5,21 +5,8 @@ A line is one channel of one row. `Layout` says where lines lie; see `grid.py`.
 
 from typing import Any, NamedTuple
 
-from pdvision.solvers.simd import (
-    LANES,
-    absolute,
-    clip,
-    delayed,
-    inlined,
-    kernel,
-    load,
-    maximum,
-    splat,
-    sqrt,
-    store,
-    total,
-    widen,
-)
+from pdvision.solvers.jit import inlined, kernel
+from pdvision.solvers.simd import LANES, absolute, clip, delayed, load, maximum, splat, sqrt, store, total, widen
 
 # The planes of the state. Y_LANE precedes Y_ROW, which only a volume has.
 F, X, X_BAR, Y_SLAB, Y_LANE, Y_ROW = range(6)
@@ -224,7 +211,7 @@ def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, l
     """
     plane = layout.plane
     for slab in range(first, last):
-        energy = dual = traffic = splat(0, sums)
+        energy = dual = flux = splat(0, sums)
         for row in range(layout.rows):
             start, weighed, next_slab, next_row = locate(layout, slab, row)
             for lane in range(0, layout.width, LANES):
@@ -241,7 +228,7 @@ def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, l
                             else:
                                 energy = energy + absolute(cost)
                     flow = divergence(state, layout, slab, row, at, _widened)
-                    traffic = traffic + absolute(flow)
+                    flux = flux + absolute(flow)
                     if layout.l1:
                         energy = energy + absolute(x - f)
                         excess = flow - clip(flow, splat(1, flow))
@@ -251,4 +238,4 @@ def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, l
                         dual = dual - flow * (f + 0.5 * flow)
                 if layout.isotropic:
                     energy = energy + sqrt(squares)
-        sums[slab, 0], sums[slab, 1], sums[slab, 2] = total(energy), total(dual), total(traffic)
+        sums[slab, 0], sums[slab, 1], sums[slab, 2] = total(energy), total(dual), total(flux)

@@ -1,4 +1,4 @@
-"""One TV problem and its iterate, laid out for the kernels."""
+"""One TV problem and its iterate, laid out for the kernels, as `backend.py` asks."""
 
 from __future__ import annotations
 
@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from pdvision.solvers.simd import LANES, aligned_zeros, whole_vectors
-from pdvision.solvers.tv import relaxation, sweeps, transfer
-from pdvision.solvers.tv.plateaus import flatten
+from pdvision.solvers.tv.cpu import relaxation, sweeps, transfer
+from pdvision.solvers.tv.cpu.plateaus import flatten
 from pdvision.threads import THREADS, run_parts
 
 _VALUES_PER_THREAD, _UPDATES_PER_THREAD = 24_000, 1_400_000  # Below these, waking a thread costs more than it saves.
@@ -17,11 +17,14 @@ _STEPS_IN_A_PASS = 4  # A pass over memory takes as long as this many steps with
 _WAVEFRONT_BYTES = 800_000
 
 
-class Grid:
+class CpuGrid:
     """Values are indexed (slab, row, channel, lane). An image's rows are the slabs, of one row each.
 
     Lines are padded with zeros to whole vectors. Zero weights cut the padding off from the image.
     """
+
+    updates_per_chunk = 500_000_000
+    serial = True
 
     def __init__(
         self, shape: tuple[int, int, int, int], dtype: DTypeLike, *, uniform: bool, isotropic: bool, l1: bool
@@ -39,6 +42,7 @@ class Grid:
         self.state = aligned_zeros((sweeps.Y_SLAB + self.axes) * plane, dtype)
         self.weights = aligned_zeros(self.axes * weight_plane, dtype)
         self.size = slabs * rows * channels * width
+        self.dtype, self.longest_side, self.relaxed = self.state.dtype, max(shape), False
 
     def plane(self, index: int) -> NDArray[Any]:
         return self.state[index * self.layout.plane : (index + 1) * self.layout.plane]
@@ -53,10 +57,21 @@ class Grid:
         lines = (1, 1) if self.uniform else self.shape[:2]
         return self.weights.reshape(self.axes, *lines, -1)[..., : self.shape[3]]
 
-    def coarser(self) -> Grid:
+    def statistics(self) -> tuple[float, float]:
+        f, weights = self.view(self.plane(sweeps.F)), self.weight_view()
+        sample = f[:: max(1, len(f) // 16)]
+        roughness = np.abs(sample[..., 1:] - sample[..., :-1]).mean() if f.shape[3] > 1 else 0
+        return float(weights[:, :: max(1, weights.shape[1] // 16)].mean(dtype=np.float64)), float(roughness)
+
+    def start_at_image(self) -> None:
+        self.plane(sweeps.X)[:] = self.plane(sweeps.X_BAR)[:] = self.plane(sweeps.F)
+
+    def coarser(self) -> CpuGrid:
         slabs, rows, channels, width = self.shape
         shape = ((slabs + 1) // 2, (rows + 1) // 2, channels, (width + 1) // 2)
-        half = Grid(shape, self.state.dtype, uniform=self.uniform, isotropic=self.layout.isotropic, l1=self.layout.l1)
+        half = CpuGrid(
+            shape, self.state.dtype, uniform=self.uniform, isotropic=self.layout.isotropic, l1=self.layout.l1
+        )
         transfer.restrict_image(self.state, self.layout, width, half.state, half.layout)
         if self.uniform:
             half.weight_view()[:] = self.weight_view()[: half.axes, ..., :1] / 2
@@ -65,7 +80,7 @@ class Grid:
             transfer.restrict_weights(self.weights, self.layout, width, half.weights, half.layout)
         return half
 
-    def start_from(self, half: Grid, primal: bool) -> None:
+    def start_from(self, half: CpuGrid, primal: bool) -> None:
         width = self.shape[3] if primal else 0
         self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.weights, self.layout, width)
 
@@ -83,6 +98,8 @@ class Grid:
         run_parts(lambda part: work(*arguments, cuts[part], cuts[part + 1], *after), len(cuts) - 1)
 
     def iterate(self, steps: NDArray[np.float64]) -> None:
+        if self.relaxed:  # Relaxation keeps no x_bar.
+            self.plane(sweeps.X_BAR)[:], self.relaxed = self.plane(sweeps.X), False
         self._in_wavefronts(sweeps.iterate, steps)
 
     def relax(self, first: int, count: int) -> None:
@@ -91,6 +108,7 @@ class Grid:
         relaxation.schedule(phases, 2 * first, max(self.shape))
         self._in_bands(relaxation.follow_dual, self.state, self.layout)
         self._in_wavefronts(relaxation.relax, phases)
+        self.relaxed = True
 
     def _in_wavefronts(self, work: Any, steps: NDArray[Any]) -> None:
         """The result does not depend on the number of threads."""
@@ -112,17 +130,11 @@ class Grid:
             self._in_bands(work, *problem, chunk, after=(-1,), steps=len(steps))
             run_parts(wedges, len(cuts) - 1)
 
-    def measure(self, primal: NDArray[Any]) -> tuple[float, float, float]:
-        """The energy of `primal`, the dual value, and how far rounding may have raised the latter.
-
-        A dual that is too long by a few roundings is feasible once shrunk, and by concavity loses no
-        more than that share of its value. A rounding of f changes the value by its product with div y.
-        """
-        sums = np.empty((self.layout.slabs, 3))
+    def measure(self, primal: NDArray[Any] | None = None) -> tuple[float, float, float]:
+        sums, primal = np.empty((self.layout.slabs, 3)), self.plane(sweeps.X) if primal is None else primal
         self._in_bands(sweeps.measure, self.state, self.weights, self.layout, primal, after=(sums,))
-        energy, dual, traffic = sums.sum(0).tolist()
-        rounding = max(float(np.finfo(self.state.dtype).eps), 1e-14)  # The sums round too.
-        return energy, dual, rounding * (8 * abs(dual) + 4 * traffic)
+        energy, dual, flux = sums.sum(0).tolist()
+        return energy, dual, flux
 
-    def flattened(self) -> NDArray[Any]:
+    def flatten(self) -> NDArray[Any]:
         return flatten(self.state, self.weights, self.layout, self.shape[3])

@@ -6,8 +6,9 @@ overshoots that on every other edge of each axis; those share no pixel.
 
 from typing import Any
 
-from pdvision.solvers.simd import LANES, clip, delayed, inlined, kernel, load, splat, store
-from pdvision.solvers.tv.sweeps import Y_LANE, Y_ROW, Y_SLAB, F, Layout, X, divergence, locate, unchanged
+from pdvision.solvers.jit import inlined, kernel
+from pdvision.solvers.simd import LANES, clip, delayed, load, splat, store
+from pdvision.solvers.tv.cpu.sweeps import Y_LANE, Y_ROW, Y_SLAB, F, Layout, X, divergence, locate, unchanged
 
 
 @kernel

@@ -1,0 +1,31 @@
+"""What solvers ask of trained models. The runtime's have these methods."""
+
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pdvision.devices import Device, Gpu
+from pdvision.progress import Progress
+
+
+class Smoother(Protocol):
+    """A PD-CNN."""
+
+    def apply(
+        self,
+        image: NDArray[Any],
+        weights: tuple[float, ...],
+        edge_weights: NDArray[Any] | None = None,
+        *,
+        device: Device = ...,
+        progress: Progress = ...,
+    ) -> NDArray[np.floating]: ...
+
+
+class Describer(Protocol):
+    """From (channels, height, width) features to a CRF's potentials."""
+
+    def run_in_tiles(self, features: NDArray[Any], device: Device, progress: Progress) -> dict[str, NDArray[Any]]: ...
+
+    def run_on_gpu(self, features: NDArray[Any], gpu: Gpu) -> dict[str, Any]: ...

@@ -1,0 +1,1 @@
+"""The stereo CRF's costs, sweeps and finishing in CUDA."""

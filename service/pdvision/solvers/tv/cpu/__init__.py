@@ -1,0 +1,1 @@
+"""The TV solver's kernels in numba."""
