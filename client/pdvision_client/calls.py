@@ -10,10 +10,11 @@ from typing import Any
 
 import httpx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from pdvision_client import errors
-from pdvision_client.options import Source
 
+Source = ArrayLike | bytes | str | os.PathLike[str]
 _FIRST_WAIT, _LONGEST_BACKOFF = 0.1, 8
 
 
@@ -42,14 +43,18 @@ def _as_text(value: Any) -> str:
 
 
 def task_request(
-    task: str, outputs: str, options: Mapping[str, Any], inputs: Mapping[str, Source | None]
+    task: str, inputs: str, outputs: str, arguments: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """httpx's arguments, and the outputs that they ask for."""
+    options = {name: value for name, value in arguments.items() if name not in ("self", "unknown")} | arguments[
+        "unknown"
+    ]
+    sources = {name: options.pop(name) for name in inputs.split(",")}
     wanted = options.get("output") or outputs
     names = list(dict.fromkeys(name.strip() for name in (wanted.split(",") if isinstance(wanted, str) else wanted)))
     fields = {**options, "output": ",".join(names), "format": "npy"}
     parts: dict[str, Any] = {name: (None, _as_text(value)) for name, value in fields.items() if value is not None}
-    parts |= {name: (name, _as_file(source, name)) for name, source in inputs.items() if source is not None}
+    parts |= {name: (name, _as_file(source, name)) for name, source in sources.items() if source is not None}
     headers = {"Accept": "application/json"} if len(names) > 1 else {}
     return {"method": "POST", "url": f"v1/{task}", "files": parts, "headers": headers}, names
 

@@ -4,15 +4,14 @@ import asyncio
 import itertools
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, Self
 
 import httpx
 
-from pdvision_client.calls import task_request, wait_after
+from pdvision_client.calls import Source, task_request, wait_after
 from pdvision_client.errors import Error, InputError
-from pdvision_client.options import Source
 from pdvision_client.results import Result, read_result
 from pdvision_client.tasks import Tasks
 
@@ -60,8 +59,8 @@ class Client(Tasks[Result]):
             else:
                 time.sleep(wait_after(response, next(attempts), self._retries))
 
-    def _run(self, task: str, outputs: str, options: Mapping[str, Any], **inputs: Source | None) -> Result:
-        request, names = task_request(task, outputs, options, inputs)
+    def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
+        request, names = task_request(task, inputs, outputs, arguments)
         return read_result(self._send(request), names)
 
     def models(self) -> list[dict[str, Any]]:
@@ -126,8 +125,8 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
             else:
                 await asyncio.sleep(wait_after(response, next(attempts), self._retries))
 
-    async def _run(self, task: str, outputs: str, options: Mapping[str, Any], **inputs: Source | None) -> Result:
-        request, names = await asyncio.to_thread(task_request, task, outputs, options, inputs)
+    async def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
+        request, names = await asyncio.to_thread(task_request, task, inputs, outputs, arguments)
         return read_result(await self._send(request), names)
 
     async def models(self) -> list[dict[str, Any]]:

@@ -38,6 +38,18 @@ class Report:
 class Result:
     """A task's outputs as attributes, such as `image`, and its `report`."""
 
+    image: NDArray[Any]
+    noise: NDArray[Any]
+    labels: NDArray[Any]
+    overlay: NDArray[Any]
+    cutout: NDArray[Any]
+    disparity: NDArray[Any]
+    confidence: NDArray[Any]
+    occluded: NDArray[Any]
+    depth: NDArray[Any]
+    preview: NDArray[Any]
+    exemplars: NDArray[Any]
+
     def __init__(self, outputs: dict[str, NDArray[Any]], report: Report) -> None:
         self.report = report
         vars(self).update(outputs)

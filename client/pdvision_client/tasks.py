@@ -1,50 +1,378 @@
-"""The tasks, written once for both clients. Inputs are arrays, nested lists, paths or a file's bytes."""
+"""The tasks, for both clients. Inputs are arrays, nested lists, paths or a file's bytes.
+
+`scripts/write-signatures` writes this file from the tasks.
+"""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, Generic, TypeVar, Unpack
+from collections.abc import Sequence
+from typing import Any, Generic, Literal, Never, TypeVar
 
-from pdvision_client import options as takes
-from pdvision_client.options import Source
+from numpy.typing import ArrayLike
+
+from pdvision_client.calls import Source
 
 Answer = TypeVar("Answer")
 
 
 class Tasks(ABC, Generic[Answer]):
-    """All outputs come back, unless `output` names some."""
+    """None stands for the server's default."""
 
     @abstractmethod
-    def _run(self, task: str, outputs: str, options: Mapping[str, Any], **inputs: Source | None) -> Answer: ...
+    def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Answer:
+        """`inputs` and the default `outputs` are names with commas. `arguments` are the method's `locals()`."""
 
-    def rof(self, image: Source, **options: Unpack[takes.Smoothing]) -> Answer:
-        """Total variation smoothing."""
-        return self._run("rof", "image", options, image=image)
+    def rof(
+        self,
+        image: Source,
+        *,
+        weight: float | None = None,
+        norm: Literal["anisotropic", "isotropic"] | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Total variation smoothing: minimises ½ Σ (x − image)² + weight · Σ |∇x|.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        weight
+            How strongly to smooth. Default: 0.1.
+        norm
+            Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The minimiser, in the input's type and shape.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.rof([[0, 1], [0, 1]], weight=0.25)
+        >>> result.image.round(2).tolist()
+        [[0.25, 0.75], [0.25, 0.75]]
+        """
+        return self._run("rof", "image", "image", locals())
 
     def wrof(
         self,
         image: Source,
         edge_weights: Source | None = None,
         guide: Source | None = None,
-        **options: Unpack[takes.Wrof],
+        *,
+        weight: float | None = None,
+        norm: Literal["anisotropic", "isotropic"] | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        contrast: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
     ) -> Answer:
-        """Smoothing with a weight for each edge, or one that keeps a guide's edges."""
-        return self._run("wrof", "image", options, image=image, edge_weights=edge_weights, guide=guide)
+        """Smoothing with a weight for each edge: minimises ½ Σ (x − image)² + weight · Σ edge_weights · |∇x|.
 
-    def tv_l1(self, image: Source, **options: Unpack[takes.Smoothing]) -> Answer:
-        """Removes details by their size."""
-        return self._run("tv-l1", "image", options, image=image)
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        edge_weights
+            (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+            axis.
+        guide
+            An image whose edges are kept, in place of edge_weights.
+        weight
+            How strongly to smooth. Default: 1.0.
+        norm
+            Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        contrast
+            The step in the guide at which an edge's weight falls to 1/e. Default: 0.1.
+        output
+            The outputs to fetch.
 
-    def denoise(self, image: Source, **options: Unpack[takes.Denoise]) -> Answer:
-        """Removes noise with a trained network."""
-        return self._run("denoise", "image", options, image=image)
+        Returns
+        -------
+        Result
+            `image`: The minimiser, in the input's type and shape.
+            `report`: What ran, and what it proved.
 
-    def graph_cut(self, costs: Source, edge_weights: Source | None = None, **options: Unpack[takes.Cut]) -> Answer:
-        """A minimum cut."""
-        return self._run("graph-cut", "labels", options, costs=costs, edge_weights=edge_weights)
+        Examples
+        --------
+        >>> result = client.wrof([[0, 0.2, 1]], edge_weights=[[1, 0, 0]])
+        >>> result.image.round(2).tolist()
+        [[0.1, 0.1, 1.0]]
+        """
+        return self._run("wrof", "image,edge_weights,guide", "image", locals())
 
-    def segment(self, image: Source, scribbles: Source | None = None, **options: Unpack[takes.Segment]) -> Answer:
-        """Cuts objects out, from strokes or a box."""
-        return self._run("segment", "labels,overlay,cutout", options, image=image, scribbles=scribbles)
+    def tv_l1(
+        self,
+        image: Source,
+        *,
+        weight: float | None = None,
+        norm: Literal["anisotropic", "isotropic"] | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Removes small details whatever their contrast: minimises Σ |x − image| + weight · Σ |∇x|.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        weight
+            How strongly to smooth. Default: 0.6.
+        norm
+            Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The minimiser, in the input's type and shape.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.tv_l1([[0, 0, 1, 0, 0]], weight=0.6)
+        >>> result.image.round(1).tolist()
+        [[0.0, 0.0, 0.0, 0.0, 0.0]]
+        """
+        return self._run("tv-l1", "image", "image", locals())
+
+    def denoise(
+        self,
+        image: Source,
+        *,
+        sigma: float | None = None,
+        strength: float | None = None,
+        model: str | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Removes the noise of cameras, microscopes and scanners with a trained network.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        sigma
+            The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
+        strength
+            The share of the noise to remove. Default: 1.0.
+        model
+            The name of the model to run.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The denoised image, in the input's type and shape.
+            `noise`: What was removed, as float32.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.denoise(np.random.default_rng(0).poisson(5, (64, 64)) / 5)
+        >>> bool(result.image.std() < 0.1)
+        True
+        """
+        return self._run("denoise", "image", "image", locals())
+
+    def graph_cut(
+        self,
+        costs: Source,
+        edge_weights: Source | None = None,
+        *,
+        weight: float | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Sequence[float] | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """A minimum cut: labels 0 and 1 that minimise Σ costs + weight · Σ edge_weights where neighbours differ.
+
+        Parameters
+        ----------
+        costs
+            (2, height, width): what each label costs at each pixel. Infinity forbids.
+        edge_weights
+            (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+            axis.
+        weight
+            The cost of two neighbours with different labels. Default: 1.0.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `labels`: Each pixel's label, from 0.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.graph_cut([[[0, 0.6, 0, 3]], [[3, 0.4, 3, 0]]])
+        >>> result.labels.tolist()
+        [[0, 0, 0, 1]]
+        """
+        return self._run("graph-cut", "costs,edge_weights", "labels", locals())
+
+    def segment(
+        self,
+        image: Source,
+        scribbles: Source | None = None,
+        *,
+        box: Sequence[float] | None = None,
+        background: str | None = None,
+        weight: float | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Cuts objects out of a photo, from strokes on it or a box around one.
+
+        Parameters
+        ----------
+        image
+            A picture file, or an array of (height, width) or (height, width, channels).
+        scribbles
+            Strokes, the image's size: 0 unmarked, 1 background, 2 and up objects; or a colour drawing.
+        box
+            x,y,width,height in pixels. All outside it is background.
+        background
+            In a colour drawing, the colour of the background's strokes, such as #0000ff.
+        weight
+            A factor on the smoothness. Default: 1.0.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `labels`: 0 for the background, and 1, 2, … for the objects.
+            `overlay`: The objects tinted, on the dimmed image.
+            `cutout`: The image, transparent outside the objects.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.segment(np.pad(np.ones((20, 20)), 20), box=(15, 15, 30, 30))
+        >>> result.labels[30, [5, 30]].tolist()
+        [0, 1]
+        """
+        return self._run("segment", "image,scribbles", "labels,overlay,cutout", locals())
 
     def mrf(
         self,
@@ -52,22 +380,225 @@ class Tasks(ABC, Generic[Answer]):
         edge_weights: Source | None = None,
         regions: Source | None = None,
         graph: Source | None = None,
-        **options: Unpack[takes.Mrf],
+        *,
+        weight: float | None = None,
+        pairwise: Literal["potts", "linear", "truncated-linear"] | ArrayLike | None = None,
+        truncation: float | None = None,
+        region_weight: float | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Sequence[float] | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
     ) -> Answer:
-        """A labelling with a proven lower bound."""
-        return self._run("mrf", "labels", options, costs=costs, edge_weights=edge_weights, regions=regions, graph=graph)
+        """The labels that minimise Σ costs + weight · Σ edge_weights · pairwise, with a proven lower bound.
 
-    def stereo(self, left: Source, right: Source, **options: Unpack[takes.Stereo]) -> Answer:
-        """The left view's disparity."""
-        depth = ",depth" if options.get("baseline") else ""
-        return self._run("stereo", f"disparity,confidence,occluded,preview{depth}", options, left=left, right=right)
+        Parameters
+        ----------
+        costs
+            (labels, height, width): what each label costs at each pixel. Infinity forbids.
+        edge_weights
+            (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+            axis.
+        regions
+            (height, width): a region's id for each pixel.
+        graph
+            A UAI file, in place of costs.
+        weight
+            The factor on the pairwise cost. Default: 1.0.
+        pairwise
+            The cost of two neighbours' labels: potts, linear, truncated-linear, or a matrix. Default: potts.
+        truncation
+            Where truncated-linear stops rising, in labels.
+        region_weight
+            The cost of each region whose pixels do not all take one label.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `labels`: Each pixel's label, from 0.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.mrf([[[0, 1, 1, 3]], [[3, 0.8, 3, 3]], [[3, 3, 3, 0]]])
+        >>> result.labels.tolist()
+        [[0, 0, 0, 2]]
+        """
+        return self._run("mrf", "costs,edge_weights,regions,graph", "labels", locals())
+
+    def stereo(
+        self,
+        left: Source,
+        right: Source,
+        *,
+        min_disparity: int | None = None,
+        max_disparity: int | None = None,
+        method: Literal["auto", "crf", "solver", "network"] | None = None,
+        quality: Literal["best", "fast"] | None = None,
+        weight: float | None = None,
+        focal_length: float | None = None,
+        baseline: float | None = None,
+        disparity_offset: float | None = None,
+        model: str | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """The left view's dense disparity, from a rectified pair, with confidence, occlusions and depth.
+
+        Parameters
+        ----------
+        left
+            The left view: a picture file, or an array of (height, width) or (height, width, channels).
+        right
+            The right view, of the same size. Left (x, y) matches right (x - disparity, y).
+        min_disparity
+            The least disparity to try. It may be negative.
+        max_disparity
+            The greatest disparity to try. Default: 127.
+        method
+            The learned CRF, the NCC energy with its bound, or the 3D network. Default: auto.
+        quality
+            fast works at half the size. Default: best.
+        weight
+            A factor on the smoothness. Default: 1.0.
+        focal_length
+            In pixels, for depth.
+        baseline
+            The distance between the cameras, in depth's unit.
+        disparity_offset
+            Added to the disparity, for depth.
+        model
+            The name of the model to run.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `disparity`: The left view's, in pixels, as float32.
+            `confidence`: From 0 to 1.
+            `occluded`: Where the right view does not see the pixel.
+            `depth`: In the baseline's unit.
+            `preview`: The disparity in colours.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.stereo(
+        ...     scene := np.random.default_rng(0).random((40, 90)), np.roll(scene, -5, 1), max_disparity=15
+        ... )
+        >>> round(result.disparity[20, 45])
+        5
+        """
+        return self._run(
+            "stereo",
+            "left,right",
+            "disparity,confidence,occluded,preview" + ",depth" * bool(focal_length and baseline),
+            locals(),
+        )
 
     def crf(
-        self, image: Source | None = None, features: Source | None = None, **options: Unpack[takes.Learned]
+        self,
+        image: Source | None = None,
+        features: Source | None = None,
+        *,
+        model: str | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
     ) -> Answer:
-        """Labels each pixel with a trained CRF."""
-        return self._run("crf", "labels", options, image=image, features=features)
+        """Labels each pixel by minimising a trained CRF's energy, with a proven lower bound.
 
-    def cluster(self, points: Source, **options: Unpack[takes.Learned]) -> Answer:
-        """Groups points around exemplars."""
-        return self._run("cluster", "labels,exemplars", options, points=points)
+        Parameters
+        ----------
+        image
+            A picture file, or an array of (height, width) or (height, width, channels).
+        features
+            (channels, height, width), in place of an image.
+        model
+            The name of the model to run.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `labels`: Each pixel's label, from 0.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.crf(np.full((4, 4), 90, np.uint8), model="piecewise-constant")
+        >>> result.labels.shape
+        (4, 4)
+        """
+        return self._run("crf", "image,features", "labels", locals())
+
+    def cluster(
+        self,
+        points: Source,
+        *,
+        model: str | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Groups points around exemplars by a learned distance, and finds the number of clusters itself.
+
+        Parameters
+        ----------
+        points
+            (points, features), as an array or a CSV file.
+        model
+            The name of the model to run.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `labels`: Each point's cluster, from 0.
+            `exemplars`: The index of each cluster's exemplar.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.cluster(np.eye(3).repeat(10, 0))
+        >>> len(result.exemplars)
+        3
+        """
+        return self._run("cluster", "points", "labels,exemplars", locals())

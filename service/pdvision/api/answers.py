@@ -11,13 +11,13 @@ from pydantic_core import to_json
 from pdvision.api.bodies import input_source, parse_json
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import MEDIA_TYPES, Format, Raster, encode
-from pdvision.tasks.delivery import Delivery
-from pdvision.tasks.report import Report
-from pdvision.tasks.task import Context, Task
+from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.report import Report
+from pdvision.taskkit.task import Context, Task
 
 
-def _in_json(result: Raster, kind: Format) -> Any:
-    return result.with_alpha().tolist() if kind == "list" else base64.b64encode(encode(result, kind)).decode()
+def _in_json(result: Raster, kind: Format, quality: int) -> Any:
+    return result.with_alpha().tolist() if kind == "list" else base64.b64encode(encode(result, kind, quality)).decode()
 
 
 def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, context: Context) -> tuple[Response, Report]:
@@ -30,7 +30,7 @@ def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, contex
         raise InputError("invalid_option", detail, "output" if len(names) > 1 else "format")
     fields |= {item.name: input_source(fields.get(item.name), item.name) for item in task.inputs}
 
-    job = task.prepare(fields, context)
+    job = task.prepare(fields, dataclasses.replace(context, outputs=names))
     formats = {name: delivery.format_of(task, job, name) for name in names}
     listed = sum(job.expected[name].values.size for name in names if formats[name] == "list")
     if listed > context.limits.max_list_values:
@@ -43,9 +43,10 @@ def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, contex
 
     report = dataclasses.asdict(answer.report)
     if as_json:
-        outputs = {name: _in_json(answer.outputs[name], kind) for name, kind in formats.items()}
+        outputs = {name: _in_json(answer.outputs[name], kind, delivery.jpeg_quality) for name, kind in formats.items()}
         content = to_json({"outputs": outputs, "report": report}, inf_nan_mode="null")
         return Response(content, media_type="application/json"), answer.report
     ((name, kind),) = formats.items()
     headers = {"X-Report": json.dumps(report)}
-    return Response(encode(answer.outputs[name], kind), headers=headers, media_type=MEDIA_TYPES[kind]), answer.report
+    content = encode(answer.outputs[name], kind, delivery.jpeg_quality)
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[kind]), answer.report

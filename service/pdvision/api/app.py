@@ -14,14 +14,15 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from pdvision.api.observability import Metrics, ObservabilityMiddleware
 from pdvision.api.problems import RefusalError, answer_errors_as_problems
 from pdvision.api.schemas import operation, problems
 from pdvision.api.settings import Settings
-from pdvision.api.watching import Metrics, Watcher
 from pdvision.api.workers import Workers
+from pdvision.devices import CPU, Device
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.task import Task
 from pdvision.tasks import TASKS
-from pdvision.tasks.task import Task
 
 _PLAYGROUND = Path(__file__).parent / "playground"
 _OWN_HOST_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
@@ -61,13 +62,13 @@ def _version_1(workers: Workers) -> APIRouter:
     async def models() -> dict[str, Any]:
         """The device, and each model's card."""
         cards = [{"name": name, **model.card.model_dump()} for name, model in store.models.items()]
-        return {"device": store.device, "models": cards}
+        return {"device": workers.device.name, "models": cards}
 
     return router
 
 
-def create_app(store: ModelStore, settings: Settings) -> FastAPI:
-    workers = Workers(store, settings)
+def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> FastAPI:
+    workers = Workers(store, device, settings)
     metrics = Metrics(workers)
 
     @asynccontextmanager
@@ -84,7 +85,7 @@ def create_app(store: ModelStore, settings: Settings) -> FastAPI:
         swagger_ui_parameters={"validatorUrl": None},  # The validator is on another host.
     )
     answer_errors_as_problems(app)
-    app.add_middleware(Watcher, metrics=metrics)
+    app.add_middleware(ObservabilityMiddleware, metrics=metrics)
     app.include_router(_version_1(workers))
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
 
@@ -103,7 +104,7 @@ def create_app(store: ModelStore, settings: Settings) -> FastAPI:
     async def readiness() -> dict[str, str]:
         """The kernels are compiled, and every model has run once."""
         workers.require_ready()
-        return {"status": "ready", "device": store.device}
+        return {"status": "ready", "device": device.name}
 
     @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
     async def prometheus() -> Response:

@@ -127,6 +127,8 @@ def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
 def input_source(value: Any, field: str) -> Any:
     if not isinstance(value, str):
         return value
+    if not value.strip():
+        return None
     prefix = _DATA_URL.match(value)
     try:
         return base64.b64decode("".join(value[prefix.end() if prefix else 0 :].split()), validate=True)

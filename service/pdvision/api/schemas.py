@@ -6,9 +6,9 @@ from pydantic import TypeAdapter
 
 from pdvision.api.problems import MEDIA_TYPE, Problem
 from pdvision.formats import MEDIA_TYPES
-from pdvision.tasks.delivery import Delivery
-from pdvision.tasks.report import Report
-from pdvision.tasks.task import Task
+from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.report import Report
+from pdvision.taskkit.task import Task
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 _FILE_OR_LISTS = {"anyOf": [{"type": "string", "contentEncoding": "base64"}, {"type": "array", "items": {}}]}

@@ -9,7 +9,7 @@ import psutil
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt
 
 from pdvision.limits import Limits
-from pdvision.tasks.options import COMMAS
+from pdvision.taskkit.options import COMMAS
 from pdvision.threads import THREADS
 
 _LIMITS = Limits()
@@ -44,10 +44,10 @@ class Settings(BaseModel):
         description="The process's memory budget, such as 8GB. Default: 90% of the machine's or the container's.",
     )
     time_limit: float = Field(3600, gt=0, le=1e9, description="Seconds for a request, its waiting included.")
-    max_bytes: Size = Field(ByteSize(_LIMITS.max_bytes), description="Of a request.")
+    max_bytes: Size = Field(ByteSize(2**31), description="Of a request, and of an array once decoded.")
     max_pixels: PositiveInt = Field(_LIMITS.max_pixels, description="Of an image.")
     max_voxels: PositiveInt = Field(_LIMITS.max_voxels, description="Of a volume.")
-    max_values: PositiveInt = Field(_LIMITS.max_values, description="Of one array.")
+    max_values: PositiveInt = Field(_LIMITS.max_values, description="Of one array, or one frame of a stack.")
     max_labels: PositiveInt = Field(_LIMITS.max_labels, description="Labels, or disparities.")
     max_costs: PositiveInt = Field(_LIMITS.max_costs, description="Labels × pixels.")
     max_stereo_costs: PositiveInt = Field(_LIMITS.max_stereo_costs, description="The same for stereo's default method.")

@@ -15,12 +15,13 @@ from pdvision.api.answers import respond
 from pdvision.api.bodies import BODY_COPIES, declared_length, media_types, read_body
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
+from pdvision.devices import Device
 from pdvision.errors import SetupError
-from pdvision.runtime.devices import KEPT_BYTES
+from pdvision.runtime.sessions import KEPT_BYTES
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.report import Report
+from pdvision.taskkit.task import Context, Task
 from pdvision.tasks import compile_kernels
-from pdvision.tasks.report import Report
-from pdvision.tasks.task import Context, Task
 
 _log = logging.getLogger("pdvision")
 _SLACK = KEPT_BYTES + 50_000_000  # For what no estimate sees: connections, more sessions, the allocator's gaps.
@@ -32,8 +33,8 @@ async def _departure(request: Request) -> None:
 
 
 class Workers:
-    def __init__(self, store: ModelStore, settings: Settings) -> None:
-        self.store, self.settings, self.limits = store, settings, settings.limits
+    def __init__(self, store: ModelStore, device: Device, settings: Settings) -> None:
+        self.store, self.device, self.settings, self.limits = store, device, settings, settings.limits
         self.admission = Admission(settings.max_queue, settings.memory, settings.workers)
         self.pool = ThreadPoolExecutor(settings.workers, thread_name_prefix="request")
         self.ready = self.failed = False
@@ -43,7 +44,7 @@ class Workers:
         try:
             compile_kernels()
             for model in self.store.models.values():
-                model.probe()
+                model.probe(self.device)
             resting = psutil.Process().memory_info().rss + _SLACK
             self.admission.room = self.settings.memory - resting
             if self.admission.room <= 0:
@@ -69,7 +70,7 @@ class Workers:
     ) -> tuple[Response, Report]:
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
-            return respond(task, body, as_json, Context(self.store, limits, ticket.check))
+            return respond(task, body, as_json, Context(self.store, self.device, limits, ticket.check))
 
     async def _answer(self, task: Task[Any], request: Request) -> Response:
         ticket = self.admission.admit(BODY_COPIES * declared_length(request, self.limits))

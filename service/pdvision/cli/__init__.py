@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any, get_args
 
 from pdvision.cli.doctor import examine
-from pdvision.cli.files import describe, run_on_files
+from pdvision.cli.files import FORMATS, describe, run_on_files
 from pdvision.cli.serve import add_flags, flag, run_server, variable
 from pdvision.errors import InputError, SetupError
+from pdvision.formats import MEDIA_TYPES
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.startup import choose_device
+from pdvision.taskkit.task import Context, Task
 from pdvision.tasks import TASKS
-from pdvision.tasks.delivery import Delivery
-from pdvision.tasks.task import Task
 
 
 def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
@@ -28,9 +30,15 @@ def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
     )
     for item in others:
         parser.add_argument(flag(item.name), type=Path, metavar="FILE", help=item.description)
-    parser.add_argument("-o", "--out", required=True, help="a .png, .tiff, .npy or .pfm file, or a folder")
-    parser.add_argument("--output", choices=task.outputs, help=f"What to write. Default: {task.outputs[0]}.")
-    parser.add_argument("--format", choices=["png", "tiff", "npy", "pfm"], help="of the files written to a folder")
+    parser.add_argument("-o", "--out", required=True, action="append", help=f"a folder, or a file: {' '.join(FORMATS)}")
+    parser.add_argument(
+        "--output",
+        choices=task.outputs,
+        action="append",
+        help=f"What to write; it may be repeated. Default: {task.outputs[0]}.",
+    )
+    parser.add_argument("--format", choices=list(MEDIA_TYPES), help="of the files written to a folder")
+    parser.add_argument("--jpeg-quality", help="For jpeg and webp. Default: 95.")
     for name, field in task.options.model_fields.items():
         if field.annotation is bool:
             parser.add_argument(flag(name), action="store_true", help=field.description)
@@ -55,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
             "--device",
             choices=["auto", "cpu", "cuda"],
             default=variable("device") or "auto",
-            help="Where networks run.",
+            help="Where the work runs.",
         )
         command.add_argument(
             "--models", type=Path, default=variable("models"), metavar="DIR", help="A folder of your own models."
@@ -73,16 +81,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         task = TASKS[arguments.command]
         names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
         fields = {name: getattr(arguments, name) for name in names}
-        if task.name == "stereo" and len(arguments.files) == 2 and not fields["right"]:
-            fields["right"] = arguments.files.pop()
-        store = ModelStore(arguments.device, arguments.models)
+        for second in (item.name for item in task.inputs[1:2] if item.required):
+            if len(arguments.files) == 2 and not fields[second]:
+                fields[second] = arguments.files.pop()
+        context = Context(ModelStore(arguments.models), choose_device(arguments.device))
         return run_on_files(
             task,
             arguments.files,
             fields,
             arguments.out,
             Delivery.parse({name: getattr(arguments, name) for name in Delivery.model_fields}),
-            store,
+            context,
         )
     except (InputError, SetupError, OSError) as error:
         print(f"pdvision: {describe(error)}", file=sys.stderr)

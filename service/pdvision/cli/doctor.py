@@ -12,15 +12,15 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import pdvision
+from pdvision.devices import CPU, Device, Gpu
 from pdvision.errors import SetupError
-from pdvision.runtime.crf import CrfModel
-from pdvision.runtime.devices import cuda_fault
+from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.startup import AGREEMENT, trusted_gpu
 from pdvision.threads import THREADS
 
 _LEAST_DRIVER, _LEAST_CAPABILITY = 580, 7.5  # What CUDA 13 needs.
-_AGREEMENT = 1e-3
 
 
 class Finding(NamedTuple):
@@ -42,17 +42,17 @@ def _gpus() -> list[list[str]]:
 
 
 def _cuda(wanted: str) -> Iterator[Finding]:
-    packages, gpus, fault = _installed(), _gpus(), cuda_fault()
+    packages, gpus, fault = _installed(), _gpus(), trusted_gpu()
     if {"onnxruntime", "onnxruntime-gpu"} <= packages:
         mend = "Uninstall both, then install onnxruntime-gpu alone."
         yield Finding("FAULT", f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. {mend}")
-    if not fault:
+    if isinstance(fault, Gpu):
         yield Finding("ok", f"CUDA works, on {', '.join(gpu[0] for gpu in gpus) or 'a GPU'}.")
         return
     if not gpus:
         mend = "If there is one, install its driver; in a container, pass it in with --gpus."
         yield Finding(
-            "FAULT" if wanted == "cuda" else "note", f"No NVIDIA GPU is visible, so networks run on the CPU. {mend}"
+            "FAULT" if wanted == "cuda" else "note", f"No NVIDIA GPU is visible, so everything runs on the CPU. {mend}"
         )
         return
     name, driver, capability = gpus[0]
@@ -60,7 +60,7 @@ def _cuda(wanted: str) -> Iterator[Finding]:
         mend = f"It has compute capability {capability}, and {_LEAST_CAPABILITY} is needed. Use --device cpu."
     elif int(driver) < _LEAST_DRIVER:
         mend = f"Upgrade its driver from {driver} to {_LEAST_DRIVER} or later."
-    elif not any(package.startswith("nvidia-cudnn") for package in packages):
+    elif not all(any(package.startswith(part) for package in packages) for part in ("nvidia-cudnn", "cupy")):
         mend = "Install CUDA's libraries: in pdvision's clone, pip install '.[cuda]'."
     else:
         mend = "Check CUDA_VISIBLE_DEVICES, and that other programs leave it memory."
@@ -74,25 +74,24 @@ def _solvers() -> Finding:
     return Finding("ok", f"The solvers work, on {THREADS} threads. NUMBA_NUM_THREADS sets that number.")
 
 
-def _timed(model: Model | CrfModel) -> tuple[Any, float]:
-    side = 64 if model.card.task == "mrf" else 256
-    model.probe(side)
+def _timed(model: Model | FeatureModel, device: Device) -> tuple[Any, float]:
+    model.probe(device, large=True)
     started = time.perf_counter()
-    return model.probe(side), 1000 * (time.perf_counter() - started)
+    return model.probe(device, large=True), 1000 * (time.perf_counter() - started)
 
 
-def check_model(on_cpu: Model | CrfModel, on_cuda: Model | CrfModel | None) -> Finding:
+def check_model(model: Model | FeatureModel, gpu: Gpu | None) -> Finding:
     try:
-        expected, cpu_ms = _timed(on_cpu)
-        if on_cuda and isinstance(on_cpu, Model):
-            expected = _timed(on_cpu.in_floats())[0]
-        found, cuda_ms = _timed(on_cuda) if on_cuda else (expected, 0)
+        expected, cpu_ms = _timed(model, CPU)
+        if gpu and isinstance(model, Model):
+            expected = model.in_floats().probe(large=True)
+        found, cuda_ms = _timed(model, gpu) if gpu else (expected, 0)
     except Exception as error:  # onnxruntime's errors share no base class.
-        return Finding("FAULT", f"{on_cpu.name} does not run: {error}")
+        return Finding("FAULT", f"{model.name} does not run: {error}")
     difference = np.abs(found - expected).max() / max(np.abs(expected).max(), 1)
-    text = f"{on_cpu.name}: {cpu_ms:.1f} ms on the CPU"
-    text += f", {cuda_ms:.1f} ms on CUDA; they differ by {difference:.1e}" if on_cuda else ""
-    if not difference <= _AGREEMENT:
+    text = f"{model.name}: {cpu_ms:.1f} ms on the CPU"
+    text += f", {cuda_ms:.1f} ms on CUDA; they differ by {difference:.1e}" if gpu else ""
+    if not difference <= AGREEMENT[model.card.cuda_precision]:
         return Finding("FAULT", f"{text}. Its result is wrong: export it again, or use --device cpu.")
     return Finding("ok", f"{text}.")
 
@@ -103,13 +102,13 @@ def _findings(device: str, folder: Path | None) -> Iterator[Finding]:
     if device != "cpu":
         yield from _cuda(device)
     try:
-        on_cpu = ModelStore("cpu", folder).models
-        on_cuda = {} if device == "cpu" or cuda_fault() else ModelStore("cuda", folder).models
+        models = ModelStore(folder).models
     except SetupError as error:
         yield Finding("FAULT", str(error))
         return
-    for name, model in on_cpu.items():
-        yield check_model(model, on_cuda.get(name))
+    gpu = None if device == "cpu" else trusted_gpu()
+    for model in models.values():
+        yield check_model(model, gpu if isinstance(gpu, Gpu) else None)
 
 
 def examine(device: str, folder: Path | None) -> int:

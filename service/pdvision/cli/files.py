@@ -1,11 +1,14 @@
 """Runs a task on files. One bad file does not stop the rest, and no input is overwritten."""
 
 import dataclasses
+import itertools
 import json
 import os
+import signal
 import sys
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +16,29 @@ from tqdm import tqdm
 
 from pdvision.errors import InputError
 from pdvision.files import write_atomically
-from pdvision.formats import Format, encode, image_files
-from pdvision.runtime.store import ModelStore
-from pdvision.tasks.delivery import Delivery
-from pdvision.tasks.task import Context, Task
+from pdvision.formats import Format, image_files, write
+from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.report import Report
+from pdvision.taskkit.task import Context, PreparedJob, Task
 
-_FORMATS: dict[str, Format] = {".png": "png", ".tif": "tiff", ".tiff": "tiff", ".npy": "npy", ".pfm": "pfm"}
+FORMATS: dict[str, Format] = {
+    ".png": "png",
+    ".tif": "tiff",
+    ".tiff": "tiff",
+    ".npy": "npy",
+    ".pfm": "pfm",
+    ".jpg": "jpeg",
+    ".jpeg": "jpeg",
+    ".webp": "webp",
+}
 
 
 def describe(error: Exception) -> str:
     return f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
 
 
-def _listed(paths: list[Path]) -> list[Path]:
-    files = [file for path in paths for file in (image_files(path) if path.is_dir() else [path])]
+def _listed(paths: list[Path], table: bool) -> list[Path]:
+    files = [file for path in paths for file in (image_files(path, table=table) if path.is_dir() else [path])]
     if not files:
         raise InputError("missing_field", "Name a file, or a folder with image files in it.")
     return list(dict.fromkeys(files))
@@ -48,16 +60,74 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 
 def _format_of_file(out: Path, asked: Format | None) -> Format:
-    kind = _FORMATS.get(out.suffix.lower())
+    kind = FORMATS.get(out.suffix.lower())
     if kind is None:
-        raise InputError("invalid_option", f"It must end in {', '.join(_FORMATS)}, or in / for a folder.", "-o")
+        raise InputError("invalid_option", f"It must end in {', '.join(FORMATS)}, or in / for a folder.", "-o")
     if asked not in (None, kind):
         raise InputError("conflicting_options", "It differs from the extension of -o. Leave it out.", "--format")
     return kind
 
 
+@dataclasses.dataclass(frozen=True)
+class _Destination:
+    """Of one output: a file, or a folder. `suffix` tells it from the other outputs there."""
+
+    output: str
+    path: Path
+    is_folder: bool
+    suffix: str
+    delivery: Delivery
+
+    def file(self, stem: str, kind: Format) -> Path:
+        if self.is_folder:
+            return self.path / f"{stem}{self.suffix}.{kind}"
+        return self.path.with_stem(self.path.stem + self.suffix)
+
+
+def _destinations(names: tuple[str, ...], outs: list[str], several: bool, delivery: Delivery) -> list[_Destination]:
+    outs = outs[-1:] if len(names) == 1 else outs
+    if len(outs) not in (1, len(names)) or len(set(map(os.path.abspath, outs))) < len(outs):
+        raise InputError("conflicting_options", "Give it once, or another one for each --output.", "-o")
+    found = []
+    for name, out in zip(names, itertools.cycle(outs)):
+        target = Path(out)
+        to_folder = several or target.is_dir() or out.endswith(("/", os.sep))
+        if to_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in FORMATS):
+            raise InputError("invalid_option", "With several inputs it must be a folder.", "-o")
+        kind = delivery.format if to_folder else _format_of_file(target, delivery.format)
+        suffix = f"-{name}" if len(outs) < len(names) else ""
+        found.append(_Destination(name, target, to_folder, suffix, delivery.model_copy(update={"format": kind})))
+    return found
+
+
+def _write_results(
+    task: Task[Any], job: PreparedJob, stem: str, destinations: list[_Destination], inputs: set[Any]
+) -> tuple[list[Path], Report]:
+    """The files are opened before the work, so that none is wasted on a place that cannot be written."""
+    kinds = [place.delivery.format_of(task, job, place.output) for place in destinations]
+    files = [place.file(stem, kind) for place, kind in zip(destinations, kinds, strict=True)]
+    if inputs.intersection(map(_identity, files)):
+        raise InputError("invalid_option", "The result would overwrite an input. Write it elsewhere.", "-o")
+    with ExitStack() as opened:
+        streams = [opened.enter_context(write_atomically(file)) for file in files]
+        answer = job.run()
+        for stream, place, kind in zip(streams, destinations, kinds, strict=True):
+            write(stream, answer.outputs[place.output], kind, place.delivery.jpeg_quality)
+    return files, answer.report
+
+
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """So that a file being written is removed."""
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
 def run_on_files(
-    task: Task[Any], paths: list[Path], fields: Mapping[str, Any], out: str, delivery: Delivery, store: ModelStore
+    task: Task[Any], paths: list[Path], fields: Mapping[str, Any], outs: list[str], delivery: Delivery, context: Context
 ) -> int:
     """Prints a line of JSON for each result, and returns the exit status."""
     task.options.parse({name: fields[name] for name in task.options.model_fields})
@@ -66,41 +136,30 @@ def run_on_files(
     main = task.inputs[0].name
     if not paths and (stand_ins := [item.name for item in task.inputs[1:] if fields[item.name]]):
         main, paths = stand_ins[-1], [fields[stand_ins[-1]]]
-    files, target = _listed(paths), Path(out)
-    to_folder = len(paths) > 1 or paths[0].is_dir() or target.is_dir() or out.endswith(("/", os.sep))
-    if to_folder and not target.is_dir() and (target.exists() or target.suffix.lower() in _FORMATS):
-        raise InputError("invalid_option", "With several inputs it must be a folder.", "-o")
-    if not to_folder:
-        delivery = Delivery(output=delivery.output, format=_format_of_file(target, delivery.format))
+    files, names, failures = _listed(paths, task.inputs[0].kind == "table"), delivery.names(task), 0
+    destinations = _destinations(names, outs, len(paths) > 1 or paths[0].is_dir(), delivery)
     inputs = {_identity(path) for path in [*files, *fields.values()] if isinstance(path, Path)} - {None}
-    name, failures = delivery.names(task)[0], 0
 
-    with tqdm(total=len(files), disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}") as bar:
+    bar = tqdm(total=len(files), disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
+    with bar, _unwinding_on_sigterm():
         for index, (file, stem) in enumerate(zip(files, _output_stems(files), strict=True)):
 
             def show(done: float, index: int = index) -> None:
                 bar.update(max(index + done - bar.n, 0))
 
             try:
-                field = graph if graph and file in graphs else main
-                job = task.prepare({**fields, field: file}, Context(store, progress=show))
-                written_as = delivery.format_of(task, job, name)
-                destination = target / f"{stem}.{written_as}" if to_folder else target
-                if _identity(destination) in inputs:
-                    raise InputError("invalid_option", "The result would overwrite an input. Write it elsewhere.", "-o")
-                with write_atomically(destination) as stream:
-                    answer = job.run()
-                    stream.write(encode(answer.outputs[name], written_as))
+                given = {**fields, graph if graph and file in graphs else main: file}
+                own = dataclasses.replace(context, progress=show, outputs=names)
+                written, report = _write_results(task, task.prepare(given, own), stem, destinations, inputs)
             except (InputError, OSError) as error:
                 failures += 1
                 bar.write(
                     f"pdvision: {describe(error) if isinstance(error, OSError) else f'{file}: {error}'}", sys.stderr
                 )
             else:
-                for warning in answer.report.warnings:
+                for warning in report.warnings:
                     bar.write(f"pdvision: {file}: warning: {warning}", sys.stderr)
-                bar.write(
-                    json.dumps({"input": str(file), "output": str(destination), **dataclasses.asdict(answer.report)})
-                )
+                for path in written:
+                    bar.write(json.dumps({"input": str(file), "output": str(path), **dataclasses.asdict(report)}))
             show(1)
     return 1 if failures else 0

@@ -9,6 +9,7 @@ from pydantic import ValidationError
 from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.startup import choose_device
 
 
 def flag(name: str) -> str:
@@ -41,12 +42,12 @@ def run_server(arguments: argparse.Namespace) -> int:
     import uvicorn
 
     from pdvision.api.app import create_app
-    from pdvision.api.watching import start_logging
+    from pdvision.api.observability import start_logging
 
     settings, log = _settings(arguments), logging.getLogger("pdvision")
     start_logging(settings.log_format)
-    store = ModelStore(arguments.device, arguments.models)
-    log.info("Device: %s. Models: %s. API keys: %d.", store.device, ", ".join(store.models), len(settings.api_keys))
-    app = create_app(store, settings)
+    device, store = choose_device(arguments.device), ModelStore(arguments.models)
+    log.info("Device: %s. Models: %s. API keys: %d.", device.name, ", ".join(store.models), len(settings.api_keys))
+    app = create_app(store, settings, device)
     uvicorn.run(app, host=settings.host, port=settings.port, log_config=None, access_log=False)
     return 0

@@ -1,7 +1,9 @@
-"""One module a task: its inputs, its options and its function."""
+"""One module a task: its inputs, its options and its plan."""
 
 from typing import Any
 
+from pdvision.taskkit.compiling import warm_up
+from pdvision.taskkit.task import Task
 from pdvision.tasks.cluster import CLUSTER
 from pdvision.tasks.crf import CRF
 from pdvision.tasks.denoise import DENOISE
@@ -10,7 +12,6 @@ from pdvision.tasks.mrf import MRF
 from pdvision.tasks.rof import ROF
 from pdvision.tasks.segment import SEGMENT
 from pdvision.tasks.stereo import STEREO
-from pdvision.tasks.task import Task
 from pdvision.tasks.tv_l1 import TV_L1
 from pdvision.tasks.wrof import WROF
 
@@ -20,6 +21,5 @@ TASKS: dict[str, Task[Any]] = {
 
 
 def compile_kernels() -> None:
-    """Of every task. Tasks that share their kernels share a warm-up, which runs once."""
-    for warm_up in {task.warm_up for task in TASKS.values()}:
-        warm_up()
+    """Of every task."""
+    warm_up(list(dict.fromkeys(step for task in TASKS.values() for step in task.warm_ups)))

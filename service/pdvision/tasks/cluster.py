@@ -1,19 +1,21 @@
+import dataclasses
+
 import numpy as np
 
+from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
-from pdvision.formats import Raster
-from pdvision.solvers.clustering import cluster
-from pdvision.tasks.images import check_finite
-from pdvision.tasks.labelling import blank_labels, check_potentials, solver_report
-from pdvision.tasks.options import LearnedOptions
-from pdvision.tasks.report import Answer, credited
-from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.solvers.clustering import cluster, compile_kernels
+from pdvision.taskkit.images import check_finite
+from pdvision.taskkit.labelling import blank_labels, check_potentials, solver_report
+from pdvision.taskkit.options import LearnedOptions
+from pdvision.taskkit.report import Answer, with_model
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
 
 def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
     source = inputs["points"]
     points = source.values[:, None] if source.values.ndim == 1 else source.values
-    model = context.store.find_crf("cluster", options.model or "cluster")
+    model = context.store.find_features("cluster", options.model or "cluster")
     if points.ndim != 2 or model.card.channels not in (None, points.shape[1]):
         detail = f"Its shape is {points.shape}, and the model takes (points, {model.card.channels or 'features'})."
         raise InputError("invalid_shape", detail, "points")
@@ -21,9 +23,9 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         detail = f"It has {len(points):,} points, and the limit is {context.limits.max_points:,}. Send a sample."
         raise TooLargeError("too_large", detail, "points")
     check_finite(points, "points")
-    blank = blank_labels((len(points),), len(points), source.origin)
+    blank = blank_labels((len(points),), len(points), source)
 
-    def compute() -> Answer:
+    def compute(device: Device) -> Answer:
         # Distances ignore an offset, and a model for any features the scale too; float32 would not.
         centred = points - points.mean(0, dtype=np.float64)
         with np.errstate(over="ignore"):
@@ -37,22 +39,23 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
             context.progress,
         )
         found = zip(("exemplars", "labels"), np.unique(result.labels, return_inverse=True), strict=True)
-        outputs = {name: Raster(values.astype(blank.values.dtype), source.origin) for name, values in found}
-        return Answer(outputs, credited(solver_report(result), "crf", model))
+        outputs = {name: dataclasses.replace(blank, values=values.astype(blank.values.dtype)) for name, values in found}
+        return Answer(outputs, with_model(solver_report(result), "crf", model))
 
     return Job({"labels": blank, "exemplars": blank}, compute, 24 * len(points) ** 2 + 32 * points.size)
-
-
-def _warm_up() -> None:
-    cluster(np.eye(3), 1.0)
 
 
 CLUSTER = Task(
     name="cluster",
     summary="Groups points around exemplars by a learned distance, and finds the number of clusters itself.",
-    inputs=(Input("points", "(points, features)."),),
+    inputs=(Input("points", "(points, features), as an array or a CSV file.", kind="table"),),
     options=LearnedOptions,
-    outputs=("labels", "exemplars"),
+    returns=(
+        Output("labels", "Each point's cluster, from 0."),
+        Output("exemplars", "The index of each cluster's exemplar."),
+    ),
     plan=_plan,
-    warm_up=_warm_up,
+    example=("np.eye(3).repeat(10, 0)", "len(result.exemplars)"),
+    prints="3",
+    warm_ups=(compile_kernels,),
 )

@@ -4,22 +4,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
-from pdvision.runtime.crf import CrfModel
+from pdvision.runtime.features import FeatureModel
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.potentials import Potentials
-from pdvision.tasks.images import IMAGE, Image, check_finite
-from pdvision.tasks.labelling import check_potentials, labelling_job, solver_memory, solver_report
-from pdvision.tasks.options import LearnedOptions
-from pdvision.tasks.report import Report, credited
-from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.taskkit.images import IMAGE, Image, check_finite
+from pdvision.taskkit.labelling import LABELS, check_potentials, labelling_job, solver_memory, solver_report
+from pdvision.taskkit.options import LearnedOptions
+from pdvision.taskkit.report import Report, with_model
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Task
 from pdvision.units import as_channels
 
 
-def _features(inputs: Inputs, model: CrfModel, context: Context) -> NDArray[Any]:
+def _features(inputs: Inputs, model: FeatureModel, context: Context) -> NDArray[Any]:
     channels = model.card.channels or 1
     if "image" in inputs:
-        image = Image.of(inputs["image"], "image", None, context.limits)
+        image = Image.of(inputs["image"], "image", context.limits)
         if (features := as_channels(image.values, channels)) is not None:
             return features
         detail = f"It has {image.values.shape[2]} channels, and the model takes {channels}. Send them as features."
@@ -38,7 +39,7 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
         code = "conflicting_options" if inputs else "missing_field"
         raise InputError(code, "Give an image or features: one of the two.", "image")
     ((field, source),) = inputs.items()
-    model = context.store.find_crf("crf", options.model)
+    model = context.store.find_features("crf", options.model)
     features, labels = _features(inputs, model, context), model.card.labels or 1
     context.limits.check_labels(labels, "model")
     most = context.limits.max_costs // labels
@@ -47,29 +48,31 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
             "too_large", f"With the model's {labels} labels it may have {most:,} pixels. Crop it.", field
         )
 
-    def compute() -> tuple[NDArray[Any], Report]:
+    def compute(device: Device) -> tuple[NDArray[Any], Report]:
         with np.errstate(over="ignore"):
-            potentials = model.run_in_tiles(features, context.progress)
+            potentials = model.run_in_tiles(features, device, context.progress)
         check_potentials(potentials, field)
         result = Potentials(**potentials).solve(options.tolerance, options.max_iterations, context.progress)
-        return result.labels, credited(solver_report(result), "crf", model)
+        return result.labels, with_model(solver_report(result), "crf", model)
 
     windows = model.card.recipe.get("network", {}).get("windows", False)
     memory = solver_memory(labels, features.shape[1:], cuts=False, cliques=windows) * (1 + windows) + model.memory(
         features.shape
     )
-    return labelling_job(features.shape[1:], labels, source.origin, compute, memory)
+    return labelling_job(features.shape[1:], labels, source, compute, memory, model.memory(features.shape))
 
 
 CRF = Task(
     name="crf",
-    summary="Labels each pixel with a trained CRF, with a proven lower bound on its energy.",
+    summary="Labels each pixel by minimising a trained CRF's energy, with a proven lower bound.",
     inputs=(
         dataclasses.replace(IMAGE, required=False),
         Input("features", "(channels, height, width), in place of an image.", required=False),
     ),
     options=LearnedOptions,
-    outputs=("labels",),
+    returns=(LABELS,),
     plan=_plan,
-    warm_up=mrf.compile_kernels,
+    example=('np.full((4, 4), 90, np.uint8), model="piecewise-constant"', "result.labels.shape"),
+    prints="(4, 4)",
+    warm_ups=mrf.WARM_UPS,
 )

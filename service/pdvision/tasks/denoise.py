@@ -1,80 +1,117 @@
+import dataclasses
+import itertools
+import math
+from typing import Annotated
+
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from pdvision.arrays import blocks, moments
+from pdvision.devices import Device
 from pdvision.errors import InputError
+from pdvision.formats import Raster
+from pdvision.progress import part_of
 from pdvision.runtime.model import Model
-from pdvision.solvers.noise import estimate_sigma, unclipped
-from pdvision.tasks.images import IMAGE, Image
-from pdvision.tasks.options import ImageOptions, ModelOptions, NonNegative, Options
-from pdvision.tasks.report import Answer, Report
-from pdvision.tasks.task import Context, Inputs, Job, Task
+from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.denoisers import Choice, Denoiser, Series, choose, is_grey
+from pdvision.taskkit.images import STACK
+from pdvision.taskkit.options import NUMBER, ImageOptions, ModelOptions, NonNegative, Options
+from pdvision.taskkit.report import Answer, Report
+from pdvision.taskkit.stacks import Stack, StackResult
+from pdvision.taskkit.task import Context, Inputs, Job, Output, Task
+
+_TOO_LARGE = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
+_CLEAN = "No noise was found, so nothing was removed. Give sigma to denoise it all the same."
 
 
 class _NoiseOptions(Options):
     sigma: NonNegative | None = Field(
-        None, description="The noise's standard deviation; 25 of 255 is 0.098. Estimated when absent."
+        None, description="The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found."
     )
+    strength: Annotated[float, Field(ge=0, le=2), NUMBER] = Field(1.0, description="The share of the noise to remove.")
 
 
 class DenoiseOptions(ImageOptions, ModelOptions, _NoiseOptions):
     pass
 
 
-def _is_grey(image: Image) -> bool:
-    """A grey picture saved as RGB counts: its channels share one noise, which no colour model expects."""
-    values = image.values
-    return all((values[part, :, 1:] == values[part, :, :1]).all() for part in blocks(values))
+def _models(options: DenoiseOptions, kind: str, store: ModelStore) -> tuple[Model, Model | None]:
+    """For white noise, and for any. A model that the user names, or puts in a shipped one's place, serves all."""
+    white = store.find("denoise", options.model or f"denoise-{kind}")
+    if options.sigma is not None:
+        return white, None
+    if options.model or store.is_replaced(white.name):
+        return white, white if white.card.blind else None
+    return white, store.find("denoise", f"denoise-blind-{kind}")
 
 
-def _denoised(values: NDArray[np.number], sigma: float, model: Model, context: Context) -> NDArray[np.floating]:
-    if model.card.learned_from_pairs:  # It has seen its camera's clipping.
-        return model.apply(values, (sigma,), progress=context.progress)
-    result = model.apply(unclipped(values, sigma), (sigma,), progress=context.progress)
-    return np.clip(result, values.min(), values.max(), out=result)
+def _series(stack: Stack, colours: list[slice]) -> list[Series]:
+    channel_axes = sum(axis in "CS" for axis in stack.outer_axes)
+    channels = [list(indices) for _, indices in itertools.groupby(stack.indices(), lambda index: index[:channel_axes])]
+    return [Series(stack, indices, part) for indices in channels for part in colours]
 
 
 def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
-    image = Image.of(inputs["image"], "image", None, context.limits)
-    if image.unit > 1 and (options.sigma or 0) > 1:
-        detail = f"On an integer image it is a share of the type's range. Divide it by {image.unit:.0f}."
+    stack = Stack(inputs["image"], "image", options.axes, None, options.nodata, context.limits)
+    if stack.unit > 1 and (options.sigma or 0) > 1:
+        detail = f"On an integer image it is a share of the type's range. Divide it by {stack.unit:.0f}."
         raise InputError("invalid_option", detail, "sigma")
-    channels, grey = image.values.shape[2], _is_grey(image)
-    default = "denoise-colour" if channels == 3 and not grey else "denoise-grey"
-    model = context.store.find("denoise", options.model or default)
-    if model.card.colours not in (1, channels):
+    channels, grey = stack.values.shape[-1], is_grey(stack)
+    white, blind = _models(options, "colour" if channels == 3 and not grey else "grey", context.store)
+    if white.card.colours not in (1, channels):
         raise InputError("not_trained", f"It takes 3 channels, and the image has {channels}.", "model")
-    values = image.values[..., :1] if grey and model.card.colours == 1 else image.values
-
-    def compute() -> Answer:
-        sigma = estimate_sigma(values) / image.unit if options.sigma is None else options.sigma
-        std = moments(values)[1] / image.unit
-        # Past the image's whole spread a larger sigma could mean nothing more, and the network has never seen one.
-        usable = min(sigma, 1.5 * std)
-        if usable:
-            result = _denoised(values, usable * image.unit, model, context)
-        else:
-            result = values.astype(np.result_type(values.dtype, np.float32))
-        if values is not image.values:
-            result = result.repeat(channels, 2)
-        warning = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
-        warnings = [warning] if 0 < usable < sigma else []
-        report = Report(method="network", model=model.name, device=model.device, sigma=sigma, warnings=warnings)
-        return Answer({"image": image.restored(result, options.dtype)}, report)
-
-    return Job(
-        {"image": image.expected(options.dtype)},
-        compute,
-        image.values.size * (14 + 2 * values.itemsize) + model.memory(image.space),
+    # A grey model for any noise judges each colour by itself. A grey picture's one result serves all of its colours.
+    repeats = grey and white.card.colours == 1
+    group = 1 if repeats else white.card.colours if blind else channels
+    parts = _series(stack, [slice(first, first + group) for first in range(0, 1 if repeats else channels, group)])
+    blank = stack.expected("float32")
+    noise = dataclasses.replace(
+        blank, alpha=None, colour_profile=None, nodata=None, calibration=blank.calibration.unscaled()
     )
+    expected = {"image": stack.expected(options.dtype), "noise": noise}
+
+    def compute(device: Device) -> Answer:
+        result, choices, warnings = StackResult(stack, options.dtype), [], list(stack.warnings)
+        removed = np.zeros(noise.values.shape if context.wants("noise") else 0, np.float32)
+        steps = itertools.count()
+        for series in parts:
+            given = None if options.sigma is None else Choice(white, options.sigma * stack.unit)
+            choices.append(choice := given or choose(series, white, blind, context.store))
+            denoiser, colours = Denoiser(series, choice, options.strength), slice(None) if repeats else series.colours
+            warnings += [_TOO_LARGE] * (bool(given) and 0 < denoiser.sigma < choice.sigma)
+            for index in series.indices:
+                frame, progress = (
+                    series.frame(index),
+                    part_of(context.progress, next(steps), len(parts) * len(series.indices)),
+                )
+                values = denoiser(frame.values, device, progress)
+                result.store(index, values, frame.missing, colours)
+                if removed.size:
+                    stack.store_difference(removed, index, colours, frame, values)
+        sigma = math.sqrt(np.mean([(choice.sigma * bool(choice.share) / stack.unit) ** 2 for choice in choices]))
+        report = Report(
+            method="network",
+            model=",".join(dict.fromkeys(choice.model.name for choice in choices)),
+            sigma=sigma if options.sigma is None else options.sigma,
+            warnings=list(dict.fromkeys(warnings + [_CLEAN] * (not any(choice.share for choice in choices)))),
+        )
+        outputs: dict[str, Raster] = {"image": result.raster, "noise": dataclasses.replace(noise, values=removed)}
+        return Answer(outputs, report)
+
+    memory = stack.frame_size * (12 + stack.values.itemsize + 24 * stack.has_holes) + white.memory(stack.space)
+    memory += sum(raster.values.nbytes for name, raster in expected.items() if name == "image" or context.wants(name))
+    return Job(expected, compute, memory + 20_000_000, white.gpu_memory(stack.space, channels))
 
 
 DENOISE = Task(
     name="denoise",
-    summary="Removes noise with a trained network.",
-    inputs=(IMAGE,),
+    summary="Removes the noise of cameras, microscopes and scanners with a trained network.",
+    inputs=(STACK,),
     options=DenoiseOptions,
-    outputs=("image",),
+    returns=(
+        Output("image", "The denoised image, in the input's type and shape."),
+        Output("noise", "What was removed, as float32.", on_request=True),
+    ),
     plan=_plan,
+    example=("np.random.default_rng(0).poisson(5, (64, 64)) / 5", "bool(result.image.std() < 0.1)"),
+    prints="True",
 )

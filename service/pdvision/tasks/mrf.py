@@ -6,24 +6,26 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, ValidationError, ValidatorFunctionWrapHandler, WrapValidator
 
+from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.cliques import Tables, pack
 from pdvision.solvers.mrf.monotone import ascend
-from pdvision.tasks.edges import EDGE_WEIGHTS
-from pdvision.tasks.images import check_finite
-from pdvision.tasks.labelling import (
+from pdvision.solvers.mrf.networks import labels_by_network
+from pdvision.taskkit.edges import EDGE_WEIGHTS
+from pdvision.taskkit.images import check_finite
+from pdvision.taskkit.labelling import (
+    LABELS,
     LARGEST_COST,
     GridEnergy,
     finish_labelling,
     labelling_job,
     solver_report,
 )
-from pdvision.tasks.network_labels import labels_by_network
-from pdvision.tasks.options import NonNegative, Options, SolverOptions
-from pdvision.tasks.report import Report
-from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.taskkit.options import NonNegative, Options, SolverOptions
+from pdvision.taskkit.report import Report
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Task
 
 _LINEAR_ONLY = "The network takes linear pairwise costs on an image, without regions. Use method=solver."
 
@@ -95,9 +97,9 @@ def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     if model and not pairwise.is_linear(energy.labels):
         raise InputError("not_trained", _LINEAR_ONLY, "pairwise")
 
-    def compute() -> tuple[NDArray[Any], Report]:
+    def compute(device: Device) -> tuple[NDArray[Any], Report]:
         lattice = energy.lattice(pairwise, regions, min(options.region_weight or 0, LARGEST_COST))
-        start = labels_by_network(lattice, model, context.progress) if model else None
+        start = labels_by_network(lattice, model, device, context.progress) if model else None
         return finish_labelling(lattice, model, start, options, options.tolerance, context.progress)
 
     return energy.job(compute, model, pairwise.is_linear(energy.labels), regions is not None)
@@ -129,13 +131,13 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     if np.isinf(unary.min(1)).any():
         raise _infeasible()
 
-    def compute() -> tuple[NDArray[Any], Report]:
+    def compute(device: Device) -> tuple[NDArray[Any], Report]:
         result = ascend(unary, pack(groups), options.tolerance, options.max_iterations, context.progress)
         if result.lower_bound == math.inf:
             raise _infeasible()
         return result.labels, solver_report(result)
 
-    return labelling_job((len(unary),), labels, "bytes", compute, 0)  # Reading the file has claimed it.
+    return labelling_job((len(unary),), labels, inputs["graph"], compute, 0)  # Reading the file has claimed it.
 
 
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
@@ -158,7 +160,9 @@ MRF = Task(
         Input("graph", "A UAI file, in place of costs.", required=False, kind="uai"),
     ),
     options=MrfOptions,
-    outputs=("labels",),
+    returns=(LABELS,),
     plan=_plan,
-    warm_up=mrf.compile_kernels,
+    example=("[[[0, 1, 1, 3]], [[3, 0.8, 3, 3]], [[3, 3, 3, 0]]]", "result.labels.tolist()"),
+    prints="[[0, 0, 0, 2]]",
+    warm_ups=mrf.WARM_UPS,
 )

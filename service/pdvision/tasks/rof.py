@@ -1,10 +1,10 @@
 from pydantic import Field
 
 from pdvision.solvers import tv
-from pdvision.tasks.images import IMAGE, Image
-from pdvision.tasks.options import NonNegative
-from pdvision.tasks.smoothing import WEIGHT, SmoothingOptions, plan_smoothing
-from pdvision.tasks.task import Context, Inputs, Job, Task
+from pdvision.taskkit.images import STACK
+from pdvision.taskkit.options import NonNegative
+from pdvision.taskkit.smoothing import SMOOTHED, WEIGHT, SmoothingOptions, plan_smoothing
+from pdvision.taskkit.task import Context, Inputs, Job, Task
 
 
 class RofOptions(SmoothingOptions):
@@ -12,15 +12,17 @@ class RofOptions(SmoothingOptions):
 
 
 def _plan(inputs: Inputs, options: RofOptions, context: Context) -> Job:
-    return plan_smoothing("rof", Image.of(inputs["image"], "image", options.volume, context.limits), options, context)
+    return plan_smoothing("rof", options.stack(inputs, context), options, context)
 
 
 ROF = Task(
     name="rof",
     summary="Total variation smoothing: minimises ½ Σ (x − image)² + weight · Σ |∇x|.",
-    inputs=(IMAGE,),
+    inputs=(STACK,),
     options=RofOptions,
-    outputs=("image",),
+    returns=SMOOTHED,
     plan=_plan,
-    warm_up=tv.compile_kernels,
+    example=("[[0, 1], [0, 1]], weight=0.25", "result.image.round(2).tolist()"),
+    prints="[[0.25, 0.75], [0.25, 0.75]]",
+    warm_ups=(tv.compile_kernels,),
 )

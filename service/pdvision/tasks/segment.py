@@ -1,4 +1,3 @@
-import colorsys
 import dataclasses
 from typing import Annotated, Any
 
@@ -6,23 +5,21 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pdvision.arrays import blocks, placeholder
+from pdvision.arrays import placeholder
+from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.progress import Progress, silent
-from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
-from pdvision.solvers.segmentation import BACKGROUND, Energy, build_energy, connected
-from pdvision.tasks.images import IMAGE, Image
-from pdvision.tasks.labelling import network_report, solver_report
-from pdvision.tasks.network_labels import cut_by_network
-from pdvision.tasks.options import COMMAS, NUMBER, MethodOptions, Options
-from pdvision.tasks.report import Answer, Report
-from pdvision.tasks.strokes import Strokes, read_strokes
-from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.solvers.mrf.networks import cut_by_network
+from pdvision.solvers.segmentation import BACKGROUND, build_energy, classify, compile_kernels
+from pdvision.taskkit import pictures
+from pdvision.taskkit.images import IMAGE, Image
+from pdvision.taskkit.labelling import network_report, solver_report
+from pdvision.taskkit.options import COMMAS, NUMBER, MethodOptions, Options
+from pdvision.taskkit.report import Answer, Report
+from pdvision.taskkit.strokes import Strokes, read_strokes
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
-# Black, then hues a golden angle apart.
-PALETTE = np.array([(0, 0, 0), *(colorsys.hsv_to_rgb(0.382 * index % 1, 0.85, 255) for index in range(255))], np.uint8)
 _Pixels = Annotated[float, Field(ge=-1e9, le=1e9), NUMBER]
 
 
@@ -52,45 +49,12 @@ def _box_mask(box: tuple[float, ...], space: tuple[int, ...]) -> NDArray[np.bool
     return mask
 
 
-def _label(energy: Energy, weight: float, model: Model | None, progress: Progress) -> tuple[NDArray[Any], Report]:
-    lattice = mrf.Lattice(energy.costs, (weight, weight), energy.edges, mrf.Pairwise.truncated_linear(1))
-    if model:
-        labels = cut_by_network(lattice, model, progress)
-        return labels.reshape(lattice.space), network_report(lattice, model, labels)
-    result = mrf.solve(lattice, progress=progress)
-    return result.labels, solver_report(result)
-
-
-def _classes(energy: Energy, weight: float, model: Model | None, progress: Progress) -> tuple[NDArray[Any], Report]:
-    """Parts of an object that no stroke of it touches go to another class, if strokes say where it is."""
-    labels, report = _label(energy, weight, model, progress)
-    objects = energy.classes[labels] != BACKGROUND
-    adrift = objects & ~connected(labels, energy.stroked & objects)
-    if adrift.any() and (objects & ~adrift).any():
-        rows, columns = np.nonzero(adrift)
-        alternatives = np.isfinite(energy.costs[:, rows, columns]).sum(0) > 1
-        energy.costs[labels[rows, columns][alternatives], rows[alternatives], columns[alternatives]] = np.inf
-        labels, report = _label(energy, weight, model, progress)
-    return energy.classes[labels], report
-
-
-def _overlay(image: Image, labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
-    """The objects tinted, on the dimmed image."""
-    values = image.values[..., : 3 if image.values.shape[2] > 2 else 1]
-    low, high = (0, 255) if values.dtype == np.uint8 else (float(values.min()), float(values.max()))
-    overlay = np.empty((*labels.shape, 3), np.uint8)
-    for part in blocks(values):
-        overlay[part] = (values[part] - np.float64(low)) * (0.6 * 255 / (high - low or 1)) + 0.4 * PALETTE[labels[part]]
-    return overlay
-
-
 def _outputs(
     image: Image, labels: NDArray[np.uint8], overlay: NDArray[np.uint8], alpha: NDArray[Any]
 ) -> dict[str, Raster]:
-    origin = image.source.origin
     return {
-        "labels": Raster(labels, origin, palette=PALETTE),
-        "overlay": Raster(overlay, origin),
+        "labels": image.source.derived(labels, palette=pictures.PALETTE, exact=True),
+        "overlay": image.source.derived(overlay),
         "cutout": dataclasses.replace(image.source, alpha=alpha),
     }
 
@@ -98,7 +62,7 @@ def _outputs(
 def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
     if "scribbles" not in inputs and options.box is None:
         raise InputError("missing_field", "Give scribbles, a box, or both.", "scribbles")
-    image = Image.of(inputs["image"], "image", None, context.limits)
+    image = Image.of(inputs["image"], "image", context.limits)
     box = _box_mask(options.box, image.space) if options.box else None
     strokes = Strokes(np.zeros(image.space, np.uint8))
     if "scribbles" in inputs:
@@ -115,27 +79,30 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
         raise InputError("not_trained", "The network cuts out one object of a 2D image. Use method=solver.", "method")
     dtype = image.values.dtype
 
-    def compute() -> Answer:
+    def compute(device: Device) -> Answer:
+        def label(lattice: mrf.Lattice) -> tuple[NDArray[Any], Report]:
+            if model:
+                labels = cut_by_network(lattice, model, device, context.progress)
+                return labels, network_report(lattice, model, labels)
+            result = mrf.solve(lattice, progress=context.progress)
+            return result.labels, solver_report(result)
+
         energy = build_energy(image.values, strokes.values, box, context.progress)
-        classes, report = _classes(energy, options.weight, model, context.progress)
-        for axis, side in enumerate(image.space):
-            classes = classes.take((2 * np.arange(side) + 1) * classes.shape[axis] // (2 * side), axis)
+        classes, report = classify(energy, options.weight, image.space, label)
         if box is not None:
             classes[~box] = BACKGROUND
         labels = np.where(strokes.values, strokes.values, classes) - np.uint8(BACKGROUND)
         opaque = np.array(image.unit, dtype) if image.source.alpha is None else image.source.alpha
         report = dataclasses.replace(report, warnings=warnings + report.warnings, objects=strokes.object_colours)
-        return Answer(_outputs(image, labels, _overlay(image, labels), opaque * (labels > 0)), report)
+        return Answer(_outputs(image, labels, pictures.overlay(image.values, labels), opaque * (labels > 0)), report)
 
     blank, overlay = placeholder(image.space, np.uint8), placeholder((*image.space, 3), np.uint8)
     alpha = placeholder(image.space, dtype)
     memory = 30 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 50_000_000
-    return Job(_outputs(image, blank, overlay, alpha), compute, memory + (model.memory(image.space) if model else 0))
-
-
-def _warm_up() -> None:
-    strokes = np.diag(np.array([1, 0, 0, 2], np.uint8))
-    _classes(build_energy(np.eye(4)[..., None], strokes, None, silent), 1, None, silent)
+    memory += model.memory(image.space) if model else 0
+    return Job(
+        _outputs(image, blank, overlay, alpha), compute, memory, model.gpu_memory(image.space) if model else None
+    )
 
 
 SEGMENT = Task(
@@ -151,7 +118,13 @@ SEGMENT = Task(
         ),
     ),
     options=SegmentOptions,
-    outputs=("labels", "overlay", "cutout"),
+    returns=(
+        Output("labels", "0 for the background, and 1, 2, … for the objects."),
+        Output("overlay", "The objects tinted, on the dimmed image."),
+        Output("cutout", "The image, transparent outside the objects."),
+    ),
     plan=_plan,
-    warm_up=_warm_up,
+    example=("np.pad(np.ones((20, 20)), 20), box=(15, 15, 30, 30)", "result.labels[30, [5, 30]].tolist()"),
+    prints="[0, 1]",
+    warm_ups=(compile_kernels, *mrf.WARM_UPS),
 )

@@ -2,30 +2,27 @@ import dataclasses
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from pdvision.arrays import Floats, placeholder
+from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
-from pdvision.runtime.crf import CrfModel
+from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers import stereo
-from pdvision.solvers.stereo.views import doubled, halved, standardised
-from pdvision.tasks.images import Image
-from pdvision.tasks.options import NUMBER, LearnedOptions, Options, Positive, check_method
-from pdvision.tasks.report import Answer
-from pdvision.tasks.stereo_methods import Pair, pair_memory
-from pdvision.tasks.task import Context, Input, Inputs, Job, Task
+from pdvision.solvers.simd import whole_vectors
+from pdvision.taskkit.images import Image
+from pdvision.taskkit.labelling import solver_memory, solver_report
+from pdvision.taskkit.options import NUMBER, LearnedOptions, Options, Positive, check_method
+from pdvision.taskkit.pictures import coloured_disparity
+from pdvision.taskkit.report import Answer, Report, with_model
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
 Disparity = Annotated[int, Field(ge=-(10**6), le=10**6), NUMBER]
 _PNG_SCALE = 256
-# From far to near.
-_PREVIEW_COLOURS = np.array(
-    [(24, 16, 90), (30, 100, 220), (30, 200, 190), (140, 225, 60), (255, 190, 30), (215, 35, 35)]
-)
 
 
 class _MatchingOptions(Options):
@@ -45,14 +42,14 @@ class StereoOptions(LearnedOptions, _MatchingOptions):
     pass
 
 
-def _model(options: StereoOptions, store: ModelStore) -> Model | CrfModel | None:
+def _model(options: StereoOptions, store: ModelStore) -> Model | FeatureModel | None:
     method, name = options.method, options.model
     check_method(method, name)
     if method == "solver" or (method == "auto" and not name and options.tolerance is not None):
         return None
     if method == "network" or (method == "auto" and isinstance(store.models.get(name or ""), Model)):
         return store.find("mrf", name or "stereo-network")
-    return store.find_crf("stereo", name or "stereo")
+    return store.find_features("stereo", name or "stereo")
 
 
 def _disparities(options: StereoOptions, width: int) -> range:
@@ -77,23 +74,40 @@ def _check_size(space: tuple[int, ...], labels: int, scale: int, sweeps: bool, l
         raise TooLargeError("too_large", detail, "max_disparity")
 
 
-def _views(images: list[Image], scale: int) -> tuple[Floats, Floats]:
-    colour = all(image.values.shape[2] == 3 for image in images)
-    left, right = (standardised(image.values) for image in images)
-    if not colour:
-        left, right = (view if len(view) == 1 else standardised(view.mean(0)[..., None]) for view in (left, right))
-    return (halved(left), halved(right)) if scale == 2 else (left, right)
+def _lifted(space: tuple[int, int], labels: int) -> tuple[int, int, int]:
+    return labels // 2 + 2, space[0] // 2 + 1, space[1] // 2 + 1
 
 
-def _repeated(values: NDArray[Any], space: tuple[int, ...]) -> NDArray[Any]:
-    return values.repeat(2, 1)[:, : space[1]].repeat(2, 0)[: space[0]]
+def _memory(
+    space: tuple[int, int], labels: int, model: Model | FeatureModel | None, sweeps: bool, options: StereoOptions
+) -> int:
+    pixels = space[0] * space[1]
+    if sweeps and model:
+        return pixels * (2 * whole_vectors(labels) + 220) + model.memory((3, *space))
+    solver = solver_memory(labels, space, cuts=(options.max_iterations or 0) > 100 or pixels * labels <= 4_000_000)
+    if isinstance(model, Model):
+        network = 8 * pixels * labels + model.memory(_lifted(space, labels))
+        solver = max(network, 0 if options.tolerance is None else solver)
+    return pixels * (4 * labels + 250) + solver
 
 
-def _preview(disparity: Floats, options: StereoOptions) -> NDArray[np.uint8]:
-    places = np.linspace(0, len(_PREVIEW_COLOURS) - 1, 256)
-    ramp = np.stack([np.interp(places, np.arange(len(values)), values) for values in _PREVIEW_COLOURS.T], 1)
-    levels = (disparity - options.min_disparity) * (255 / max(options.max_disparity - options.min_disparity, 1)) + 0.5
-    return ramp.round().astype(np.uint8).take(levels.astype(np.uint8), 0)
+def _gpu_memory(space: tuple[int, int], labels: int, model: Model | FeatureModel | None, sweeps: bool) -> int | None:
+    if not isinstance(model, FeatureModel):
+        return model.gpu_memory(_lifted(space, labels)) if model else None
+    if sweeps:
+        return model.gpu_memory((3, *space)) + stereo.gpu_memory(space[0] * space[1], labels)
+    return model.memory((3 + labels, *space))
+
+
+def _match(pair: stereo.Pair, model: Model | FeatureModel | None, sweeps: bool) -> tuple[stereo.Finished, Report]:
+    if isinstance(model, FeatureModel):
+        method, (finished, solved) = "crf", pair.by_matcher(model, sweeps) if model.is_matcher else pair.by_potts(model)
+    else:
+        method, (finished, solved) = "network", pair.by_network(model) if model else pair.by_solver()
+    report = solver_report(solved) if solved else Report(method=method, iterations=1 if sweeps else None)
+    if pair.tolerance is None:  # Stopping at the cap is then the rule, and worth no warning.
+        report = dataclasses.replace(report, warnings=[])
+    return finished, with_model(report, method, model)
 
 
 def _depth(disparity: Floats, options: StereoOptions) -> Floats:
@@ -106,7 +120,7 @@ def _depth(disparity: Floats, options: StereoOptions) -> Floats:
 
 def _expected(space: tuple[int, ...], source: Raster, options: StereoOptions) -> dict[str, Raster]:
     def blank(dtype: type, *channels: int) -> Raster:
-        return Raster(placeholder((*space, *channels), dtype), source.origin)
+        return source.derived(placeholder((*space, *channels), dtype), exact=dtype is bool)
 
     fits_png = options.min_disparity >= 0 and options.max_disparity < 2**16 // _PNG_SCALE
     return {
@@ -118,7 +132,7 @@ def _expected(space: tuple[int, ...], source: Raster, options: StereoOptions) ->
 
 
 def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
-    images = [Image.of(inputs[name], name, None, context.limits) for name in ("left", "right")]
+    images = [Image.of(inputs[name], name, context.limits) for name in ("left", "right")]
     space = images[0].space
     if images[1].space != space:
         detail = (
@@ -131,43 +145,35 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
     model, disparities = _model(options, context.store), _disparities(options, space[1])
     scale = 2 if options.quality == "fast" else 1
     sweeps = (
-        isinstance(model, CrfModel)
-        and bool(model.card.channels)
-        and options.tolerance is options.max_iterations is None
+        isinstance(model, FeatureModel) and model.is_matcher and options.tolerance is options.max_iterations is None
     )
     context.limits.check_labels(len(disparities), "max_disparity")
     _check_size(space, len(disparities), scale, sweeps, context.limits)
     labels = range(disparities[0] // scale, disparities[-1] // scale + 1)
     expected = _expected(space, inputs["left"], options)
 
-    def compute() -> Answer:
-        views = _views(images, scale)
+    def compute(device: Device) -> Answer:
+        views = stereo.standardised_pair(images[0].values, images[1].values, scale)
         warnings = stereo.pair_warnings(*views, disparities, scale)
-        pair = Pair(views, labels, options.weight, options.tolerance, options.max_iterations, model, context.progress)
-        left, report = pair.guess(0)
-        context.progress(0.5)
-        disparity, confidence, occluded = stereo.finish(left, pair.guess(1)[0], scale)
-        if scale == 2:
-            disparity = doubled(disparity, space)
-            confidence, occluded = _repeated(confidence, space), _repeated(occluded, space)
+        stops = options.tolerance, options.max_iterations
+        finished, report = _match(
+            stereo.Pair(views, scale, labels, options.weight, *stops, device, context.progress), model, sweeps
+        )
+        disparity, confidence, occluded = finished.doubled(space) if scale == 2 else finished
         disparity = disparity.clip(disparities[0], disparities[-1])
         values: dict[str, Any] = {
             "disparity": disparity,
             "confidence": confidence,
             "occluded": occluded,
-            "preview": _preview(disparity, options),
+            "preview": coloured_disparity(disparity, options.min_disparity, options.max_disparity),
             "depth": options.baseline and _depth(disparity, options),
         }
         outputs = {name: dataclasses.replace(blank, values=values[name]) for name, blank in expected.items()}
         return Answer(outputs, dataclasses.replace(report, warnings=warnings + report.warnings))
 
     working = (-(-space[0] // scale), -(-space[1] // scale))
-    return Job(
-        expected,
-        compute,
-        80 * space[0] * space[1]
-        + pair_memory(working, len(labels), model, sweeps, options.tolerance, options.max_iterations),
-    )
+    memory = 80 * space[0] * space[1] + _memory(working, len(labels), model, sweeps, options)
+    return Job(expected, compute, memory, _gpu_memory(working, len(labels), model, sweeps))
 
 
 STEREO = Task(
@@ -178,8 +184,18 @@ STEREO = Task(
         Input("right", "The right view, of the same size. Left (x, y) matches right (x - disparity, y)."),
     ),
     options=StereoOptions,
-    outputs=("disparity", "confidence", "occluded", "depth", "preview"),
+    returns=(
+        Output("disparity", "The left view's, in pixels, as float32."),
+        Output("confidence", "From 0 to 1."),
+        Output("occluded", "Where the right view does not see the pixel."),
+        Output("depth", "In the baseline's unit.", needs="focal_length and baseline"),
+        Output("preview", "The disparity in colours."),
+    ),
     plan=_plan,
-    warm_up=stereo.compile_kernels,
-    needs={"depth": "focal_length and baseline"},
+    example=(
+        "scene := np.random.default_rng(0).random((40, 90)), np.roll(scene, -5, 1), max_disparity=15",
+        "round(result.disparity[20, 45])",
+    ),
+    prints="5",
+    warm_ups=(stereo.compile_kernels,),
 )

@@ -1,10 +1,10 @@
 from pydantic import Field
 
 from pdvision.solvers import tv
-from pdvision.tasks.images import IMAGE, Image
-from pdvision.tasks.options import NonNegative
-from pdvision.tasks.smoothing import WEIGHT, SmoothingOptions, plan_smoothing
-from pdvision.tasks.task import Context, Inputs, Job, Task
+from pdvision.taskkit.images import STACK
+from pdvision.taskkit.options import NonNegative
+from pdvision.taskkit.smoothing import SMOOTHED, WEIGHT, SmoothingOptions, plan_smoothing
+from pdvision.taskkit.task import Context, Inputs, Job, Task
 
 
 class TvL1Options(SmoothingOptions):
@@ -12,15 +12,17 @@ class TvL1Options(SmoothingOptions):
 
 
 def _plan(inputs: Inputs, options: TvL1Options, context: Context) -> Job:
-    return plan_smoothing("tv-l1", Image.of(inputs["image"], "image", options.volume, context.limits), options, context)
+    return plan_smoothing("tv-l1", options.stack(inputs, context), options, context, l1=True)
 
 
 TV_L1 = Task(
     name="tv-l1",
     summary="Removes small details whatever their contrast: minimises Σ |x − image| + weight · Σ |∇x|.",
-    inputs=(IMAGE,),
+    inputs=(STACK,),
     options=TvL1Options,
-    outputs=("image",),
+    returns=SMOOTHED,
     plan=_plan,
-    warm_up=tv.compile_kernels,
+    example=("[[0, 0, 1, 0, 0]], weight=0.6", "result.image.round(1).tolist()"),
+    prints="[[0.0, 0.0, 0.0, 0.0, 0.0]]",
+    warm_ups=(tv.compile_kernels,),
 )

@@ -13,7 +13,7 @@ function inWords(report) {
   const time = report.elapsed_ms < 1000 ? `${Math.ceil(report.elapsed_ms)} ms` : `${rounded(report.elapsed_ms / 1000)} s`;
   const name = METHODS[report.method] + (report.model ? ` “${report.model}”` : "");
   const words = [`${name} took ${time} on the ${report.device === "cuda" ? "GPU" : "CPU"}.`];
-  if (report.sigma !== null) words.push(`It removed noise of σ = ${rounded(report.sigma)}.`);
+  if (report.sigma) words.push(`It removed noise of σ = ${rounded(report.sigma)}.`);
   if (report.error_bound !== null) {
     words.push(`Proven: the result is within ${report.error_bound.toPrecision(2)} (RMS) of the exact answer.`);
   } else if (report.lower_bound !== null) {

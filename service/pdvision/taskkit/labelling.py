@@ -10,19 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.arrays import first_place, placeholder
+from pdvision.devices import CPU, Device
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Raster
-from pdvision.formats.raster import Origin
 from pdvision.limits import Limits
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
-from pdvision.tasks.edges import axis_weights, largest_edge, read_edge_weights
-from pdvision.tasks.options import SolverOptions
-from pdvision.tasks.report import Answer, Report, credited, stopped_early
-from pdvision.tasks.task import Inputs, Job
+from pdvision.taskkit.edges import axis_weights, largest_edge, read_edge_weights
+from pdvision.taskkit.options import SolverOptions
+from pdvision.taskkit.report import Answer, Report, stopped_early, with_model
+from pdvision.taskkit.task import Inputs, Job, Output
 
 LARGEST_COST = 1e30
+LABELS = Output("labels", "Each pixel's label, from 0.")
 
 
 def _check_costs(values: NDArray[Any]) -> None:
@@ -87,16 +88,17 @@ class GridEnergy:
 
     def job(
         self,
-        compute: Callable[[], tuple[NDArray[Any], Report]],
+        compute: Callable[[Device], tuple[NDArray[Any], Report]],
         model: Model | None,
         linear: bool,
         regions: bool = False,
+        gpu_memory: int | None = None,
     ) -> Job:
-        lifted_space = (self.labels + 1, *self.space) if model and model.card.task == "mrf" else self.space
+        lifted_space = (self.labels + 1, *self.space) if model and model.needs.lifted else self.space
         memory = solver_memory(self.labels, self.space, linear, regions)
-        return labelling_job(
-            self.space, self.labels, self.costs.origin, compute, memory + (model.memory(lifted_space) if model else 0)
-        )
+        if model:
+            memory, gpu_memory = memory + model.memory(lifted_space), model.gpu_memory(lifted_space) + (gpu_memory or 0)
+        return labelling_job(self.space, self.labels, self.costs, compute, memory, gpu_memory)
 
 
 def solver_memory(labels: int, space: tuple[int, ...], cuts: bool, cliques: bool = False) -> int:
@@ -106,23 +108,28 @@ def solver_memory(labels: int, space: tuple[int, ...], cuts: bool, cliques: bool
     return math.prod(space) * (labels * each_label + (100 + 200 * cliques) * axes)
 
 
-def blank_labels(space: tuple[int, ...], labels: int, origin: Origin) -> Raster:
+def blank_labels(space: tuple[int, ...], labels: int, source: Raster) -> Raster:
     """In the smallest type that holds every label."""
-    return Raster(placeholder(space, np.min_scalar_type(labels - 1)), origin, pages=len(space) == 3)
+    return source.derived(placeholder(space, np.min_scalar_type(labels - 1)), pages=len(space) == 3, exact=True)
 
 
 def labelling_job(
-    space: tuple[int, ...], labels: int, origin: Origin, compute: Callable[[], tuple[NDArray[Any], Report]], memory: int
+    space: tuple[int, ...],
+    labels: int,
+    source: Raster,
+    compute: Callable[[Device], tuple[NDArray[Any], Report]],
+    memory: int,
+    gpu_memory: int | None = None,
 ) -> Job:
-    blank = blank_labels(space, labels, origin)
+    blank = blank_labels(space, labels, source)
 
-    def answer() -> Answer:
-        values, report = compute()
+    def answer(device: Device) -> Answer:
+        values, report = compute(device)
         return Answer(
             {"labels": dataclasses.replace(blank, values=values.reshape(space).astype(blank.values.dtype))}, report
         )
 
-    return Job({"labels": blank}, answer, memory)
+    return Job({"labels": blank}, answer, memory, gpu_memory)
 
 
 def solver_report(result: mrf.Labelling) -> Report:
@@ -143,7 +150,7 @@ def solver_report(result: mrf.Labelling) -> Report:
 
 
 def network_report(lattice: mrf.Lattice, model: Model | None, labels: NDArray[np.int32]) -> Report:
-    return credited(Report(method="network", energy=lattice.floor + lattice.energy(labels)), "network", model)
+    return with_model(Report(method="network", energy=lattice.floor + lattice.energy(labels)), "network", model)
 
 
 def check_potentials(potentials: dict[str, NDArray[Any]], field: str) -> None:
@@ -158,11 +165,17 @@ def finish_labelling(
     options: SolverOptions,
     tolerance: float | None,
     progress: Progress,
+    device: Device = CPU,
 ) -> tuple[NDArray[Any], Report]:
     """`start` is the model's answer. It stands, unless the request has a tolerance."""
     if start is not None and options.tolerance is None:
         return start, network_report(lattice, model, start)
     result = mrf.solve(
-        lattice, tolerance=tolerance, max_iterations=options.max_iterations, start=start, progress=progress
+        lattice,
+        tolerance=tolerance,
+        max_iterations=options.max_iterations,
+        start=start,
+        device=device,
+        progress=progress,
     )
-    return result.labels, credited(solver_report(result), "network", model)
+    return result.labels, with_model(solver_report(result), "network", model)

@@ -4,9 +4,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from pdvision.errors import InputError
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
 
 
 def _no_boolean(value: Any) -> Any:
@@ -19,10 +23,19 @@ def _comma_separated(value: Any) -> Any:
     return [part.strip() for part in value.strip("[]() ").split(",")] if isinstance(value, str) else value
 
 
+def _axis_letters(value: str) -> str:
+    axes = value.strip().upper()
+    if not set("YX") <= set(axes) <= set("TZCYXS") or len(set(axes)) < len(axes):
+        raise ValueError("it must have Y and X, and may have T, Z and C, each once")
+    return axes
+
+
 NUMBER, COMMAS = BeforeValidator(_no_boolean), BeforeValidator(_comma_separated)
 NonNegative = Annotated[float, Field(ge=0), NUMBER]
 Positive = Annotated[float, Field(gt=0), NUMBER]
 Count = Annotated[int, Field(ge=1, le=10**9), NUMBER]
+Spacing = Annotated[tuple[Positive, ...], Field(min_length=2, max_length=3), COMMAS]
+SPACING = "The distance between pixels along each axis, such as 3,1,1."
 
 
 class Options(BaseModel):
@@ -30,9 +43,9 @@ class Options(BaseModel):
 
     @classmethod
     def parse(cls, given: Mapping[str, Any]) -> Self:
-        """None stands for an option's default."""
+        """None or a blank stands for an option's default."""
         try:
-            return cls.model_validate({name: value for name, value in given.items() if value is not None})
+            return cls.model_validate({name: value for name, value in given.items() if not is_blank(value)})
         except ValidationError as error:
             fault = error.errors()[0]
             detail = fault["msg"].replace("Input", "It", 1).removeprefix("Value error, ")
@@ -47,6 +60,13 @@ class ImageOptions(Options):
     dtype: Literal["float32"] | None = Field(
         None, description="Return unrounded values, 8 and 16 bits scaled to [0, 1]."
     )
+    axes: Annotated[str, AfterValidator(_axis_letters)] | None = Field(
+        None, description="The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images."
+    )
+    nodata: Annotated[float, Field(allow_inf_nan=True), NUMBER] | None = Field(
+        None,
+        description="The value that marks missing pixels, beside NaN. They take no part, and come back as they were.",
+    )
 
 
 def check_method(method: str, model: str | None) -> None:
@@ -56,7 +76,7 @@ def check_method(method: str, model: str | None) -> None:
 
 class MethodOptions(ModelOptions):
     method: Literal["auto", "solver", "network"] = Field(
-        "auto", description="The exact solver, the network, or the faster of the two."
+        "auto", description="The solver proves its answer, and auto takes it. The network proves nothing."
     )
 
     def asks_for_network(self) -> bool:
@@ -76,6 +96,4 @@ class LearnedOptions(_StopOptions, ModelOptions):
 
 class SolverOptions(_StopOptions, MethodOptions):
     volume: bool = Field(False, description="Read an array as (depth, height, width).")
-    spacing: Annotated[tuple[Positive, ...], Field(min_length=2, max_length=3), COMMAS] | None = Field(
-        None, description="The distance between pixels along each axis, such as 3,1,1."
-    )
+    spacing: Spacing | None = Field(None, description=SPACING)

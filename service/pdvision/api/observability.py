@@ -65,7 +65,7 @@ class Metrics:
             Gauge(name, description, **ours).set_function(read)
 
 
-class Watcher:
+class ObservabilityMiddleware:
     """Plain ASGI: Starlette's middleware class would hide a client's departure."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:

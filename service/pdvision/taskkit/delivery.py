@@ -1,4 +1,4 @@
-"""The `output` and `format` options of the doors that return files."""
+"""The `output` and `format` options of HTTP and the command line, which return files."""
 
 from typing import Annotated, Any
 
@@ -6,8 +6,8 @@ from pydantic import Field
 
 from pdvision.errors import InputError
 from pdvision.formats import Format, check_format, default_format
-from pdvision.tasks.options import COMMAS, Options
-from pdvision.tasks.task import Job, Task
+from pdvision.taskkit.options import COMMAS, NUMBER, Options
+from pdvision.taskkit.task import PreparedJob, Task
 
 
 class Delivery(Options):
@@ -15,6 +15,7 @@ class Delivery(Options):
         None, description="The outputs to return, separated by commas. The default is the first."
     )
     format: Format | None = Field(None, description="The result's file format. The default follows the input's.")
+    jpeg_quality: Annotated[int, Field(ge=1, le=100), NUMBER] = Field(95, description="For jpeg and webp.")
 
     def names(self, task: Task[Any]) -> tuple[str, ...]:
         names = tuple(dict.fromkeys(self.output or task.outputs[:1]))
@@ -22,9 +23,10 @@ class Delivery(Options):
             raise InputError("invalid_option", f"The outputs of {task.name} are: {', '.join(task.outputs)}.", "output")
         return names
 
-    def format_of(self, task: Task[Any], job: Job, name: str) -> Format:
+    def format_of(self, task: Task[Any], job: PreparedJob, name: str) -> Format:
         if name not in job.expected:
-            raise InputError("missing_field", f"{name} needs {task.needs[name]}.", "output")
+            needs = next(output.needs for output in task.returns if output.name == name)
+            raise InputError("missing_field", f"{name} needs {needs}.", "output")
         kind = self.format or default_format(job.expected[name])
         check_format(job.expected[name], kind)
         return kind

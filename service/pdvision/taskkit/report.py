@@ -6,7 +6,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from pdvision.formats import Raster
-from pdvision.runtime.crf import CrfModel
+from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 
 
@@ -31,9 +31,9 @@ class Report:
         return vars(self)[name]
 
 
-def credited(report: Report, method: str, model: Model | CrfModel | None) -> Report:
+def with_model(report: Report, method: str, model: Model | FeatureModel | None) -> Report:
     """Names the model, if one ran."""
-    return replace(report, method=method, model=model.name, device=model.device) if model else report
+    return replace(report, method=method, model=model.name) if model else report
 
 
 def stopped_early(iterations: int) -> str:
@@ -48,6 +48,18 @@ class Answer:
 
 class Result:
     """A task's outputs as attributes, such as `image`, and its `report`."""
+
+    image: NDArray[Any]
+    noise: NDArray[Any]
+    labels: NDArray[Any]
+    overlay: NDArray[Any]
+    cutout: NDArray[Any]
+    disparity: NDArray[Any]
+    confidence: NDArray[Any]
+    occluded: NDArray[Any]
+    depth: NDArray[Any]
+    preview: NDArray[Any]
+    exemplars: NDArray[Any]
 
     def __init__(self, answer: Answer) -> None:
         self.report = answer.report

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.arrays import used_edges
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.tasks.images import check_finite
-from pdvision.tasks.task import Input
+from pdvision.taskkit.images import check_finite
+from pdvision.taskkit.task import Input
 from pdvision.units import unit_of
 
 EDGE_WEIGHTS = Input(
@@ -22,11 +23,6 @@ def axis_weights(weight: float, spacing: tuple[float, ...] | None, axes: int) ->
     if spacing and len(spacing) != axes:
         raise InputError("invalid_option", f"It needs {axes} numbers, one for each axis.", "spacing")
     return tuple(weight / distance for distance in spacing or (1,) * axes)
-
-
-def used_edges(edges: NDArray[Any]) -> list[NDArray[Any]]:
-    """Each axis's weights without the last along it, which belong to no edge."""
-    return [along[(slice(None),) * axis + (slice(-1),)] for axis, along in enumerate(edges)]
 
 
 def largest_edge(edges: NDArray[Any] | None) -> float:

@@ -12,8 +12,9 @@ from pdvision.errors import InputError
 from pdvision.formats import Raster, decode, palettes
 from pdvision.limits import Limits
 
-# An input of labels keeps a picture's palette indices. A UAI file stays bytes.
-Kind = Literal["array", "labels", "uai"]
+# An input of labels keeps a picture's palette indices. A stack's limit on values is for each frame.
+# A table may be CSV. A UAI file stays bytes.
+Kind = Literal["array", "labels", "stack", "table", "uai"]
 
 
 def _from_list(source: Any) -> Raster:
@@ -33,7 +34,7 @@ def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
             raise InputError("unsupported_type", "It must be a UAI file.")
         return Raster(np.frombuffer(source, np.uint8), "bytes")
     if isinstance(source, bytes | bytearray):
-        raster = decode(bytes(source), limits)
+        raster = decode(bytes(source), limits, table=kind == "table")
         wants_indices = kind == "labels" and not raster.pages
         return dataclasses.replace(
             raster, indices=palettes.read_indices(bytes(source), raster.origin) if wants_indices else None
@@ -43,7 +44,7 @@ def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
     if isinstance(source, Image.Image) and source.mode == "P":
         return Raster(np.asarray(source.convert("RGB")), indices=np.asarray(source) if kind == "labels" else None)
     if np.ma.is_masked(source):
-        raise InputError("invalid_array", "It has masked values. Fill them first.")
+        raise InputError("invalid_array", "It has masked values. Fill them first, with NaN if they are missing.")
     return Raster(np.asarray(source))
 
 
@@ -56,7 +57,10 @@ def read_source(source: Any, field: str, kind: Kind, limits: Limits) -> Raster:
             raise InputError("unsupported_type", "It must hold real numbers of at most 64 bits.")
         if values.size == 0:
             raise InputError("invalid_shape", "It is empty.")
-        limits.check_shape((), values.size)
+        if kind == "stack":
+            limits.check_stack(values.nbytes)
+        else:
+            limits.check_shape((), values.size)
     except InputError as error:
         raise error.about(field) from None
     return dataclasses.replace(raster, values=values.astype(values.dtype.newbyteorder("="), copy=False))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.solvers.segmentation import BACKGROUND, connected
-from pdvision.tasks.images import check_finite
+from pdvision.taskkit.images import check_finite
 
 _FIELD = "scribbles"
 _WHITE = 255

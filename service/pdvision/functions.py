@@ -1,0 +1,623 @@
+"""The tasks as Python functions. Inputs are arrays, nested lists, paths or a file's bytes.
+
+`scripts/write-signatures` writes this file from the tasks.
+"""
+
+import os
+from collections.abc import Sequence
+from typing import Literal, Never
+
+from numpy.typing import ArrayLike
+
+from pdvision.taskkit.library import call
+from pdvision.taskkit.report import Result
+from pdvision.tasks import TASKS
+
+Source = ArrayLike | bytes | str | os.PathLike[str]
+
+
+def rof(
+    image: Source,
+    *,
+    weight: float = 0.1,
+    norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Total variation smoothing: minimises ½ Σ (x − image)² + weight · Σ |∇x|.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    weight
+        How strongly to smooth.
+    norm
+        Isotropic TV favours no direction, and couples the colours.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The minimiser, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.rof([[0, 1], [0, 1]], weight=0.25)
+    >>> result.image.round(2).tolist()
+    [[0.25, 0.75], [0.25, 0.75]]
+    """
+    return call(TASKS["rof"], locals())
+
+
+def wrof(
+    image: Source,
+    edge_weights: Source | None = None,
+    guide: Source | None = None,
+    *,
+    weight: float = 1.0,
+    norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    contrast: float = 0.1,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Smoothing with a weight for each edge: minimises ½ Σ (x − image)² + weight · Σ edge_weights · |∇x|.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    edge_weights
+        (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+        axis.
+    guide
+        An image whose edges are kept, in place of edge_weights.
+    weight
+        How strongly to smooth.
+    norm
+        Isotropic TV favours no direction, and couples the colours.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    contrast
+        The step in the guide at which an edge's weight falls to 1/e.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The minimiser, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.wrof([[0, 0.2, 1]], edge_weights=[[1, 0, 0]])
+    >>> result.image.round(2).tolist()
+    [[0.1, 0.1, 1.0]]
+    """
+    return call(TASKS["wrof"], locals())
+
+
+def tv_l1(
+    image: Source,
+    *,
+    weight: float = 0.6,
+    norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Removes small details whatever their contrast: minimises Σ |x − image| + weight · Σ |∇x|.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    weight
+        How strongly to smooth.
+    norm
+        Isotropic TV favours no direction, and couples the colours.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The minimiser, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.tv_l1([[0, 0, 1, 0, 0]], weight=0.6)
+    >>> result.image.round(1).tolist()
+    [[0.0, 0.0, 0.0, 0.0, 0.0]]
+    """
+    return call(TASKS["tv-l1"], locals())
+
+
+def denoise(
+    image: Source,
+    *,
+    sigma: float | None = None,
+    strength: float = 1.0,
+    model: str | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Removes the noise of cameras, microscopes and scanners with a trained network.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    sigma
+        The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
+    strength
+        The share of the noise to remove.
+    model
+        The name of the model to run.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The denoised image, in the input's type and shape.
+        `noise`: What was removed, as float32.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.denoise(np.random.default_rng(0).poisson(5, (64, 64)) / 5)
+    >>> bool(result.image.std() < 0.1)
+    True
+    """
+    return call(TASKS["denoise"], locals())
+
+
+def graph_cut(
+    costs: Source,
+    edge_weights: Source | None = None,
+    *,
+    weight: float = 1.0,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Sequence[float] | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """A minimum cut: labels 0 and 1 that minimise Σ costs + weight · Σ edge_weights where neighbours differ.
+
+    Parameters
+    ----------
+    costs
+        (2, height, width): what each label costs at each pixel. Infinity forbids.
+    edge_weights
+        (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+        axis.
+    weight
+        The cost of two neighbours with different labels.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `labels`: Each pixel's label, from 0.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.graph_cut([[[0, 0.6, 0, 3]], [[3, 0.4, 3, 0]]])
+    >>> result.labels.tolist()
+    [[0, 0, 0, 1]]
+    """
+    return call(TASKS["graph-cut"], locals())
+
+
+def segment(
+    image: Source,
+    scribbles: Source | None = None,
+    *,
+    box: Sequence[float] | None = None,
+    background: str | None = None,
+    weight: float = 1.0,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Cuts objects out of a photo, from strokes on it or a box around one.
+
+    Parameters
+    ----------
+    image
+        A picture file, or an array of (height, width) or (height, width, channels).
+    scribbles
+        Strokes, the image's size: 0 unmarked, 1 background, 2 and up objects; or a colour drawing.
+    box
+        x,y,width,height in pixels. All outside it is background.
+    background
+        In a colour drawing, the colour of the background's strokes, such as #0000ff.
+    weight
+        A factor on the smoothness.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `labels`: 0 for the background, and 1, 2, … for the objects.
+        `overlay`: The objects tinted, on the dimmed image.
+        `cutout`: The image, transparent outside the objects.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.segment(np.pad(np.ones((20, 20)), 20), box=(15, 15, 30, 30))
+    >>> result.labels[30, [5, 30]].tolist()
+    [0, 1]
+    """
+    return call(TASKS["segment"], locals())
+
+
+def mrf(
+    costs: Source | None = None,
+    edge_weights: Source | None = None,
+    regions: Source | None = None,
+    graph: Source | None = None,
+    *,
+    weight: float = 1.0,
+    pairwise: Literal["potts", "linear", "truncated-linear"] | ArrayLike = "potts",
+    truncation: float | None = None,
+    region_weight: float | None = None,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Sequence[float] | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """The labels that minimise Σ costs + weight · Σ edge_weights · pairwise, with a proven lower bound.
+
+    Parameters
+    ----------
+    costs
+        (labels, height, width): what each label costs at each pixel. Infinity forbids.
+    edge_weights
+        (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
+        axis.
+    regions
+        (height, width): a region's id for each pixel.
+    graph
+        A UAI file, in place of costs.
+    weight
+        The factor on the pairwise cost.
+    pairwise
+        The cost of two neighbours' labels: potts, linear, truncated-linear, or a matrix.
+    truncation
+        Where truncated-linear stops rising, in labels.
+    region_weight
+        The cost of each region whose pixels do not all take one label.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `labels`: Each pixel's label, from 0.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.mrf([[[0, 1, 1, 3]], [[3, 0.8, 3, 3]], [[3, 3, 3, 0]]])
+    >>> result.labels.tolist()
+    [[0, 0, 0, 2]]
+    """
+    return call(TASKS["mrf"], locals())
+
+
+def stereo(
+    left: Source,
+    right: Source,
+    *,
+    min_disparity: int = 0,
+    max_disparity: int = 127,
+    method: Literal["auto", "crf", "solver", "network"] = "auto",
+    quality: Literal["best", "fast"] = "best",
+    weight: float = 1.0,
+    focal_length: float | None = None,
+    baseline: float | None = None,
+    disparity_offset: float = 0.0,
+    model: str | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """The left view's dense disparity, from a rectified pair, with confidence, occlusions and depth.
+
+    Parameters
+    ----------
+    left
+        The left view: a picture file, or an array of (height, width) or (height, width, channels).
+    right
+        The right view, of the same size. Left (x, y) matches right (x - disparity, y).
+    min_disparity
+        The least disparity to try. It may be negative.
+    max_disparity
+        The greatest disparity to try.
+    method
+        The learned CRF, the NCC energy with its bound, or the 3D network.
+    quality
+        fast works at half the size.
+    weight
+        A factor on the smoothness.
+    focal_length
+        In pixels, for depth.
+    baseline
+        The distance between the cameras, in depth's unit.
+    disparity_offset
+        Added to the disparity, for depth.
+    model
+        The name of the model to run.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `disparity`: The left view's, in pixels, as float32.
+        `confidence`: From 0 to 1.
+        `occluded`: Where the right view does not see the pixel.
+        `depth`: In the baseline's unit.
+        `preview`: The disparity in colours.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.stereo(
+    ...     scene := np.random.default_rng(0).random((40, 90)), np.roll(scene, -5, 1), max_disparity=15
+    ... )
+    >>> round(result.disparity[20, 45])
+    5
+    """
+    return call(TASKS["stereo"], locals())
+
+
+def crf(
+    image: Source | None = None,
+    features: Source | None = None,
+    *,
+    model: str | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Labels each pixel by minimising a trained CRF's energy, with a proven lower bound.
+
+    Parameters
+    ----------
+    image
+        A picture file, or an array of (height, width) or (height, width, channels).
+    features
+        (channels, height, width), in place of an image.
+    model
+        The name of the model to run.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `labels`: Each pixel's label, from 0.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.crf(np.full((4, 4), 90, np.uint8), model="piecewise-constant")
+    >>> result.labels.shape
+    (4, 4)
+    """
+    return call(TASKS["crf"], locals())
+
+
+def cluster(
+    points: Source,
+    *,
+    model: str | None = None,
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Groups points around exemplars by a learned distance, and finds the number of clusters itself.
+
+    Parameters
+    ----------
+    points
+        (points, features), as an array or a CSV file.
+    model
+        The name of the model to run.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `labels`: Each point's cluster, from 0.
+        `exemplars`: The index of each cluster's exemplar.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.cluster(np.eye(3).repeat(10, 0))
+    >>> len(result.exemplars)
+    3
+    """
+    return call(TASKS["cluster"], locals())

@@ -1,0 +1,1 @@
+"""What tasks share: their declaration, options, inputs, jobs and reports."""
