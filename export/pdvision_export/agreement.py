@@ -32,14 +32,14 @@ def largest_difference(network: PDCNN, model: Model) -> float:
         image = (0.4 + 0.3 * waves + 0.3 * random.random(waves.shape)).astype(np.float32)
         edges = random.random((shape.axes, *space), np.float32)
         drop_leaving_edges(edges)
-        if network.task == "denoise":
+        if network.needs.denoises:
             served = model.apply(np.moveaxis(image, 0, -1), (0.1,), levels=levels)
             weights = torch.full((1, 1, 1, 1), 0.1)
         else:
             served = model.apply(np.moveaxis(image, 0, -1), (1.0,) * shape.axes, edges, levels=levels)
             weights = torch.from_numpy(edges)[None]
         batch = torch.from_numpy(image)[None]
-        mean, std = torch.tensor([0, 1]) if network.task == "mrf" else (batch.mean(), batch.std(correction=0))
+        mean, std = torch.tensor([0, 1]) if network.needs.lifted else (batch.mean(), batch.std(correction=0))
         trained = network(batch, weights, mean, std, levels)[0].numpy()
         differences.append(checked(float(np.abs(np.moveaxis(served, -1, 0) - trained).max()), space))
     return max(differences)

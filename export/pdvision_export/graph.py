@@ -9,8 +9,8 @@ import torch
 from onnx import TensorProto, helper
 from torch import Tensor, nn
 
-from pdvision.runtime.devices import IR_VERSION, OPSET
 from pdvision.runtime.graph import DOMAIN, unrolled
+from pdvision.runtime.sessions import IR_VERSION, OPSET
 from pdvision_training.networks.pdcnn import PDCNN, Encoded, Solved
 
 _STORED_LEVELS = 6  # For other programs that open the file; the service unrolls it anew.
@@ -68,7 +68,7 @@ def _function(
 def to_onnx(network: PDCNN) -> onnx.ModelProto:
     shape = network.shape
     f = torch.rand(1, shape.colours, *range(21, 21 + 2 * shape.axes, 2))
-    lam = torch.rand(1, 1, 1, 1) if network.task == "denoise" else torch.rand(1, shape.axes, *f.shape[2:])
+    lam = torch.rand(1, 1, 1, 1) if network.needs.denoises else torch.rand(1, shape.axes, *f.shape[2:])
     encoded = network.level(0).encode(f, lam)
     solved = network.turn(encoded)
 
@@ -87,7 +87,7 @@ def to_onnx(network: PDCNN) -> onnx.ModelProto:
     functions = [_function(name, network, call, example) for name, (call, example) in parts.items()]
 
     space = ["depth", "height", "width"][-shape.axes :]
-    sizes = {"f": [shape.colours, *space], "lam": [1, 1, 1] if network.task == "denoise" else [shape.axes, *space]}
+    sizes = {"f": [shape.colours, *space], "lam": [1, 1, 1] if network.needs.denoises else [shape.axes, *space]}
     inputs = [helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *size]) for name, size in sizes.items()]
     change = helper.make_tensor_value_info("change", TensorProto.FLOAT, ["batch", *sizes["f"]])
     model = helper.make_model(

@@ -17,13 +17,13 @@ from torch import Tensor, nn
 from pdvision.arrays import Floats
 from pdvision.runtime.model import Model
 from pdvision_export.graph import to_onnx
-from pdvision_training.datasets.examples import Dataset, Example
+from pdvision_training.datasets.examples import CropDataset, Example
 from pdvision_training.errors import TrainingError
 from pdvision_training.networks.pdcnn import PDCNN
 
 _CALIBRATION_CROPS, _CHECKED_CROPS, _CROP = 48, 48, 64
 _PERCENTILE = 99.995  # The features have long tails, which would take most of the 256 values.
-_ALLOWED_DB = 0.05
+_ALLOWED_DB, _ALLOWED_BLIND_DB = 0.05, 0.1  # A blind model's features must span hot pixels and faint noise alike.
 # onnxruntime's `reduce_range`. With all 8 bits, sums would saturate on processors without VNNI.
 _LARGEST_WEIGHT = 64
 
@@ -38,7 +38,7 @@ class _Feeds(quantization.CalibrationDataReader):
         return next(self._feeds, None)
 
 
-def _crops(dataset: Dataset, count: int, seed: int) -> list[Example]:
+def _crops(dataset: CropDataset, count: int, seed: int) -> list[Example]:
     random = np.random.default_rng(seed)
     return [dataset.draw(random, _CROP) for _ in range(count)]
 
@@ -81,22 +81,22 @@ def _integer_nodes(graph: onnx.GraphProto, layers: list[str]) -> list[str]:
     return chosen
 
 
-def to_int8(network: PDCNN, dataset: Dataset) -> onnx.ModelProto:
+def to_int8(network: PDCNN, dataset: CropDataset) -> onnx.ModelProto:
     """Unrolled to the network's own depth, with the ranges that the features take on that data."""
     examples = _crops(dataset, _CALIBRATION_CROPS, seed=0)
     inlined = onnx.inliner.inline_local_functions(to_onnx(_rounded(network, examples)))
     for index, node in enumerate(inlined.graph.node):
         node.name = str(index)
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
-        traced, folded, quantised = (Path(scratch, f"{name}.onnx") for name in ("traced", "folded", "quantised"))
+        traced, optimised, quantised = (Path(scratch, f"{name}.onnx") for name in ("traced", "optimised", "quantised"))
         onnx.save(inlined, traced)
-        quantization.quant_pre_process(traced, folded, skip_symbolic_shape=True)
+        quantization.quant_pre_process(traced, optimised, skip_symbolic_shape=True)
         quantization.quantize_static(
-            folded,
+            optimised,
             quantised,
             _Feeds(examples),
             quant_format=quantization.QuantFormat.QOperator,
-            nodes_to_quantize=_integer_nodes(onnx.load(folded).graph, list(_readers_of_features(network))),
+            nodes_to_quantize=_integer_nodes(onnx.load(optimised).graph, list(_readers_of_features(network))),
             op_types_to_quantize=["Conv", "Add", "Relu"],
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
@@ -109,7 +109,7 @@ def to_int8(network: PDCNN, dataset: Dataset) -> onnx.ModelProto:
         return onnx.load(quantised)
 
 
-def checked_loss(in_integers: Model, dataset: Dataset) -> float:
+def checked_loss(in_integers: Model, dataset: CropDataset) -> float:
     """The mean PSNR that the integers cost, on other crops than they were calibrated on."""
     in_floats, losses = in_integers.in_floats(), []
     for image, sigma, _, _, clean in _crops(dataset, _CHECKED_CROPS, seed=1):
@@ -117,6 +117,6 @@ def checked_loss(in_integers: Model, dataset: Dataset) -> float:
         before, after = (np.square(np.moveaxis(answer, -1, 0) - clean).sum() + 1e-12 for answer in answers)
         losses.append(10 * np.log10(after / before))
     loss = float(np.mean(losses))
-    if not loss <= _ALLOWED_DB:
+    if not loss <= (_ALLOWED_BLIND_DB if in_integers.card.blind else _ALLOWED_DB):
         raise TrainingError(f"In integers this network loses {loss:.2f} dB. Leave out --int8. Nothing was written.")
     return loss

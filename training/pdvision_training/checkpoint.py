@@ -12,7 +12,7 @@ from pdvision_training.errors import TrainingError
 from pdvision_training.recipe import AnyRecipe
 
 
-class Reading(BaseModel):
+class Evaluation(BaseModel):
     step: int
     minutes: float
     loss: float
@@ -20,6 +20,15 @@ class Reading(BaseModel):
 
     def __str__(self) -> str:
         return f"step {self.step}  {self.minutes:.1f} min  loss {self.loss:.5f}  validation {self.score:.3f}"
+
+
+class Stage(BaseModel):
+    """One run, from the weights that the last one left."""
+
+    what: str
+    minutes: float
+    steps: int | None = None
+    data: str = ""
 
 
 class Checkpoint(BaseModel):
@@ -32,12 +41,29 @@ class Checkpoint(BaseModel):
     step: int = 0
     minutes: float = 0
     earlier_minutes: float = 0  # of the checkpoints that it started from
+    earlier_stages: list[Stage] = []
     learning_rate: float = 0
     hardware: str = ""
     images: int = 0
     trained_range: tuple[float, float] = (0, 0)
     metric: str = ""
-    history: list[Reading] = []
+    history: list[Evaluation] = []
+
+    def stages(self) -> list[Stage]:
+        recipe, earlier = self.recipe, self.earlier_stages
+        if self.earlier_minutes and not earlier:
+            earlier = [
+                Stage(what="earlier runs, of which only the time was kept", minutes=round(self.earlier_minutes, 1))
+            ]
+        keys = recipe.model_dump(exclude_defaults=True, exclude={"data": {"credit", "terms"}})
+        parts = [f"{section} {keys[section]}" for section in ("data", "loss", "learning") if keys.get(section)]
+        what = "; ".join([recipe.task, *parts]).replace("'", "")
+        return [*earlier, Stage(what=what, minutes=round(self.minutes, 1), steps=self.step, data=recipe.data.credit)]
+
+    def successor(self, recipe: AnyRecipe) -> "Checkpoint":
+        """The start of a new run with these weights."""
+        minutes = self.earlier_minutes + self.minutes
+        return Checkpoint(recipe=recipe, weights=self.weights, earlier_minutes=minutes, earlier_stages=self.stages())
 
     def save(self, path: Path) -> None:
         with write_atomically(path) as file:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pdvision_training.errors import TrainingError, require_torch
-from pdvision_training.recipe import AnyRecipe, Recipe, read_recipe
+from pdvision_training.recipe import AnyRecipe, read_recipe
 
 if TYPE_CHECKING:
     from pdvision_training.checkpoint import Checkpoint
@@ -61,7 +61,7 @@ def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, devi
     if (state.recipe.task, state.recipe.network) != (recipe.task, recipe.network):
         raise TrainingError(f"{source} holds another task or network than the recipe. Name another checkpoint.")
     if source is not path:
-        return Checkpoint(recipe=recipe, weights=state.weights, earlier_minutes=state.earlier_minutes + state.minutes)
+        return state.successor(recipe)
     print(f"Resuming {path} at step {state.step}, after {state.minutes:.1f} minutes.")
     if state.recipe.training.optimiser != recipe.training.optimiser:
         state.optimiser = {}
@@ -80,10 +80,8 @@ def _run(arguments: argparse.Namespace) -> int:
     require_torch()
     import torch
 
-    from pdvision_training.course import LiftedCourse, NetworkCourse
-    from pdvision_training.crf.course import CrfCourse
-    from pdvision_training.crf.stereo_course import StereoCourse
-    from pdvision_training.loop import Course, train
+    from pdvision_training.loop import train
+    from pdvision_training.trainables import open_trainable
 
     device = "cuda" if arguments.device != "cpu" and torch.cuda.is_available() else "cpu"
     if arguments.device == "cuda" != device:
@@ -95,15 +93,9 @@ def _run(arguments: argparse.Namespace) -> int:
     if path.suffix != ".pt":
         raise TrainingError("The checkpoint's name must end in .pt.")
     state = _starting_state(recipe, path, arguments.start_from, device)
-    course: Course
-    if isinstance(recipe, Recipe):
-        course = (LiftedCourse if recipe.task == "mrf" else NetworkCourse)(
-            recipe, arguments.data, arguments.cache, device
-        )
-    else:
-        course = (StereoCourse if recipe.network.form == "matcher" else CrfCourse)(recipe, arguments.data, device)
-    print(f"Training on {course.images} images, on {device}. Validation measures {course.metric}.", flush=True)
-    finished = train(course, state, path)
+    trainable = open_trainable(recipe, arguments.data, arguments.cache, device)
+    print(f"Training on {trainable.images} images, on {device}. Validation measures {trainable.metric}.", flush=True)
+    finished = train(trainable, state, path)
     print(f"Saved {path}. " + ("A larger --minutes trains on." if finished else "The same command resumes."))
     return 0 if finished else 130
 

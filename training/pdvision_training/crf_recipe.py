@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from pdvision_training.sections import Credit, Scenes, Schedule, Section, require
+from pdvision_training.sections import Credit, RecipeHead, Scenes, Schedule, Section, require
 
 _FORMS = {
-    "crf": ("labeller", "grey-levels"),
-    "stereo": ("matcher", "stereo-potts"),
-    "cluster": ("feature-weights", "one-weight"),
+    "features": ("labeller", "grey-levels"),
+    "views": ("matcher", "stereo-potts"),
+    "points": ("feature-weights", "one-weight"),
 }
 _MADE_UP_FOR = {"labeller": "blobs", "grey-levels": "shapes", "one-weight": "clusters"}
 
@@ -48,8 +48,7 @@ class Learning(Section):
     likelihood: NonNegativeFloat = 0
 
 
-class CrfRecipe(Section):
-    format: Literal[1] = 1
+class CrfRecipe(RecipeHead):
     task: Literal["crf", "stereo", "cluster"]
     network: Potentials = Potentials()
     data: Samples = Samples()
@@ -58,11 +57,11 @@ class CrfRecipe(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        shape, synthetic = self.network, self.data.synthetic
+        shape, synthetic, forms = self.network, self.data.synthetic, _FORMS[self.needs.reads]
         matcher, losses = shape.form == "matcher", (self.learning.hinge, self.learning.likelihood)
         require(
             {
-                f"network.form must be {' or '.join(_FORMS[self.task])}": shape.form in _FORMS[self.task],
+                f"network.form must be {' or '.join(forms)}": shape.form in forms,
                 "network.knots must rise": all(low < high for low, high in itertools.pairwise(shape.knots)),
                 "grey-levels needs network.channels = 1": shape.form != "grey-levels" or shape.channels == 1,
                 "data.synthetic does not suit network.form": synthetic in (None, _MADE_UP_FOR.get(shape.form)),

@@ -12,18 +12,18 @@ from matplotlib.figure import Figure
 from tqdm import tqdm
 
 from pdvision.files import write_atomically
-from pdvision_training.checkpoint import Checkpoint, Reading
+from pdvision_training.checkpoint import Checkpoint, Evaluation
 from pdvision_training.errors import TrainingError
 from pdvision_training.sections import Schedule
 from pdvision_training.soap import Soap
 
 _WARM_UP_STEPS = 60
 _DECAY_SHARE = 0.7
-_READINGS = 25
+_EVALUATIONS = 25
 _MINUTES_BETWEEN_SAVES = 1.0
 
 
-class Course(Protocol):
+class Trainable(Protocol):
     """A model with its data."""
 
     device: str
@@ -35,8 +35,8 @@ class Course(Protocol):
 
     def loss(self, step: int, random: np.random.Generator) -> torch.Tensor: ...
 
-    def after_step(self, pace: float) -> None:
-        """`pace` is the learning rate as a share of the recipe's."""
+    def after_step(self, rate_share: float) -> None:
+        """`rate_share` is the learning rate as a share of the recipe's."""
 
     def validate(self) -> float: ...
 
@@ -56,30 +56,30 @@ def _learning_rate(state: Checkpoint, schedule: Schedule) -> float:
     return min(planned, state.learning_rate + schedule.learning_rate / _WARM_UP_STEPS)
 
 
-def _plot(history: list[Reading], metric: str, path: Path) -> None:
+def _plot(history: list[Evaluation], metric: str, path: Path) -> None:
     figure = Figure(figsize=(8, 3), layout="constrained")
     loss, score = figure.subplots(1, 2)
-    minutes = [reading.minutes for reading in history]
-    loss.semilogy(minutes, [reading.loss for reading in history], ".-")
+    minutes = [evaluation.minutes for evaluation in history]
+    loss.semilogy(minutes, [evaluation.loss for evaluation in history], ".-")
     loss.set(xlabel="minutes", ylabel="training loss")
-    score.plot(minutes, [reading.score for reading in history], ".-")
+    score.plot(minutes, [evaluation.score for evaluation in history], ".-")
     score.set(xlabel="minutes", ylabel=metric, title="validation")
     with write_atomically(path) as file:
         figure.savefig(file, format="png", dpi=80)
 
 
-def train(course: Course, state: Checkpoint, path: Path) -> bool:
+def train(trainable: Trainable, state: Checkpoint, path: Path) -> bool:
     """Trains until the budget is spent (True) or until SIGINT or SIGTERM (False), and saves either way."""
     schedule = state.recipe.training
-    optimiser = Soap(course.model.parameters(), schedule.optimiser)
+    optimiser = Soap(trainable.model.parameters(), schedule.optimiser)
     if state.weights:
-        course.model.load_state_dict(state.weights)
+        trainable.model.load_state_dict(state.weights)
     optimiser.state = state.optimiser = state.optimiser or optimiser.state
-    state.weights = course.model.state_dict()
-    state.metric, state.images, state.trained_range = course.metric, course.images, course.trained_range()
+    state.weights = trainable.model.state_dict()
+    state.metric, state.images, state.trained_range = trainable.metric, trainable.images, trainable.trained_range()
     threads = torch.get_num_threads()
     state.hardware = (
-        torch.cuda.get_device_name() if course.device == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
+        torch.cuda.get_device_name() if trainable.device == "cuda" else f"CPU, {threads} thread{'s' * (threads > 1)}"
     )
 
     stop = threading.Event()
@@ -91,24 +91,26 @@ def train(course: Course, state: Checkpoint, path: Path) -> bool:
         while done < 1 and not stop.is_set():
             started = time.perf_counter()
             # Seeded by the step, so that a resumed run sees the data that an unbroken one would.
-            loss = course.loss(state.step, np.random.default_rng([schedule.seed, state.step]))
+            loss = trainable.loss(state.step, np.random.default_rng([schedule.seed, state.step]))
             if not loss.isfinite():
                 raise TrainingError(f"The loss is not finite at step {state.step}. Lower training.learning_rate.")
             loss.backward()
             state.learning_rate = _learning_rate(state, schedule)
             optimiser.step(state.learning_rate)
-            course.after_step(state.learning_rate / schedule.learning_rate)
+            trainable.after_step(state.learning_rate / schedule.learning_rate)
             losses.append(loss.item())
             state.step += 1
             state.minutes += (time.perf_counter() - started) / 60
 
             before, done = done, _share_done(state, schedule)
             bar.update(done - before)
-            if int(done * _READINGS) > int(before * _READINGS):
-                reading = Reading(step=state.step, minutes=state.minutes, loss=np.mean(losses), score=course.validate())
-                state.history.append(reading)
+            if int(done * _EVALUATIONS) > int(before * _EVALUATIONS):
+                evaluation = Evaluation(
+                    step=state.step, minutes=state.minutes, loss=np.mean(losses), score=trainable.validate()
+                )
+                state.history.append(evaluation)
                 losses.clear()
-                bar.write(f"{done:4.0%}  {reading}")
+                bar.write(f"{done:4.0%}  {evaluation}")
                 _plot(state.history, state.metric, path.with_suffix(".png"))
             elif state.minutes - saved_at < _MINUTES_BETWEEN_SAVES:
                 continue

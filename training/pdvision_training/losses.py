@@ -1,5 +1,6 @@
 """What the PD-CNN is trained to make small."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -7,6 +8,7 @@ from pdvision_training.networks.operators import downsample
 from pdvision_training.recipe import Recipe
 
 _FLAT_CROP_ERROR = 0.003  # Without a floor, crops with nothing in them would decide the gradient.
+_INVISIBLE_ERROR = 2e-4  # The same for `psnr`, as a share of the image's variance.
 
 
 def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
@@ -18,19 +20,35 @@ def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
     return total / x.numel()
 
 
-def batch_loss(recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Tensor, target: Tensor) -> Tensor:
+def neighbour_pair(image: Tensor, denoised: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """An input and a target from one noisy image, after Neighbor2Neighbor (Huang et al., 2021).
+
+    Each takes one corner of every 2 x 2 pixels. The corners are opposite, so they share no row and no column, and
+    stripes count as noise. Half of what the network finds to differ between them is taken for the scene's own.
+    """
+    (row, column), (height, width) = random.integers(2, size=2), (side // 2 * 2 for side in image.shape[2:])
+    one, other = np.s_[..., row:height:2, column:width:2], np.s_[..., 1 - row : height : 2, 1 - column : width : 2]
+    return image[one], image[other] + (denoised[one] - denoised[other]) / 2
+
+
+def batch_loss(
+    recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Tensor, std: Tensor, target: Tensor
+) -> Tensor:
     """`changes` is the network's x - f at each level, finest first."""
     factors = recipe.loss
     wanted = target - image
     error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Stereo truth has gaps.
     # Without this the strongest noise would decide the gradient.
-    importance = 1 / weights if recipe.task == "denoise" else torch.ones((), device=image.device)
+    importance = 1 / weights if recipe.needs.denoises else torch.ones((), device=image.device)
     squares = (importance * error.square()).flatten(1).mean(1)
     loss = factors.l1 * error.abs().mean() + factors.l2 * squares.mean()
     if factors.log_l2:
         loss = loss + factors.log_l2 * (squares / _FLAT_CROP_ERROR).log1p().mean()
+    if factors.psnr:
+        relative = (error / std).square().flatten(1).mean(1)
+        loss = loss + factors.psnr * (relative / _INVISIBLE_ERROR).log1p().mean()
     if factors.energy:
-        loss = loss + factors.energy * energy(image + changes[0], image, weights, recipe.task == "tv-l1")
+        loss = loss + factors.energy * energy(image + changes[0], image, weights, recipe.needs.l1)
     if factors.per_level:
         for change in changes[1:]:
             wanted = downsample(wanted)

@@ -17,9 +17,9 @@ from pydantic import (
 
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
-from pdvision_training.sections import Credit, Scenes, Schedule, Section, require
+from pdvision_training.sections import Credit, RecipeHead, Scenes, Schedule, Section, require
 
-Task = Literal["rof", "wrof", "tv-l1", "denoise", "mrf"]
+NoiseKind = Literal["white", "camera", "correlated", "resampled", "photons", "clean", "real"]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -46,11 +46,18 @@ class Architecture(Section):
         return self.patch**self.axes
 
 
-class Data(Credit):
-    crops: tuple[Annotated[int, Field(ge=8)], ...] = Field((128,), min_length=1)
-    batch: PositiveInt = 2
+class Images(Credit):
     validation: PositiveInt = 8
     set_aside: NonNegativeInt = 0
+    # Noise of every kind
+    mix: dict[NoiseKind, PositiveFloat] = Field(default_factory=dict)
+    photos: str = "."
+    real_pairs: str = ""
+
+
+class Data(Images):
+    crops: tuple[Annotated[int, Field(ge=8)], ...] = Field((128,), min_length=1)
+    batch: PositiveInt = 2
     # The TV tasks
     weights: tuple[PositiveFloat, PositiveFloat] = (0.05, 3.5)
     weights_per_crop: PositiveInt = 6
@@ -60,22 +67,28 @@ class Data(Credit):
     pairs: bool = False
     sigmas: tuple[PositiveFloat, PositiveFloat] = (0.01, 0.25)
     correlated_share: Share = 0
+    supervision: Literal["clean", "second-shot", "self"] = "clean"
     # The lifted problem
     scenes: Scenes = ("*",)
     surface: Literal["true", "tv"] = "tv"
+
+    @property
+    def blind(self) -> bool:
+        """The network is told the noise's RMS, whatever its kind."""
+        return bool(self.mix) or self.supervision != "clean"
 
 
 class Loss(Section):
     l1: NonNegativeFloat = 0
     l2: NonNegativeFloat = 0
     log_l2: NonNegativeFloat = 0
+    psnr: NonNegativeFloat = 0
     energy: NonNegativeFloat = 0
     per_level: NonNegativeFloat = 0
 
 
-class Recipe(Section):
-    format: Literal[1] = 1
-    task: Task
+class Recipe(RecipeHead):
+    task: Literal["rof", "wrof", "tv-l1", "denoise", "mrf"]
     network: Architecture = Architecture()
     data: Data = Data()
     loss: Loss = Loss(l1=1)
@@ -83,15 +96,21 @@ class Recipe(Section):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        network, denoises = self.network, self.task == "denoise"
-        multiple = network.places * (1 if denoises else network.axes)
+        network, data, denoises = self.network, self.data, self.needs.denoises
+        multiple = network.places * self.needs.weight_channels(network.axes)
+        losses = {name for name, factor in self.loss if factor}
         rules: dict[str, object] = {
-            "loss needs a positive l1, l2, log_l2 or energy": any(self.loss.model_dump(exclude={"per_level"}).values()),
+            "loss needs a positive l1, l2, log_l2, psnr or energy": losses - {"per_level"},
             "denoise has no energy to use as a loss": not (denoises and self.loss.energy),
-            "data.pairs is for denoise only": denoises or not self.data.pairs,
+            "data.pairs and data.mix are for denoise only": denoises or not (data.pairs or data.mix),
+            "data.pairs and data.mix do not go together": not (data.pairs and data.mix),
+            "with data.mix, data.crops must be multiples of 16": not data.mix or not any(c % 16 for c in data.crops),
+            "data.supervision needs data.pairs = true": data.supervision == "clean" or data.pairs,
+            "a noisy target needs loss.l2 alone, as any other is biased": data.supervision == "clean"
+            or losses == {"l2"},
             "anisotropic TV treats colours separately: set network.colours = 1": denoises or network.colours == 1,
             "denoise is for images: set network.axes = 2": not denoises or network.axes == 2,
-            "mrf needs network.axes = 3, and neither loss.energy nor per_level": self.task != "mrf"
+            "mrf needs network.axes = 3, and neither loss.energy nor per_level": not self.needs.lifted
             or (network.axes == 3 and not self.loss.energy and not self.loss.per_level),
             "network.patch = 2 needs network.axes = 2": network.patch == 1 or network.axes == 2,
             f"network.channels must be a multiple of {multiple}": network.channels % multiple == 0,
@@ -102,17 +121,39 @@ class Recipe(Section):
         return self
 
 
-AnyRecipe = Annotated[Recipe | CrfRecipe, Field(discriminator="task")]
+class EstimatorShape(Section):
+    width: PositiveInt = 48
 
 
-def read_recipe(path: Path) -> Recipe | CrfRecipe:
+class EstimatorData(Images):
+    mix: dict[NoiseKind, PositiveFloat] = Field({"white": 1, "camera": 1, "photons": 1, "clean": 1}, min_length=1)
+    samples: PositiveInt = 10_000
+    crop: Annotated[int, Field(ge=32, multiple_of=16)] = 192
+    batch: PositiveInt = 32
+
+
+class EstimatorRecipe(RecipeHead):
+    task: Literal["noise-level"]
+    network: EstimatorShape = EstimatorShape()
+    data: EstimatorData = EstimatorData()
+    training: Schedule = Schedule()
+
+
+AnyRecipe = Annotated[Recipe | CrfRecipe | EstimatorRecipe, Field(discriminator="task")]
+
+
+def read_recipe(path: Path) -> AnyRecipe:
     try:
         return TypeAdapter(AnyRecipe).validate_python(tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise TrainingError(f"{path} is not UTF-8 TOML: {error}") from None
     except ValidationError as error:
         if error.errors()[0]["type"].startswith("union_tag"):
-            tasks = [task for kind in (Recipe, CrfRecipe) for task in get_args(kind.model_fields["task"].annotation)]
+            tasks = [
+                task
+                for kind in get_args(get_args(AnyRecipe)[0])
+                for task in get_args(kind.model_fields["task"].annotation)
+            ]
             raise TrainingError(f"{path}: task must be one of {', '.join(tasks)}.") from None
         faults = (f"{'.'.join(map(str, fault['loc'][1:])) or 'recipe'}: {fault['msg']}" for fault in error.errors())
         raise TrainingError(f"{path}: {'; '.join(faults)}") from None

@@ -72,8 +72,8 @@ class Soap:
                 self._follow_covariance(state, gradient)
             state["mean"].lerp_(gradient, 1 - _MOMENTUM)
             state["square"].lerp_(_rotate(gradient, state["bases"]).square(), 1 - _SECOND_MOMENT)
-            spread = (state["square"] / (1 - _SECOND_MOMENT**steps)).sqrt_().add_(1e-7 * self.state["norm"])
-            update = _rotate(_rotate(state["mean"], state["bases"]) / spread, state["bases"], back=True)
+            std = (state["square"] / (1 - _SECOND_MOMENT**steps)).sqrt_().add_(1e-7 * self.state["norm"])
+            update = _rotate(_rotate(state["mean"], state["bases"]) / std, state["bases"], back=True)
             if rotates:
                 self._follow_covariance(state, gradient)
             rate = learning_rate / (1 - _MOMENTUM**steps) * (_SCALAR_SPEED if gradient.ndim == 1 else 1)

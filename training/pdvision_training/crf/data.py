@@ -89,15 +89,16 @@ def _point_set(recipe: CrfRecipe, path: Path, labels_path: Path) -> Pair:
 
 
 def _sources(recipe: CrfRecipe, folder: Path) -> list[Source]:
-    if recipe.task == "stereo":
+    if recipe.needs.reads == "views":
         scenes = find_scenes(folder, recipe.data.scenes, recipe.data.exclude)
         return [partial(stereo_scene, recipe, scene) for scene in scenes]
-    inputs = "points" if recipe.task == "cluster" else "features" if (folder / "features").is_dir() else "images"
-    pairs = twins(folder / inputs, folder / ("labels" if recipe.task == "cluster" else "masks"))
+    points = recipe.needs.reads == "points"
+    inputs = "points" if points else "features" if (folder / "features").is_dir() else "images"
+    pairs = twins(folder / inputs, folder / ("labels" if points else "masks"))
     kept = [pair for pair in pairs.items() if pair[0].stem not in recipe.data.exclude]
     if not kept:
         raise TrainingError(f"{folder / inputs} is no folder with images or .npy files in it.")
-    if recipe.task == "cluster":
+    if points:
         return [partial(_point_set, recipe, *pair) for pair in kept]
     return [partial(_labelled, recipe, path, mask, inputs == "images") for path, mask in kept]
 
@@ -105,7 +106,7 @@ def _sources(recipe: CrfRecipe, folder: Path) -> list[Source]:
 def _pieces(recipe: CrfRecipe, source: Source, wanted: int, random: np.random.Generator) -> Iterator[Pair]:
     features, truth = source()
     crop = recipe.data.crop
-    if recipe.task == "cluster":
+    if recipe.needs.reads == "points":
         for _ in range(wanted if len(truth) > crop else 1):
             chosen = random.permutation(len(truth))[:crop]
             yield features[chosen], np.unique(truth[chosen], return_inverse=True)[1]

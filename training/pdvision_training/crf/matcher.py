@@ -77,7 +77,7 @@ class Matcher(nn.Module):
         return {"descriptors": descriptors, "edge_weights": weights, **self._constants()}
 
     def _energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
-        """The costs (batch, height, width, labels) and edge weights of a batch of `Snippet`s."""
+        """The costs (batch, height, width, labels) and edge weights of a batch of `Crop`s."""
         constants, width, labels = self._constants(), left.shape[3], right.shape[3] - left.shape[3] + 1
         (ours, weights), (theirs, _) = self._maps(left), self._maps(F.pad(right, (0, 1, 0, 0), "replicate"))
         ours, theirs = (maps.permute(0, 2, 3, 1) for maps in (ours, theirs))
@@ -94,7 +94,7 @@ class Matcher(nn.Module):
         rows = min_marginals(costs, weights[:, 1], *across)
         return min_marginals(rows.transpose(1, 2), weights[:, 0].mT, *down).transpose(1, 2)
 
-    def surprise(self, left: Tensor, right: Tensor, inside: Tensor, truth: Tensor) -> Tensor:
+    def negative_log_likelihood(self, left: Tensor, right: Tensor, inside: Tensor, truth: Tensor) -> Tensor:
         """Cross-entropies of the sweeps' beliefs and, less, of the costs alone."""
         costs, weights = self._energy(left, right, inside)
         known = truth.isfinite()
@@ -110,12 +110,12 @@ class Matcher(nn.Module):
         beliefs = self.beliefs(costs, weights)[known]
         return cross_entropy(-self.log_sharpness.exp() * beliefs) + 0.1 * cross_entropy(-4 * costs[known])
 
-    def problem(self, snippet: list[Tensor]) -> Problem:
-        (costs,), (weights,) = self._energy(*snippet[:3])
+    def problem(self, crop: list[Tensor]) -> Problem:
+        (costs,), (weights,) = self._energy(*crop[:3])
         labels = torch.arange(costs.shape[2], device=costs.device)
         apart = (labels[:, None] - labels).abs()
         pairwise = (apart > 1) + (apart == 1) * self._constants()["step"]
-        truth = snippet[3][0].round().nan_to_num(-1).long()
+        truth = crop[3][0].round().nan_to_num(-1).long()
         loss = self.learning.margin * ((labels[:, None, None] - truth).abs() > _NEAR)
         potentials = {"costs": costs.permute(2, 0, 1), "edge_weights": weights, "pairwise": pairwise}
         return grid_problem(potentials, truth, loss, self.learning.decomposition)

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdvision.solvers.simd import allocating
+from pdvision.solvers.jit import allocating
 
 
 @allocating

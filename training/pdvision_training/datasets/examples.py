@@ -1,10 +1,14 @@
 """What every data set gives the trainer."""
 
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from pdvision.arrays import Floats
+from pdvision_training.recipe import Recipe
 
 _LEAST_STD = 1e-3
 
@@ -19,11 +23,22 @@ class Example(NamedTuple):
     target: Floats
 
 
-class Dataset(Protocol):
+def stacked(examples: list[Example]) -> list[Tensor]:
+    return [torch.from_numpy(np.stack(field)) for field in zip(*examples, strict=True)]
+
+
+class CropDataset(ABC):
+    recipe: Recipe
     images: int
     validation: list[Example]
 
+    @abstractmethod
     def draw(self, random: np.random.Generator, size: int) -> Example: ...
+
+    def batch(self, step: int, random: np.random.Generator) -> list[Tensor]:
+        """The fields of an `Example`, with a batch axis."""
+        size = int(random.choice(self.recipe.data.crops))
+        return stacked([self.draw(random, size) for _ in range(self.recipe.data.batch)])
 
 
 def scalar(value: float, like: Floats) -> Floats:

@@ -11,7 +11,7 @@ from pdvision.formats import Raster, decode, image_files
 from pdvision.limits import Limits
 from pdvision.units import as_channels
 from pdvision_training.errors import TrainingError
-from pdvision_training.recipe import Architecture, Data
+from pdvision_training.recipe import Architecture, Images
 
 
 class Split(NamedTuple):
@@ -20,7 +20,7 @@ class Split(NamedTuple):
     set_aside: list[Path]
 
 
-def split(folder: Path, data: Data) -> Split:
+def split(folder: Path, data: Images) -> Split:
     """The same for every seed. Files set aside are never opened; a lone image validates itself."""
     files = image_files(folder, recursive=True)
     if not files:

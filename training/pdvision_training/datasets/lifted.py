@@ -1,4 +1,4 @@
-"""Stereo snippets as lifted problems. The target is the signed distance to a surface: the true one, or TV's."""
+"""Stereo crops as lifted problems. The target is the signed distance to a surface: the true one, or TV's."""
 
 import itertools
 from pathlib import Path
@@ -10,12 +10,12 @@ from pdvision.solvers import mrf
 from pdvision.solvers.mrf.levelset import lifted
 from pdvision.solvers.stereo.costs import cost_volume
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
-from pdvision_training.datasets.examples import Example, scalar
-from pdvision_training.datasets.scenes import Scene, draw_snippet, split_scenes
+from pdvision_training.datasets.examples import CropDataset, Example, scalar
+from pdvision_training.datasets.scenes import Scene, draw_crop, split_scenes
 from pdvision_training.recipe import Recipe
 
 _TRUNCATION = 3
-_VALIDATION_SNIPPETS = 24
+_VALIDATION_CROPS = 24
 
 
 def signed_distance(surface: Floats, labels: int) -> Floats:
@@ -34,17 +34,18 @@ def signed_distance(surface: Floats, labels: int) -> Floats:
     return side * np.sqrt(squares) / _TRUNCATION
 
 
-class LiftedDataset:
+class LiftedDataset(CropDataset):
     def __init__(self, recipe: Recipe, folder: Path) -> None:
+        self.recipe = recipe
         self.data = recipe.data
         self.scenes, held = split_scenes(folder, self.data.scenes, self.data.validation)
         self.images, random = len(self.scenes), np.random.default_rng(0)
-        self.validation = [self._example(held, random, max(self.data.crops)) for _ in range(_VALIDATION_SNIPPETS)]
+        self.validation = [self._example(held, random, max(self.data.crops)) for _ in range(_VALIDATION_CROPS)]
 
     def _example(self, scenes: list[Scene], random: np.random.Generator, size: int) -> Example:
-        """A cube of that side, from a snippet twice as large."""
+        """A cube of that side, from a crop twice as large."""
         labels = size - 1
-        left, right, _, truth = draw_snippet(scenes, random, 2 * size, 2 * size, 2 * labels)
+        left, right, _, truth = draw_crop(scenes, random, 2 * size, 2 * size, 2 * labels)
         matching = correlation(np.pad(left, ((0, 0), (0, 0), (2 * labels - 1, 0)), "edge"), right, range(2 * labels))
         costs, weights = halved_energy(cost_volume(matching)[..., -2 * size :], gradient_weights(left))
         if self.data.surface == "tv":

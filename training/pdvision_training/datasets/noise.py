@@ -7,6 +7,7 @@ import numpy as np
 
 from pdvision.arrays import Floats
 from pdvision_training.datasets.examples import (
+    CropDataset,
     Example,
     normalised_by_itself,
     random_crop,
@@ -44,8 +45,9 @@ def camera_like_noise(clean: Floats, random: np.random.Generator) -> Floats:
     return (noise / (4 * np.sqrt(np.mean(blocks**2)))).astype(np.float32)
 
 
-class NoiseDataset:
+class NoiseDataset(CropDataset):
     def __init__(self, recipe: Recipe, folder: Path) -> None:
+        self.recipe = recipe
         self.data = recipe.data
         files = split(folder, self.data)
         self.training = [read_stretched(path, recipe.network) for path in files.training]

@@ -1,4 +1,4 @@
-"""Stereo scenes with known disparity, and varied snippets of them."""
+"""Stereo scenes with known disparity, and varied crops of them."""
 
 from pathlib import Path
 from typing import NamedTuple
@@ -22,7 +22,7 @@ class Scene(NamedTuple):
     truth: Floats
 
 
-class Snippet(NamedTuple):
+class Crop(NamedTuple):
     """`right` is wider by the labels less one: with label l, left x matches right x + labels - 1 - l.
 
     `inside` is 0 where `right` lies outside its view.
@@ -73,7 +73,7 @@ def _sampled(view: Floats, rows: Floats, columns: Floats) -> Floats:
     return F.grid_sample(torch.from_numpy(view)[None], grid[None], "bicubic", "border", False)[0].numpy()
 
 
-def _warped(scene: Scene, random: np.random.Generator, height: int, width: int, labels: int) -> Snippet:
+def _warped(scene: Scene, random: np.random.Generator, height: int, width: int, labels: int) -> Crop:
     """Around a known pixel, at some scale. Stretching and shearing the right view tilts the scene."""
     full_height, full_width = scene.truth.shape
     row, column = random.integers(0, scene.truth.shape, (200, 2)).T
@@ -96,7 +96,7 @@ def _warped(scene: Scene, random: np.random.Generator, height: int, width: int, 
     shift = np.rint(random.uniform(*sorted((low - 1, high + 2 - labels))))
     right_columns = step * (stretch * (np.arange(width + labels - 1) - shift) + shear * y)
     misalignment = 0 if plain else random.normal(0, 0.25)
-    return Snippet(
+    return Crop(
         _sampled(scene.left, rows, columns),
         _sampled(scene.right, rows + misalignment, right_columns),
         ((right_columns > -0.5) & (right_columns < full_width - 0.5)).astype(np.float32),
@@ -104,11 +104,11 @@ def _warped(scene: Scene, random: np.random.Generator, height: int, width: int, 
     )
 
 
-def _paste(snippet: Snippet, source: Floats, random: np.random.Generator) -> None:
+def _paste(crop: Crop, source: Floats, random: np.random.Generator) -> None:
     """A flat blob or rod in front of the scene: real truth has few thin things, and KITTI's few edges."""
-    height, width = snippet.truth.shape
-    labels = snippet.right.shape[2] - width + 1
-    behind = np.nanpercentile(snippet.truth, 80) if np.isfinite(snippet.truth).any() else 0
+    height, width = crop.truth.shape
+    labels = crop.right.shape[2] - width + 1
+    behind = np.nanpercentile(crop.truth, 80) if np.isfinite(crop.truth).any() else 0
     if behind > labels - 6:
         return
     label, middle = random.uniform(behind + 2, labels - 2), random.uniform(0, (height, width))
@@ -117,21 +117,21 @@ def _paste(snippet: Snippet, source: Floats, random: np.random.Generator) -> Non
         random.uniform(0, np.maximum(np.subtract(source.shape[1:], (height, width)), 1)),
         random.choice([2, 6]),
     )
-    for view, offset in ((snippet.left, 0), (snippet.right, labels - 1 - label)):
+    for view, offset in ((crop.left, 0), (crop.right, labels - 1 - label)):
         y, x = np.arange(height)[:, None], np.arange(view.shape[2]) - offset
         turned = ((x - middle[1]) + 1j * (y - middle[0])) * np.exp(1j * angle)
         reach = (np.abs(turned.real / radii[0]) ** power + np.abs(turned.imag / radii[1]) ** power) ** (1 / power)
         cover = np.clip((1 - reach) * radii.min() + 0.5, 0, 1).astype(np.float32)
         view += cover * (_sampled(source, corner[0] + y, corner[1] + x) - view)
-        if view is snippet.left:
-            snippet.truth[cover > 0.5] = label
+        if view is crop.left:
+            crop.truth[cover > 0.5] = label
 
 
-def draw_snippet(scenes: list[Scene], random: np.random.Generator, height: int, width: int, labels: int) -> Snippet:
-    snippet = _warped(scenes[random.integers(len(scenes))], random, height, width, labels)
+def draw_crop(scenes: list[Scene], random: np.random.Generator, height: int, width: int, labels: int) -> Crop:
+    crop = _warped(scenes[random.integers(len(scenes))], random, height, width, labels)
     for _ in range(random.choice(3, p=[0.75, 0.2, 0.05])):
-        _paste(snippet, scenes[random.integers(len(scenes))].left, random)
-    left, right, inside, truth = snippet
+        _paste(crop, scenes[random.integers(len(scenes))].left, random)
+    left, right, inside, truth = crop
     mixing = np.full((3, 3), 1 / 3) if random.random() < 0.2 else np.eye(3)[random.permutation(3)]
     mixing *= np.exp(random.normal(-0.1, 0.3))
     unequal, noise = random.choice([0.02, 0.15], p=[0.7, 0.3]), random.choice([0, 0.015, 0.04], p=[0.5, 0.35, 0.15])
@@ -146,4 +146,4 @@ def draw_snippet(scenes: list[Scene], random: np.random.Generator, height: int, 
     # Mirrored left to right, it is the problem of a right view.
     axes = tuple(axis for axis, chance in ((-2, 0.2), (-1, 0.4)) if random.random() < chance)
     parts = left, right, inside, labels - 1 - truth if -1 in axes else truth
-    return Snippet(*(np.flip(part, axes).copy() for part in parts))
+    return Crop(*(np.flip(part, axes).copy() for part in parts))

@@ -8,14 +8,22 @@ import numpy as np
 from pdvision.arrays import Floats, drop_leaving_edges
 from pdvision.files import write_atomically
 from pdvision.solvers import tv
-from pdvision_training.datasets.examples import Example, normalised_by_itself, random_crop, random_turn, turned
+from pdvision_training.datasets.examples import (
+    CropDataset,
+    Example,
+    normalised_by_itself,
+    random_crop,
+    random_turn,
+    turned,
+)
 from pdvision_training.datasets.folder import read_stretched, split
 from pdvision_training.recipe import Recipe
 
 
-class TvDataset:
+class TvDataset(CropDataset):
     def __init__(self, recipe: Recipe, folder: Path, cache: Path) -> None:
-        self.task, self.data, self.axes, self.cache = recipe.task, recipe.data, recipe.network.axes, cache
+        self.recipe = recipe
+        self.needs, self.data, self.axes, self.cache = recipe.needs, recipe.data, recipe.network.axes, cache
         files = split(folder, self.data)
         self.training = [read_stretched(path, recipe.network) for path in files.training]
         self.images = len(self.training)
@@ -31,7 +39,7 @@ class TvDataset:
     def _edges(self, crop: Floats, random: np.random.Generator) -> Floats:
         """Ones, or for WROF weights filtered from an image: mostly another one, sometimes the crop itself."""
         edges = np.ones((self.axes, *crop.shape[1:]), np.float32)
-        if self.task == "wrof":
+        if self.needs.weights == "edges":
             other = random_crop(self.training[random.integers(self.images)], crop.shape[1], random)
             kind = random.choice(["other", "own", "map", "random"], p=[0.6, 0.25, 0.1, 0.05])
             if kind == "map":
@@ -47,13 +55,13 @@ class TvDataset:
     def _with_noise(self, crop: Floats, random: np.random.Generator) -> Floats:
         if random.random() >= self.data.noisy_share:
             return crop
-        if self.task == "tv-l1" and random.random() < 0.6:
+        if self.needs.l1 and random.random() < 0.6:
             hit = random.random(crop.shape) < random.uniform(0, 0.3)
             return np.where(hit, random.integers(2, size=crop.shape), crop).astype(np.float32)
         return crop + random.uniform(0, 0.15) * random.standard_normal(crop.shape, np.float32)
 
     def _solved(self, crop: Floats, weights: Floats) -> Example:
-        weights, l1 = weights.astype(np.float32), self.task == "tv-l1"
+        weights, l1 = weights.astype(np.float32), self.needs.l1
         digest = hashlib.sha256(repr((l1, crop.shape)).encode() + crop.tobytes() + weights.tobytes()).hexdigest()
         path = self.cache / f"{digest[:32]}.npy"
         if not path.exists():

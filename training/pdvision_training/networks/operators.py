@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pdvision.runtime.devices import BLOCK
+from pdvision.runtime.sessions import BLOCK
 
 _CONVOLVE = {2: F.conv2d, 3: F.conv3d}
 _MAX_POOL = {2: F.max_pool2d, 3: F.max_pool3d}
@@ -96,7 +96,7 @@ def channels_last(x: Tensor) -> Tensor:
     return x.contiguous(memory_format=torch.channels_last if x.ndim == 4 else torch.channels_last_3d)
 
 
-def fold(image: Tensor, patch: int) -> Tensor:
+def space_to_depth(image: Tensor, patch: int) -> Tensor:
     """Each patch x patch block of a 2D image becomes the channels of one pixel."""
     if patch == 1:
         return channels_last(image)
@@ -108,7 +108,7 @@ def fold(image: Tensor, patch: int) -> Tensor:
     return channels_last(torch.stack(places, 2).flatten(1, 2))
 
 
-def unfold(x: Tensor, patch: int, like: Tensor) -> Tensor:
+def depth_to_space(x: Tensor, patch: int, like: Tensor) -> Tensor:
     return x if patch == 1 else crop(F.pixel_shuffle(x, patch), like)
 
 
@@ -117,7 +117,7 @@ def _phases(axes: int, patch: int) -> list[tuple[int, ...]]:
 
 
 def difference_filters(colours: int, axes: int, patch: int, size: int) -> Tensor:
-    """Forward differences of a folded image, ordered by colour, then axis, then place in the patch."""
+    """Forward differences of an image after `space_to_depth`, ordered by colour, then axis, then place in the patch."""
     phases = _phases(axes, patch)
     filters = torch.zeros(colours, axes, len(phases), colours, len(phases), *[size] * axes)
     for colour, axis, (place, phase) in itertools.product(range(colours), range(axes), enumerate(phases)):
@@ -130,7 +130,7 @@ def difference_filters(colours: int, axes: int, patch: int, size: int) -> Tensor
 
 
 def prolongation_filters(channels: int, axes: int, patch: int) -> Tensor:
-    """Nearest-neighbour upsampling of a folded dual variable, doubled as the weights are."""
+    """Nearest-neighbour upsampling of a dual variable after `space_to_depth`, doubled as the weights are."""
     places = patch**axes
     filters = torch.zeros(channels, channels, *[2] * axes)
     for first, child in itertools.product(range(0, channels, places), _phases(axes, 2)):

@@ -28,7 +28,7 @@ def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars | Matcher:
     return forms.get(recipe.network.form, Exemplars)(recipe)
 
 
-class HingeCourse:
+class HingeTrainable:
     """Takes the learner through fixed samples, in the recipe's order."""
 
     model: Any
@@ -66,10 +66,10 @@ class HingeCourse:
         return 0, 0
 
 
-class CrfCourse(HingeCourse):
+class CrfTrainable(HingeTrainable):
     def __init__(self, recipe: CrfRecipe, folder: Path | None, device: str) -> None:
         self.device = device
-        kind = PointSet if recipe.task == "cluster" else Sample
+        kind = PointSet if recipe.needs.reads == "points" else Sample
 
         def on_device(pairs: list[Pair]) -> list[Any]:
             return [
@@ -85,9 +85,9 @@ class CrfCourse(HingeCourse):
         self.metric = self.model.metric
         super().__init__(recipe, samples, float(np.mean([sample.truth.numel() for sample in samples])))
 
-    def after_step(self, pace: float) -> None:
+    def after_step(self, rate_share: float) -> None:
         self.model.project()
-        self.learner.step(self.learning.offset_step * pace)
+        self.learner.step(self.learning.offset_step * rate_share)
 
     def validate(self) -> float:
         return float(np.mean([self.model.score(sample) for sample in self.validation]))

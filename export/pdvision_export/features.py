@@ -1,0 +1,43 @@
+"""A CRF's potentials or an estimator as an ONNX graph, and its check against torch."""
+
+import numpy as np
+import onnx
+import torch
+from torch import Tensor, nn
+
+from pdvision.runtime.card import FeatureCard
+from pdvision.runtime.features import BLOCK_SIDE, FeatureModel
+from pdvision_export.agreement import checked
+from pdvision_export.graph import traced
+
+
+def _features(network: nn.Module, card: FeatureCard, space: tuple[int, int]) -> Tensor:
+    channels = card.channels or space[0]
+    shapes = {"points": (space[1], channels), "blocks": (space[1], channels, BLOCK_SIDE, BLOCK_SIDE)}
+    if card.needs.reads == "views" and card.channels:
+        space = 4 * space[0], 4 * space[1]
+    shape = shapes.get(card.needs.reads, (card.channels or 3 + space[0], *space))
+    features = torch.rand(shape, generator=torch.Generator().manual_seed(0))
+    return features * getattr(network, "std", 1) + getattr(network, "mean", 0)
+
+
+@torch.no_grad()
+def features_to_onnx(network: nn.Module, card: FeatureCard) -> onnx.ModelProto:
+    example = _features(network, card, (11, 13))
+    outputs = list(network(example))
+    return traced(
+        network, lambda features: list(network(features).values()), {"features": example}, outputs, range(example.ndim)
+    )
+
+
+@torch.no_grad()
+def largest_feature_difference(network: nn.Module, model: FeatureModel) -> float:
+    """As a share of each output's size."""
+    differences = []
+    for space in ((20, 31), (1, 9), (2, 1)):
+        features = _features(network, model.card, space)
+        served = model.run(features.numpy())
+        for name, trained in network(features).items():
+            error = float(np.abs(served[name] - trained.numpy()).max()) / max(float(trained.abs().max()), 1)
+            differences.append(checked(error, space))
+    return max(differences)

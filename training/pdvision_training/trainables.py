@@ -1,0 +1,121 @@
+"""A PD-CNN and its data, as the training loop sees them, and the same for any recipe."""
+
+import math
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pdvision.solvers.mrf.levelset import zero_level
+from pdvision_training.crf.stereo_trainable import StereoTrainable
+from pdvision_training.crf.trainables import CrfTrainable
+from pdvision_training.crf_recipe import CrfRecipe
+from pdvision_training.datasets.examples import CropDataset, stacked
+from pdvision_training.datasets.lifted import LiftedDataset
+from pdvision_training.datasets.mixed_noise import MixedNoiseDataset
+from pdvision_training.datasets.noise import NoiseDataset
+from pdvision_training.datasets.pairs import PairDataset
+from pdvision_training.datasets.tv import TvDataset
+from pdvision_training.estimator_trainable import EstimatorTrainable
+from pdvision_training.loop import Trainable
+from pdvision_training.losses import batch_loss, neighbour_pair
+from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe
+
+_BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the mean.
+
+
+def noisy_dataset(recipe: Recipe, folder: Path, device: str = "cpu") -> CropDataset:
+    if recipe.data.mix:
+        return MixedNoiseDataset(recipe, folder, device)
+    return PairDataset(recipe, folder) if recipe.data.pairs else NoiseDataset(recipe, folder)
+
+
+def _open_dataset(recipe: Recipe, folder: Path, cache: Path, device: str) -> CropDataset:
+    if recipe.needs.lifted:
+        return LiftedDataset(recipe, folder)
+    return noisy_dataset(recipe, folder, device) if recipe.needs.denoises else TvDataset(recipe, folder, cache)
+
+
+class NetworkTrainable:
+    metric = "PSNR, dB"
+
+    def __init__(self, recipe: Recipe, folder: Path, cache: Path, device: str) -> None:
+        self.recipe, self.device = recipe, device
+        self.dataset = _open_dataset(recipe, folder, cache, device)
+        self.images = self.dataset.images
+        torch.manual_seed(recipe.training.seed)
+        self.model = PDCNN(recipe.network, recipe.needs).to(device)
+        layout = torch.channels_last if recipe.network.axes == 2 else torch.channels_last_3d
+        self.model.to(memory_format=layout)  # type: ignore[call-overload]
+
+    def _on_device(self, fields: list[Tensor]) -> list[Tensor]:
+        return [field.to(self.device) for field in fields]
+
+    def _supervised(self, fields: list[Tensor], random: np.random.Generator) -> list[Tensor]:
+        return self._on_device(fields)
+
+    def loss(self, step: int, random: np.random.Generator) -> Tensor:
+        image, weights, mean, std, target = self._supervised(self.dataset.batch(step, random), random)
+        # Varying the depth teaches the shared weights to work at any.
+        levels = self.recipe.network.levels or max(self.model.level_count(image) - int(random.integers(2)), 1)
+        with torch.autocast(self.device, torch.bfloat16, enabled=self.recipe.training.precision == "bfloat16"):
+            changes = self.model.changes(image, weights, mean, std, levels)
+        return batch_loss(self.recipe, changes, image, weights, std, target)
+
+    def after_step(self, rate_share: float) -> None:
+        """A network has no constraints, and no state beside its weights."""
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        """The mean PSNR on the validation images."""
+        scores = []
+        for example in self.dataset.validation:
+            *inputs, target = self._supervised(stacked([example]), np.random.default_rng(0))
+            error = float((self.model(*inputs) - target).square().mean())
+            scores.append(-10 * math.log10(max(error, 10 ** (-_BEST_PSNR / 10))))
+        return float(np.mean(scores))
+
+    def trained_range(self) -> tuple[float, float]:
+        """The weights or noise levels that the network sees, after normalisation, less the rarest 2%."""
+        if self.recipe.needs.lifted:
+            return self.recipe.data.weights
+        random = np.random.default_rng(0)
+        examples = [self.dataset.draw(random, min(self.recipe.data.crops)) for _ in range(200)]
+        seen = [self.recipe.needs.normalised(example.weights.mean(), example.std.item()) for example in examples]
+        low, high = np.percentile(seen, [1, 99])
+        return float(low), float(high)
+
+
+class SelfSupervisedTrainable(NetworkTrainable):
+    @torch.no_grad()
+    def _supervised(self, fields: list[Tensor], random: np.random.Generator) -> list[Tensor]:
+        image, *told, _ = self._on_device(fields)
+        image, target = neighbour_pair(image, self.model(image, *told), random)
+        return [image, *told, target]
+
+
+class LiftedTrainable(NetworkTrainable):
+    metric = "labels wrong by more than 1, %"
+
+    @torch.no_grad()
+    def validate(self) -> float:
+        errors = []
+        for example in self.dataset.validation:
+            solution, target = (
+                self.model(*self._on_device(stacked([example]))[:-1])[0, 0].cpu().numpy(),
+                example.target[0],
+            )
+            errors.append(np.abs(zero_level(solution) - zero_level(target))[np.isfinite(target[0])])
+        return 100 * float(np.mean(np.concatenate(errors) > 1))
+
+
+def open_trainable(recipe: AnyRecipe, folder: Path, cache: Path, device: str) -> Trainable:
+    if isinstance(recipe, EstimatorRecipe):
+        return EstimatorTrainable(recipe, folder, device)
+    if isinstance(recipe, CrfRecipe):
+        return (StereoTrainable if recipe.network.form == "matcher" else CrfTrainable)(recipe, folder, device)
+    if recipe.data.supervision == "self":
+        return SelfSupervisedTrainable(recipe, folder, cache, device)
+    return (LiftedTrainable if recipe.needs.lifted else NetworkTrainable)(recipe, folder, cache, device)
