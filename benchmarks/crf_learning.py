@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from common import ROOT, parser, print_table, save_plot
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision_training.crf import Learner, Problem
-from pdvision_training.crf.course import CrfCourse
+from pdvision_training.crf.trainables import CrfTrainable
 from pdvision_training.recipe import read_recipe
 from pdvision_training.soap import Soap
 
@@ -58,17 +58,17 @@ class Undecomposed:
         return problem._replace(slaves=[WholeGrid(*problem.slaves)])
 
 
-def course_for(folder: Path, **learning: str) -> CrfCourse:
+def course_for(folder: Path, **learning: str) -> CrfTrainable:
     recipe: Any = read_recipe(ROOT / "training/recipes/stereo-potts.toml")
     sections = {
         "data": recipe.data.model_copy(update={"samples": SAMPLES}),
         "learning": recipe.learning.model_copy(update=learning),
     }
-    return CrfCourse(recipe.model_copy(update=sections), folder, "cpu")
+    return CrfTrainable(recipe.model_copy(update=sections), folder, "cpu")
 
 
 @torch.no_grad()
-def objective(judge: CrfCourse, weights: dict[str, Any]) -> float:
+def objective(judge: CrfTrainable, weights: dict[str, Any]) -> float:
     judge.model.load_state_dict(weights)
     problems = [Undecomposed(judge.model).problem(sample) for sample in judge.samples]
     hinge = np.mean([float(truth) - slaves[0].solve(unary.numpy()).lower_bound for unary, slaves, truth in problems])
@@ -76,19 +76,19 @@ def objective(judge: CrfCourse, weights: dict[str, Any]) -> float:
     return float(hinge / judge.variables + judge.learning.regularisation / 2 * norm)
 
 
-def run(course: CrfCourse, rate: float, judge: CrfCourse) -> NDArray[Any]:
+def run(trainable: CrfTrainable, rate: float, judge: CrfTrainable) -> NDArray[Any]:
     """Rows of seconds and the lowest objective so far."""
-    optimiser, snapshots, step = Soap(course.model.parameters(), "adam"), [], 0
+    optimiser, snapshots, step = Soap(trainable.model.parameters(), "adam"), [], 0
     started = time.process_time()
     for deadline in np.geomspace(0.03, SECONDS, 18):
         if time.process_time() - started > deadline:
             continue
         while time.process_time() - started < deadline:
-            course.loss(step, np.random.default_rng(step)).backward()
+            trainable.loss(step, np.random.default_rng(step)).backward()
             optimiser.step(rate)
-            course.after_step(1)
+            trainable.after_step(1)
             step += 1
-        snapshots.append((time.process_time() - started, copy.deepcopy(course.model.state_dict())))
+        snapshots.append((time.process_time() - started, copy.deepcopy(trainable.model.state_dict())))
     return np.c_[
         [seconds for seconds, _ in snapshots],
         np.minimum.accumulate([objective(judge, weights) for _, weights in snapshots]),
@@ -103,10 +103,10 @@ def main() -> None:
     for name, learning in WAYS.items():
         course_for(folder, **learning).objective([0])  # Loads the kernels.
         for rate in RATES:
-            course = course_for(folder, **learning)
+            trainable = course_for(folder, **learning)
             if name.startswith("full"):
-                course.learner = Learner(Undecomposed(course.model), course.samples)
-            curves[name, rate] = run(course, rate, judge)
+                trainable.learner = Learner(Undecomposed(trainable.model), trainable.samples)
+            curves[name, rate] = run(trainable, rate, judge)
     lowest = min(curve[-1, 1] for curve in curves.values())
     target = lowest + 0.02 * (start - lowest)
 

@@ -24,9 +24,9 @@ from pdvision.solvers.clustering import cluster
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision_export.folder import trained_network
 from pdvision_training.checkpoint import Checkpoint
-from pdvision_training.crf.course import CrfCourse, build_crf
 from pdvision_training.crf.data import stereo_scene
 from pdvision_training.crf.synthetic import made_up
+from pdvision_training.crf.trainables import CrfTrainable, build_crf
 from pdvision_training.loop import train
 
 Scores = dict[str, float]
@@ -78,7 +78,7 @@ def piecewise_constant(state: Checkpoint, axes: Any, folder: Path) -> Scores:
 
 
 def stereo_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    model, start, scores, maps = ModelStore().find_crf("stereo", "stereo-potts"), build_crf(state.recipe), {}, {}
+    model, start, scores, maps = ModelStore().find_features("stereo", "stereo-potts"), build_crf(state.recipe), {}, {}
     for scene in ("sawtooth", "poster", "bull"):
         features, truth = stereo_scene(state.recipe, folder / scene, rounded=False)
         maps[scene] = Potentials(**model.run(features)).solve().labels
@@ -91,16 +91,16 @@ def stereo_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
 
 
 def pn_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    samples, start = fresh(state.recipe, 50), CrfCourse(state.recipe, None, "cpu").model
+    samples, start = fresh(state.recipe, 50), CrfTrainable(state.recipe, None, "cpu").model
     results = {"untrained": [labels_of(start, features) for features, _ in samples[:10]]}
     for size in (1, 3, 5):
         recipe = state.recipe.model_copy(
             update={"network": state.recipe.network.model_copy(update={"windows": False, "size": size})}
         )
-        course = CrfCourse(recipe, None, "cpu")
+        trainable = CrfTrainable(recipe, None, "cpu")
         with tempfile.TemporaryDirectory() as scratch, redirect_stdout(sys.stderr):
-            train(course, Checkpoint(recipe=recipe), Path(scratch) / "pairwise.pt")
-        results[f"pairwise, {size}×{size} costs"] = [labels_of(course.model, features) for features, _ in samples]
+            train(trainable, Checkpoint(recipe=recipe), Path(scratch) / "pairwise.pt")
+        results[f"pairwise, {size}×{size} costs"] = [labels_of(trainable.model, features) for features, _ in samples]
     results["trained"] = [pdvision.crf(features=features, model="pn-potts").labels for features, _ in samples]
     truths = np.array([truth for _, truth in samples])
     wrong = {name: 100 * (labels != truths[: len(labels)]).mean((1, 2)) for name, labels in results.items()}
@@ -149,7 +149,7 @@ def cluster_digits(state: Checkpoint, axes: Any, folder: Path) -> Scores:
     points, truth = (np.load(folder / f"test/{kind}/digits.npy") for kind in ("points", "labels"))
     learned, start = (
         pdvision.cluster(points, model="cluster-digits").labels,
-        CrfCourse(state.recipe, folder / "training", "cpu").model,
+        CrfTrainable(state.recipe, folder / "training", "cpu").model,
     )
     scale = len(points) * points.var(0).sum()
     euclidean = [cluster(points, share * scale, max_iterations=100).labels for share in np.geomspace(0.002, 0.05, 12)]

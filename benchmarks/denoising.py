@@ -1,8 +1,7 @@
 """Denoising quality and speed. Noise is seeded and not clipped; results are clipped to [0, 1].
 
-grey    BSD68, with sigma given and estimated
+grey    BSD68, with sigma given and without it
 colour  the photos that the recipe set aside before training; give the training folder
-real    the CC crops of Nam et al., each a folder of noisy.png and mean.png
 speed   beside the bm3d package, on three BSD68 photos
 """
 
@@ -30,6 +29,12 @@ def denoised(noisy: NDArray[Any], **options: Any) -> NDArray[Any]:
     return pdvision.denoise(noisy, **options).image.clip(0, 1)
 
 
+def print_clean(scores: list[float]) -> None:
+    """An untouched photo counts as 60 dB, which is about what rounding to 8 bits leaves."""
+    untouched, mean = f"{sum(score > 100 for score in scores)} of {len(scores)}", np.minimum(scores, 60).mean()
+    print(f"Clean photos: {untouched} untouched, a mean of {mean:.1f} dB, and {min(scores):.1f} at worst.")
+
+
 def grey(folder: Path) -> Scores:
     images, rows, scores = photos(folder), [], {}
     for sigma, published in PUBLISHED.items():
@@ -44,9 +49,8 @@ def grey(folder: Path) -> Scores:
         given, similarity, estimated = np.mean(measured, 0)
         rows.append([sigma, f"**{given:.2f}**", f"{similarity:.4f}", f"{estimated:.2f}", *published])
         scores[f"bsd68_psnr_sigma_{sigma}"] = given
-    print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, σ estimated", "The paper", "BM3D, published"], rows)
-    changes = [psnr(denoised(clean), clean) for clean in images]
-    print(f"Clean photos come back at a median of {np.median(changes):.1f} dB, the worst at {min(changes):.1f}.")
+    print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, without `sigma`", "The paper", "BM3D, published"], rows)
+    print_clean([psnr(denoised(clean), clean) for clean in images])
     return scores
 
 
@@ -60,18 +64,8 @@ def colour(folder: Path) -> Scores:
         changes.append(psnr(denoised(clean), clean))
     together, apart = np.mean(measured, 0)
     print(f"σ = 25 on {len(measured)} photos: {together:.2f} dB; the grey model on each channel, {apart:.2f}.")
-    print(f"Clean photos come back at a median of {np.median(changes):.1f} dB, the worst at {min(changes):.1f}.")
+    print_clean(changes)
     return {"set_aside_psnr_sigma_25": together}
-
-
-def real(folder: Path) -> Scores:
-    measured = []
-    for path in sorted(folder.glob("*/noisy.png")):
-        truth = read_photo(path.with_name("mean.png"), "RGB")
-        measured.append([psnr(read_photo(path, "RGB"), truth), psnr(pdvision.denoise(path).image / 255, truth)])
-    before, after = np.mean(measured, 0)
-    print(f"{len(measured)} crops: from {before:.2f} dB to {after:.2f}; least gain {np.diff(measured).min():.2f}.")
-    return {"real_noise_psnr": after}
 
 
 def speed(folder: Path) -> Scores:
@@ -90,7 +84,7 @@ def speed(folder: Path) -> Scores:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (grey, colour, real, speed)}
+    parts = {part.__name__: part for part in (grey, colour, speed)}
     options = parser(__doc__)
     options.add_argument("part", choices=parts)
     options.add_argument("folder", type=Path)
@@ -98,7 +92,7 @@ def main() -> None:
     arguments = options.parse_args()
     scores = parts[arguments.part](arguments.folder)
     if arguments.record:
-        record_scores("denoise-colour" if arguments.part in ("colour", "real") else "denoise-grey", scores)
+        record_scores(f"denoise-{arguments.part}", scores)
 
 
 if __name__ == "__main__":

@@ -4,11 +4,11 @@ The image is the folder's first photo, enlarged five times.
 """
 
 import numpy as np
+from pdvision.runtime.levels import level_count
 from PIL import Image
 
 import pdvision
 from common import parser, photos, print_table, psnr
-from pdvision.runtime.levels import level_count
 from pdvision.runtime.store import ModelStore
 
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 from common import ROOT, memory, noisy_sample, parser, print_table, timed
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.task import Context
 from pdvision.tasks import TASKS
-from pdvision.tasks.task import Context
 
 
 def requests(down: int, across: int) -> dict[str, dict[str, Any]]:
@@ -63,7 +63,7 @@ def main() -> None:
     options.add_argument("--tasks", nargs="+", help="default: all")
     usual, large, rows = requests(1, 1), requests(5, 2), []
     for name in options.parse_args().tasks or usual:
-        context = Context(ModelStore("cpu"))
+        context = Context(ModelStore())
         cost(name, usual[name], context)
         small, big = (cost(name, fields[name], context) for fields in (usual, large))
         times = [f"{small[0]:.3f}", f"{big[0] / small[0]:.1f}"]

@@ -28,8 +28,11 @@ MODELS = {"default": "stereo", "network": "stereo-network", "network-tv": "mrf"}
 
 
 def sgbm(left: NDArray[np.uint8], right: NDArray[np.uint8], labels: int) -> Callable[[], NDArray[Any]]:
-    """The left edge is padded, so that it answers over the full width."""
-    matcher = cv2.StereoSGBM.create(0, labels, 5, P1=200, P2=800, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY)
+    """The left edge is padded, so that it answers over the full width. The settings are tuned, as a user would."""
+    channels = left.size // left.shape[0] // left.shape[1]
+    checks = {"uniquenessRatio": 10, "disp12MaxDiff": 1, "speckleWindowSize": 100, "speckleRange": 2}
+    costs = {"P1": 200 * channels, "P2": 800 * channels, "preFilterCap": 31 if channels == 1 else 15}
+    matcher = cv2.StereoSGBM.create(0, labels, 5, **costs, **checks, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY)
     views = [np.pad(view, ((0, 0), (labels, 0), (0, 0))[: view.ndim], "edge") for view in (left, right)]
     return lambda: matcher.compute(*views)[:, labels:] / np.float32(16)
 
@@ -70,7 +73,7 @@ def peak_gigabytes(folder: Path, method: str) -> str:
 def main() -> None:
     options = parser(__doc__, "the scenes")
     options.add_argument("--scenes", nargs="+", default=["*"], help="patterns for the subfolders")
-    options.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    options.add_argument("--methods", nargs="+", choices=["SGBM", *METHODS], default=["SGBM", *METHODS])
     options.add_argument("--limits", nargs="+", type=float, default=[3, 4, 5], help="what counts as wrong, in pixels")
     options.add_argument("--memory", action="store_true", help="also each method's peak on the first scene")
     options.add_argument("--only-peak", action="store_true", help="for --memory: the folder is one scene")
@@ -83,7 +86,7 @@ def main() -> None:
         return
     scenes = sorted(scene for pattern in arguments.scenes for scene in arguments.folder.glob(pattern) if scene.is_dir())
     rows, limits = [], arguments.limits
-    for method in ["SGBM", *arguments.methods]:
+    for method in arguments.methods:
         *means, seconds = np.mean([score(scene, method, limits) for scene in scenes], 0)
         peak = peak_gigabytes(scenes[0], method) if arguments.memory and method != "SGBM" else ""
         rows.append([method, *(f"{mean:.2f}".replace("nan", "") for mean in means), f"{seconds:.3f}", peak])

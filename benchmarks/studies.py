@@ -21,10 +21,10 @@ from common import PAPER_WEIGHTS, TV_WEIGHTS, parser, photos, print_table, psnr
 from pdvision.arrays import drop_leaving_edges
 from pdvision.solvers import tv
 from pdvision_training.checkpoint import Checkpoint
-from pdvision_training.course import NetworkCourse
 from pdvision_training.loop import train
 from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.recipe import Recipe
+from pdvision_training.trainables import NetworkTrainable
 
 CACHE = Path.home() / ".cache/pdvision"
 SIDE = 256
@@ -121,15 +121,15 @@ def restrict(network: PDCNN, learns: str) -> None:
 
 def trained(variant: Variant, folder: Path) -> PDCNN:
     recipe = variant.recipe()
-    course = NetworkCourse(recipe, folder, CACHE / "targets", "cpu")
+    trainable = NetworkTrainable(recipe, folder, CACHE / "targets", "cpu")
     if variant.learns != "all":
-        restrict(course.model, variant.learns)
+        restrict(trainable.model, variant.learns)
     name = hashlib.sha256(f"{recipe} {variant.learns} {folder.resolve()}".encode()).hexdigest()[:16]
     path = CACHE / f"studies/{name}.pt"
     with redirect_stdout(sys.stderr):
-        if not train(course, Checkpoint.load(path) if path.exists() else Checkpoint(recipe=recipe), path):
+        if not train(trainable, Checkpoint.load(path) if path.exists() else Checkpoint(recipe=recipe), path):
             sys.exit("Stopped. The same command resumes.")
-    return course.model
+    return trainable.model
 
 
 @functools.cache

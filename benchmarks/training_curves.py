@@ -13,7 +13,9 @@ def main() -> None:
     figure, rows = Figure(figsize=(12, 2.6), layout="constrained"), []
     for name, axis in zip(MODELS, figure.subplots(1, len(MODELS)), strict=True):
         state = Checkpoint.load(ROOT / f"training/checkpoints/{name}.pt")
-        axis.plot(*zip(*((reading.step / 1000, reading.score) for reading in state.history), strict=True), ".-")
+        axis.plot(
+            *zip(*((evaluation.step / 1000, evaluation.score) for evaluation in state.history), strict=True), ".-"
+        )
         axis.set(title=name, xlabel="Thousand steps")
         parameters = sum(tensor.numel() for tensor in state.weights.values())
         rows.append([f"`{name}`", f"{parameters:,}", f"{state.step:,}", f"{state.minutes:.0f}", state.hardware])

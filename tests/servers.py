@@ -15,7 +15,7 @@ from pdvision.api.app import create_app
 from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
 
-STORE = ModelStore("cpu")
+STORE = ModelStore()
 
 
 def free_port():

@@ -108,7 +108,7 @@ def raw(content, kind="application/json"):
         ({"json": {"image": {"a": 1}}}, 422, "unsupported_type", "image"),
         ({"json": {"image": 3}}, 422, "invalid_shape", "image"),
         ({"json": {"image": [["SECRET"]]}}, 422, "invalid_array", "image"),
-        ({"json": {"image": [[None, 1]]}}, 422, "not_finite", "image"),
+        ({"json": {"image": [["inf", 1]]}}, 422, "not_finite", "image"),
         ({"json": {"image": TINY, "model": "../SECRET"}}, 422, "unknown_model", "model"),
         ({"json": {"image": TINY, "device": "cuda"}}, 422, "unknown_field", "device"),
         ({"json": {}}, 422, "missing_field", "image"),
@@ -138,8 +138,8 @@ def test_wrong_routes_are_problems_too(client):
 
 def test_it_is_healthy_but_not_ready_until_warm_and_then_keeps_its_limits(monkeypatch):
     warm = threading.Event()
-    monkeypatch.setattr(Model, "probe", lambda _: warm.wait())
-    with TestClient(create_app(ModelStore("cpu"), Settings(max_bytes=1000))) as client:
+    monkeypatch.setattr(Model, "probe", lambda *_: warm.wait())
+    with TestClient(create_app(ModelStore(), Settings(max_bytes=1000))) as client:
         early = [client.get("/healthz"), client.get("/readyz"), client.post("/v1/rof", json={"image": TINY})]
         warm.set()
         assert [answer.status_code for answer in early] == [200, 503, 503]

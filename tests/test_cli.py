@@ -10,7 +10,8 @@ import pytest
 import pdvision
 from conftest import SAMPLE, when_ready
 from pdvision.cli import main
-from pdvision.runtime.devices import choose_device
+from pdvision.taskkit.startup import choose_device
+from servers import eventually
 from support import opened, saved
 
 
@@ -40,7 +41,7 @@ def test_a_bad_file_does_not_stop_a_folder(tmp_path, grey, capsys):
         (tmp_path / "photos" / name).write_bytes(content)
     assert main(["denoise", "photos", "-o", "clean"]) == 1
     assert sorted(path.name for path in (tmp_path / "clean").iterdir()) == ["a.JPG.png", "a.png.png"]
-    (complaint,) = capsys.readouterr().err.splitlines()
+    (complaint,) = (line for line in capsys.readouterr().err.splitlines() if "warning:" not in line)
     assert "0 broken.png" in complaint
 
 
@@ -57,7 +58,7 @@ def test_no_input_is_overwritten(out, photo, tmp_path, capsys):
     ("arguments", "complaint"),
     [
         ("rof missing.png -o out.png", "missing.png: No such file"),
-        ("rof photos/a.png -o out.jpg", ".png"),
+        ("rof photos/a.png -o out.gif", ".png"),
         ("rof photos/a.png --weight -1 -o out.png", "weight"),
         ("rof photos/a.png --dtype float32 -o out.png", "PNG cannot hold"),
         ("rof photos -o out.png", "must be a folder"),
@@ -94,3 +95,34 @@ def test_a_real_server_binds_to_loopback_and_needs_no_torch():
             assert opened(answer.content).shape == (300, 451, 3)
         finally:
             server.terminate()
+
+
+def test_several_outputs_go_to_their_own_files(tmp_path, grey, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.png").write_bytes(saved(grey))
+    both = ["denoise", "in.png", "--sigma", "0.05", "--output", "image", "--output", "noise"]
+    assert main([*both, "-o", "a.jpg", "-o", "b.npy"]) == main([*both, "-o", "c.tif"]) == main([*both, "-o", "d/"]) == 0
+    written = {str(path.relative_to(tmp_path)) for path in tmp_path.rglob("*.*") if path.parent.name != "photos"}
+    assert written == {"in.png", "a.jpg", "b.npy", "c-image.tif", "c-noise.tif", "d/in-image.png", "d/in-noise.tiff"}
+    assert np.abs(grey - 255 * np.load("b.npy") - opened((tmp_path / "d/in-image.png").read_bytes())).max() < 0.51
+    assert main([*both, "-o", "e.tif", "-o", "e.tif"]) == 1
+
+
+def test_sigterm_leaves_no_part_of_a_file(tmp_path, grey):
+    (tmp_path / "in.png").write_bytes(saved(grey))
+    endless = [
+        "rof",
+        "in.png",
+        "-o",
+        "out.png",
+        "--tolerance",
+        "0",
+        "--max-iterations",
+        "1000000000",
+        "--device",
+        "cpu",
+    ]
+    with subprocess.Popen([sys.executable, "-m", "pdvision", *endless], cwd=tmp_path) as process:
+        eventually(lambda: list(tmp_path.glob(".*.partial")))
+        process.terminate()
+    assert (process.returncode, [path.name for path in tmp_path.glob("*.*")]) == (143, ["in.png"])

@@ -3,7 +3,6 @@ import dataclasses
 import inspect
 import subprocess
 import sys
-import typing
 
 import httpx
 import numpy as np
@@ -12,8 +11,8 @@ import pytest
 import pdvision
 import pdvision_client
 from conftest import SAMPLE
+from pdvision.taskkit.report import Report
 from pdvision.tasks import TASKS
-from pdvision.tasks.report import Report
 from pdvision_client import AsyncClient, Client
 from servers import free_port
 
@@ -45,15 +44,16 @@ def test_a_task_gives_what_the_library_does(task, remote):
     expected = getattr(pdvision, name)(*inputs, **options, device="cpu")
     found = getattr(remote, name)(*inputs, **options)
     for output in TASKS[task].outputs:
-        np.testing.assert_array_equal(getattr(found, output), getattr(expected, output), strict=True)
+        fetched = getattr(remote, name)(*inputs, **options, output=output) if output == "noise" else found
+        np.testing.assert_array_equal(getattr(fetched, output), getattr(expected, output), strict=True)
     assert found.report.energy == expected.report["energy"]
 
 
 @pytest.mark.parametrize("task", TASKS.values(), ids=TASKS)
 def test_its_types_name_every_input_and_option(task):
-    _, *inputs, options = inspect.signature(getattr(Client, task.name.replace("-", "_"))).parameters.values()
-    assert [parameter.name for parameter in inputs] == [item.name for item in task.inputs]
-    assert set(typing.get_args(options.annotation)[0].__annotations__) == {*task.options.model_fields, "output"}
+    _, *names, _ = inspect.signature(getattr(Client, task.name.replace("-", "_"))).parameters
+    assert names == [*(item.name for item in task.inputs), *task.options.model_fields, "output"]
+    assert set(task.outputs) <= set(pdvision_client.Result.__annotations__) == set(pdvision.Result.__annotations__)
     assert dataclasses.asdict(pdvision_client.Report(method="")) == dataclasses.asdict(Report(method=""))
 
 

@@ -52,8 +52,8 @@ def test_the_pn_potts_model_beats_the_evidence_alone():
 def test_the_stereo_potts_model_finds_a_shift(colour):
     left, right = (np.moveaxis(view, 2, 0) / 255 for view in (colour[:, :-7], colour[:, 7:]))
     potentials = (
-        ModelStore("cpu")
-        .find_crf("stereo", "stereo-potts")
+        ModelStore()
+        .find_features("stereo", "stereo-potts")
         .run(np.r_[left, absolute_differences(left, right, range(12))])
     )
     assert (Potentials(**potentials).solve().labels == 7).all()
@@ -110,7 +110,7 @@ def test_a_users_model_from_a_folder_to_the_route(network, learning, labelled, t
     assert Checkpoint.load(tmp_path / "mine.pt").step == 200
     assert export(["mine.pt"]) == 0
     image, mask = scene(random, 60)
-    store = ModelStore("cpu", tmp_path / "models")
+    store = ModelStore(tmp_path / "models")
     with TestClient(create_app(store, Settings())) as client:
         answer = when_ready(client).post("/v1/crf", files={"image": saved(image)}, data={"model": "mine"})
         assert "mine" in client.post("/v1/crf", files={"image": saved(image)}, data={"model": "rof"}).json()["detail"]

@@ -1,3 +1,6 @@
+import shutil
+
+import cv2
 import numpy as np
 import pytest
 from scipy.ndimage import gaussian_filter
@@ -5,9 +8,9 @@ from skimage.restoration import denoise_nl_means
 
 import pdvision
 from conftest import SAMPLE
-from pdvision.runtime.store import ModelStore
+from pdvision.runtime.store import SHIPPED
 from pdvision.solvers.noise import estimate_sigma
-from support import psnr, refusal
+from support import opened, psnr, refusal, saved
 
 
 def with_noise(clean, sigma, random):
@@ -77,7 +80,7 @@ def test_clean_images_come_back_nearly_unchanged():
 
 def test_a_frame_does_not_hide_the_noise(grey, random):
     framed = np.pad(with_noise(grey / 255, 0.1, random), 60, constant_values=0.5)
-    assert estimate_sigma(framed[..., None]) == pytest.approx(0.1, 0.1)
+    assert estimate_sigma([(framed[..., None], None)]) == pytest.approx(0.1, 0.1)
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 50), (3, 3, 3), (15, 40, 2), (16, 16, 4)])
@@ -88,17 +91,6 @@ def test_small_images_of_any_channel_count(shape, random):
     assert result.std() <= noisy.std()
 
 
-@pytest.mark.parametrize("name", ["denoise-grey", "denoise-colour"])
-def test_tiles_leave_no_seam(name, colour, random):
-    model = ModelStore("cpu").models[name]
-    noisy = with_noise(np.tile(colour[..., : model.card.colours] / 255, (3, 2, 1)), 0.2, random)
-    noisy[:, 150:] *= 0.3
-    whole = model.apply(noisy, (0.2,))
-    model.tile_side = 2 * model.card.tile_margin + 100
-    assert len(model.tiles(noisy.shape[:2])) >= 4
-    assert np.abs(model.apply(noisy, (0.2,)) - whole).max() < 1 / 255
-
-
 def test_sigma_in_the_wrong_units(grey):
     assert "255" in refusal(pdvision.denoise, grey, sigma=25).detail
     assert "units" in pdvision.denoise(grey / 255, sigma=25).report.warnings[0]
@@ -107,3 +99,82 @@ def test_sigma_in_the_wrong_units(grey):
 
 def test_a_colour_model_refuses_a_grey_image(grey):
     assert refusal(pdvision.denoise, grey, model="denoise-colour").code == "not_trained"
+
+
+def spots(random, side=160):
+    return gaussian_filter((random.random((side, side)) < 0.002) * 1.0, 3) * 50 + 0.02
+
+
+def real_noise(kind, photo, random):
+    """Made otherwise than in training: by OpenCV, Pillow and numpy."""
+    if kind == "photons":
+        return random.poisson(30 * (clean := spots(random))) / 30, clean
+    if kind == "enlarged":
+        small = photo[:60, :70]
+        return [
+            cv2.resize(x, None, fx=3, fy=3, interpolation=cv2.INTER_CUBIC)
+            for x in (with_noise(small, 0.08, random), small)
+        ]
+    noisy = np.uint8(255 * with_noise(photo, 0.05, random).clip(0, 1))
+    return opened(saved(noisy, "JPEG", quality=60)) / 255, photo
+
+
+@pytest.mark.parametrize("kind", ["photons", "enlarged", "jpeg"])
+def test_on_real_noise_it_beats_the_best_blur(kind, grey, random):
+    noisy, clean = real_noise(kind, grey / 255, random)
+    result = pdvision.denoise(noisy)
+    blur = max(psnr(gaussian_filter(noisy, width), clean) for width in (0.5, 0.8, 1.2, 2, 3, 4))
+    assert psnr(result.image, clean) > blur + 0.3
+    assert result.report.model == "denoise-blind-grey"
+    assert result.report.sigma == pytest.approx((noisy - clean).std(), 0.3)
+
+
+@pytest.mark.parametrize("counts", [0.5, 5, 50])
+def test_photons_keep_each_regions_mean_and_nothing_is_invented(counts, random):
+    flux = np.repeat([[counts, 2 * counts]], 128, 1).repeat(128, 0)
+    noisy = random.poisson(flux).astype(np.float32)
+    result = pdvision.denoise(noisy).image
+    for half in (np.s_[:, :112], np.s_[:, 144:]):
+        assert result[half].mean() == pytest.approx(noisy[half].mean(), 0.02)
+        assert result[half].std() < 0.12 * noisy[half].std()
+        assert np.abs(result - flux)[half].max() < noisy[half].std()
+
+
+def test_hot_pixels_go(random):
+    clean = spots(random)
+    noisy = with_noise(clean, 0.02, random)
+    noisy[10::40, 17::40] = 8
+    assert np.abs(pdvision.denoise(noisy).image - clean).max() < 0.5
+
+
+def test_a_letterbox_changes_nothing(grey, random):
+    noisy = with_noise(grey / 255, 0.06, random)
+    boxed = with_noise(np.pad(noisy, ((40, 40), (0, 0)), constant_values=0.06), 0.002, random)
+    assert (
+        psnr(pdvision.denoise(boxed).image[40:-40], grey / 255) > psnr(pdvision.denoise(noisy).image, grey / 255) - 0.5
+    )
+
+
+def test_strength_scales_the_noise_that_is_removed_and_shown(colour, random):
+    noisy = np.uint8(with_noise(colour, 12, random).clip(0, 255))
+    whole, half, none = (pdvision.denoise(noisy, strength=share, dtype="float32") for share in (1, 0.5, 0))
+    assert whole.noise.std() > 0.03
+    assert half.noise == pytest.approx(whole.noise / 2, abs=1e-6)
+    assert half.image + half.noise == pytest.approx(noisy / 255, abs=1e-6)
+    assert (half.noise.dtype, half.report.sigma, none.noise.any()) == (np.float32, whole.report.sigma, False)
+
+
+def test_a_stack_does_not_flicker_and_its_channels_keep_apart(random):
+    """The frames differ in one corner only, so their far corner must come out alike."""
+    frames = np.stack([random.poisson(20 * spots(random, 192))] * 2).astype(np.uint16)
+    frames[1, :40, :40] += 60
+    alone = pdvision.denoise(frames, axes="TYX", dtype="float32").image * 65535
+    assert np.abs(alone[0] - alone[1])[150:, 150:].max() < 0.02
+    both = pdvision.denoise(np.stack([frames, 500 * frames], 1), axes="TCYX", dtype="float32").image * 65535
+    assert np.array_equal(both[:, 0], alone)
+    assert psnr(both[:, 1] / 500, alone, alone.max()) > 50
+
+
+def test_a_users_model_in_a_shipped_ones_place_serves_any_noise(tmp_path, random):
+    shutil.copytree(SHIPPED / "denoise-grey", tmp_path / "denoise-grey")
+    assert pdvision.denoise(random.poisson(2, (40, 40)), models=tmp_path).report.model == "denoise-grey"

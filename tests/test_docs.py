@@ -1,3 +1,4 @@
+import doctest
 import json
 import os
 import re
@@ -8,7 +9,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import pdvision
 from conftest import ROOT
+from pdvision.tasks import TASKS
+from pdvision_client import Client
 from pdvision_training.recipe import read_recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +38,19 @@ def test_an_example_runs(code, url, monkeypatch):
     assert {"pdvision", "minimise", "Learner", "Client", "AsyncClient"} & set(names)
 
 
+def test_the_typed_signatures_are_in_step_with_the_tasks():
+    assert subprocess.run([sys.executable, ROOT / "scripts/write-signatures", "--check"]).returncode == 0
+
+
+@pytest.mark.parametrize("name", [name.replace("-", "_") for name in TASKS])
+def test_a_docstrings_example_holds(name, url):
+    with Client(url) as client:
+        for function in (getattr(pdvision, name), getattr(client, name)):
+            names = {"np": np, "pdvision": pdvision, "client": client}
+            example = doctest.DocTestParser().get_doctest(function.__doc__, names, name, None, None)
+            assert doctest.DocTestRunner().run(example) == (0, 2)
+
+
 @pytest.mark.parametrize("command", COMMANDS)
 def test_a_command_gives_a_result(command, url, tmp_path):
     (tmp_path / "samples").symlink_to(ROOT / "samples")
@@ -44,6 +61,9 @@ def test_a_command_gives_a_result(command, url, tmp_path):
     )
     if "-o out.png" in command:
         assert np.ptp(Image.open(tmp_path / "out.png")) > 50
+    elif command.endswith("/"):
+        written = [tmp_path / json.loads(line)["output"] for line in printed.splitlines()]
+        assert {Image.open(path).format for path in written} == {"JPEG"}
     else:
         assert json.loads(printed)["outputs"]
 

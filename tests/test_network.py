@@ -5,14 +5,18 @@ import pytest
 import torch
 
 import pdvision
+from pdvision.arrays import drop_leaving_edges
+from pdvision.runtime.description import DESCRIPTIONS
 from pdvision_training.datasets.examples import normalised_by_itself
+from pdvision_training.datasets.jpeg import compressed
+from pdvision_training.datasets.mixed_noise import NoiseSource
 from pdvision_training.datasets.tv import augmented
 from pdvision_training.losses import energy
 from pdvision_training.networks import operators as op
 from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.recipe import Architecture
 from pdvision_training.soap import Soap
-from support import psnr
+from support import opened, psnr, saved
 
 
 @pytest.fixture(autouse=True)
@@ -30,10 +34,18 @@ def run(network, image, weight):
 
 
 @pytest.mark.parametrize("axes", [2, 3])
-def test_synthesis_is_the_adjoint_of_analysis(axes):
+def test_synthesis_is_the_adjoint_of_analysis_but_for_learned_filters_on_the_border(axes):
+    def adjoint(y, filters):
+        x = torch.zeros(1, filters.shape[1], *y.shape[2:], requires_grad=True)
+        return torch.autograd.grad(op.analyse(x, filters), x, y)[0]
+
     filters, y = torch.randn(4, 2, *[3] * axes), torch.randn(1, 4, *[7] * axes)
-    x = torch.nn.functional.pad(torch.randn(1, 2, *[5] * axes), [1] * 2 * axes)
-    assert torch.isclose((op.analyse(x, filters) * y).sum(), (x * op.synthesise(y, filters)).sum(), 1e-4)
+    apart = (op.synthesise(y, filters) - adjoint(y, filters)).abs()
+    assert apart[..., *[slice(1, -1)] * axes].max() < 1e-5 < 1 < apart.max()
+
+    differences, y = op.difference_filters(1, axes, 1, 3), y[:, :axes]
+    drop_leaving_edges(y[0].numpy())
+    torch.testing.assert_close(op.synthesise(y, differences), adjoint(y, differences))
 
 
 def test_the_projection_has_the_right_gradient():
@@ -46,19 +58,19 @@ def test_untrained_the_classical_form_is_a_tv_solver(axes, patch, grey):
     image = grey / 255 if axes == 2 else np.stack([grey[shift : shift + 30, :40] for shift in range(12)]) / 255
     shape = Architecture(axes=axes, patch=patch, channels=axes * patch**axes, iterations=(30,), mixing_size=1)
     exact = pdvision.rof(image, weight=0.2, volume=axes == 3, method="solver").image
-    assert psnr(run(PDCNN(shape, "rof"), image, 0.2), exact) > psnr(image, exact) + 10
+    assert psnr(run(PDCNN(shape, DESCRIPTIONS["rof"]), image, 0.2), exact) > psnr(image, exact) + 10
 
 
 @pytest.mark.parametrize("form", ["classical", "paper"])
 @pytest.mark.parametrize(("task", "factor"), [("rof", 50), ("tv-l1", 1)])
 def test_the_network_has_its_problems_invariances(form, task, factor, grey):
-    network = PDCNN(Architecture(form=form, iterations=(2, 2)), task)
+    network = PDCNN(Architecture(form=form, iterations=(2, 2)), DESCRIPTIONS[task])
     plain, moved = run(network, grey / 255, 0.4), run(network, grey / 255 * 50 + 7, 0.4 * factor)
     assert (moved - 7) / 50 == pytest.approx(plain, abs=1e-3)
 
 
 def test_all_levels_but_the_finest_share_weights():
-    network = PDCNN(Architecture(), "rof")
+    network = PDCNN(Architecture(), DESCRIPTIONS["rof"])
     assert network.level(0) is not network.level(1) is network.level(9)
 
 
@@ -79,6 +91,20 @@ def test_an_augmented_target_is_still_exact(space, random):
     for _ in range(12):
         example = augmented(normalised_by_itself(image, weights, solved(image, weights)), random)
         assert example.target == pytest.approx(solved(example.image, example.weights), abs=1e-3)
+
+
+@pytest.mark.parametrize("quality", [30, 90])
+def test_simulated_jpeg_is_pillows(quality, grey):
+    block = grey[:96, :144]
+    ours = compressed(torch.tensor(block / np.float32(255))[None, None], torch.full((1, 1, 1, 1), quality), (0, 0))
+    theirs = opened(saved(block, "JPEG", quality=quality))
+    assert psnr(255 * ours[0, 0].numpy(), theirs, 255) > psnr(block, theirs, 255) + 8
+
+
+@pytest.mark.parametrize("kind", ["white", "camera", "correlated", "resampled", "photons"])
+def test_a_simulated_target_keeps_the_noisy_images_mean(kind, colour):
+    made = NoiseSource([torch.tensor(colour / 255).permute(2, 0, 1)], []).make(kind, 24, 48, colours=3)
+    assert ((made.image - made.clean).mean((1, 2, 3)).abs() < 0.03 * made.level.flatten()).all()
 
 
 def test_without_rotation_the_optimiser_is_adam_and_with_it_better():

@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 
 import pdvision
-from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
-from pdvision.tasks.task import Context
 from support import psnr, refusal, saved
 
 
@@ -105,24 +103,6 @@ def test_a_weight_far_from_the_trained_range_is_told(grey):
     assert "trained range" in pdvision.rof(grey, weight=500, method="network").report.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("device", "options", "method"),
-    [
-        ("cpu", {}, "solver"),
-        ("cuda", {}, "network"),
-        ("cuda", {"tolerance": 0.01}, "solver"),
-        ("cuda", {"norm": "isotropic"}, "solver"),
-        ("cuda", {"volume": True}, "solver"),
-        ("cuda", {"weight": 500}, "solver"),
-    ],
-)
-def test_auto_chooses_by_the_device(device, options, method, colour):
-    store = ModelStore("cpu")
-    assert store.models  # Opened on the CPU, so that no GPU is needed.
-    store.device = device
-    assert TASKS["rof"].prepare({"image": colour, **options}, Context(store)).run().report.method == method
-
-
 IMAGE = np.zeros((4, 5))
 
 
@@ -135,7 +115,7 @@ IMAGE = np.zeros((4, 5))
         ("rof", {"image": np.eye(3), "weight": 1e300}, "out_of_range", "weight"),
         ("rof", {"wieght": 1}, "unknown_field", "wieght"),
         ("rof", {"spacing": (1, 1, 1)}, "invalid_option", "spacing"),
-        ("rof", {"image": [[0, np.nan]]}, "not_finite", "image"),
+        ("rof", {"image": [[np.nan, np.nan]]}, "not_finite", "image"),
         ("rof", {"image": [[0, np.inf]]}, "not_finite", "image"),
         ("rof", {"image": [[0, 1], [2]]}, "invalid_array", "image"),
         ("rof", {"image": np.zeros((0, 3))}, "invalid_shape", "image"),

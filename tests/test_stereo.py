@@ -101,8 +101,10 @@ def test_each_method_finds_two_layers_over_the_full_width(options, method, most,
     result = pdvision.stereo(left, right, min_disparity=far - 4, max_disparity=near + 9, **options)
     assert wrong(result, truth) < most
     assert (result.report.method, result.disparity.dtype) == (method, np.float32)
-    shift = 4 if options.get("quality") == "fast" else 0  # At half the size, this edge lies two coarse pixels out.
-    assert result.occluded[25:55, 53 + shift : 58 + shift].mean() > 0.4
+    # The square hides the columns from 50 to 60. The manual says how far from its place an edge may be found.
+    slack, found = 6 if options.get("quality") == "fast" else 3, result.occluded[25:55, 30:90].mean(0)
+    assert 3 <= found.sum() <= 13
+    assert found[20 - slack : 30 + slack].sum() > 0.9 * found.sum()
     assert result.occluded[:, 110:130].mean() < 0.02
     assert (
         0

@@ -1,10 +1,12 @@
 """From a folder of images to a served model, by the two commands."""
 
 import hashlib
+import itertools
 import json
 import shutil
 import subprocess
 import sys
+from typing import get_args
 
 import numpy as np
 import onnx
@@ -19,7 +21,7 @@ from pdvision_export.cli import main as export
 from pdvision_export.folder import difference_from, trained_network
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
-from pdvision_training.recipe import read_recipe
+from pdvision_training.recipe import NoiseKind, read_recipe
 from support import psnr, saved
 
 SMALL = {"iterations": [2, 1], "channels": 4, "features": 4, "encoder_layers": 0}
@@ -107,6 +109,40 @@ def test_a_users_own_pairs(photos, grey, random):
     assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 4
 
 
+@pytest.mark.parametrize(("supervision", "folders"), [("self", ["noisy"]), ("second-shot", ["noisy", "second"])])
+def test_training_without_clean_images_removes_stripes(supervision, folders, photos, grey, random):
+    def striped(clean):
+        return clean + 0.08 * random.standard_normal(clean.shape[1]) + 0.02 * random.standard_normal(clean.shape)
+
+    for index, folder in itertools.product(range(8), folders):
+        (photos / folder).mkdir(exist_ok=True)
+        np.save(photos / folder / f"{index}.npy", striped(grey[7 * index :][:50, :70] / 255))
+    data = {"pairs": True, "supervision": supervision, "crops": [32]}
+    assert main(write_recipe("denoise", 130, {"levels": 1, "channels": 8}, data, {"l2": 1})) == export(["mine.pt"]) == 0
+    clean = grey[:, 80:] / 255
+    noisy = striped(clean)
+    assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 3
+
+
+def test_a_blind_denoiser_and_an_estimator_train_on_every_kind_of_noise(photos, tmp_path, colour, random):
+    (photos / "real/desk").mkdir(parents=True)
+    np.save(photos / "real/desk/mean.npy", colour / 255)
+    np.save(photos / "real/desk/noisy.npy", colour / 255 + 0.03 * random.standard_normal(colour.shape))
+    data = f"real_pairs = 'real'\nmix = {{{', '.join(f'{kind} = 1' for kind in get_args(NoiseKind))}}}"
+    network = "network = {colours = 3, iterations = [1], levels = 1}"
+    recipes = {
+        "blind": f"task = 'denoise'\nloss.psnr = 1\n{network}\n[data]\ncrops = [32]\n{data}",
+        "noise-level": f"task = 'noise-level'\nnetwork.width = 8\n[data]\nsamples = 96\ncrop = 48\n{data}",
+    }
+    for name, recipe in recipes.items():
+        (tmp_path / f"{name}.toml").write_text(f"{recipe}\n[training]\nsteps = 30\n")
+        assert main([f"{name}.toml", "--data", "photos", "--threads", "1"]) == export([f"{name}.pt"]) == 0
+    history = Checkpoint.load(tmp_path / "noise-level.pt").history
+    assert history[-1].loss < history[0].loss
+    noisy = colour / 255 + 0.1 * random.standard_normal(colour.shape)
+    assert psnr(pdvision.denoise(noisy, model="blind", models="models").image, colour / 255) > 22
+
+
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
     arguments = write_recipe(steps=75)
     program = "from pdvision_training.cli import main; main()"
@@ -126,6 +162,7 @@ def test_a_run_from_another_checkpoint_keeps_its_weights_and_counts_its_time(tmp
     assert first.history[-1].score > first.history[0].score
     torch.testing.assert_close(second.weights, first.weights, rtol=0, atol=1e-3)
     assert (second.step, second.earlier_minutes) == (1, first.minutes)
+    assert [stage.steps for stage in second.stages()] == [40, 1]
 
 
 def test_faults_stop_training_before_it_starts(photos, tmp_path, capsys):
@@ -164,7 +201,7 @@ def test_a_denoiser_in_integers_is_as_good_or_is_refused(tmp_path, grey, random,
     noisy = clean + 0.1 * random.standard_normal(clean.shape)
 
     def served():
-        return ModelStore("cpu", tmp_path / "models").find("denoise", "mine").apply(noisy[..., None], (0.1,))[..., 0]
+        return ModelStore(tmp_path / "models").find("denoise", "mine").apply(noisy[..., None], (0.1,))[..., 0]
 
     assert export(["mine.pt", "--int8", "photos"]) == 0
     operations = [node.op_type for node in onnx.load(tmp_path / "models/mine/model-int8.onnx").graph.node]
@@ -175,7 +212,7 @@ def test_a_denoiser_in_integers_is_as_good_or_is_refused(tmp_path, grey, random,
     assert 45 < psnr(in_integers, served()) < 100
     assert psnr(in_integers, clean) > psnr(served(), clean) - 0.05
 
-    monkeypatch.setattr(int8, "_rounded", lambda network, _: type(network)(network.shape, network.task))
+    monkeypatch.setattr(int8, "_rounded", lambda network, _: type(network)(network.shape, network.needs))
     assert export(["mine.pt", "--int8", "photos", "-o", "untrained"]) == 1
     assert "In integers this network loses" in capsys.readouterr().err
     assert not (tmp_path / "untrained").exists()

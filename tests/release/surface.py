@@ -1,6 +1,6 @@
 """The public surface, as a set of lines: names, signatures, flags, routes, fields and metrics.
 
-Run as a program, it prints them. `c0f99dc.txt` is what it printed for that release.
+Run as a program, it prints them. `c0f99dc.txt` holds those of that release.
 """
 
 import argparse
@@ -76,7 +76,7 @@ def _choices(schema):
 
 
 def _http():
-    store = ModelStore("cpu")
+    store = ModelStore()
     app = create_app(store, Settings())
     for path, methods in app.openapi()["paths"].items():
         for method, operation in methods.items():
