@@ -11,7 +11,7 @@ from pdvision.solvers.mrf.cliques import Cliques, Pairs, Patterns, PnPotts, Tabl
 from pdvision.solvers.mrf.forest import Forest, Slave
 from pdvision.solvers.mrf.monotone import ascend
 from pdvision.solvers.mrf.search import Labelling
-from pdvision.solvers.mrf.subgradient import climb
+from pdvision.solvers.mrf.subgradient import projected_subgradient
 
 __all__ = ["Forest", "Labelling", "Pairs", "Patterns", "PnPotts", "Slave", "Tables", "minimise"]
 
@@ -45,4 +45,6 @@ def minimise(
         raise ValueError("Your own slaves need scheme='subgradient'.")
     if scheme != "subgradient" and built_in:
         return ascend(costs, pack(groups), tolerance, max_iterations, silent)
-    return climb(costs, slaves + [Forest.cover(*loose)] * bool(loose), tolerance, max_iterations, silent)
+    return projected_subgradient(
+        costs, slaves + [Forest.cover(*loose)] * bool(loose), tolerance, max_iterations, silent
+    )
