@@ -50,7 +50,8 @@ def main() -> None:
 
         def measured(tree: Path) -> dict[str, float]:
             environment = os.environ | {"PYTHONPATH": str(tree / "service")}
-            return json.loads(subprocess.check_output([sys.executable, "-c", MEASURE, inputs], env=environment))
+            printed = subprocess.check_output([sys.executable, "-c", MEASURE, inputs], env=environment)
+            return json.loads(printed.splitlines()[-1])
 
         turns = [[measured(tree) for tree in (Path(scratch), ROOT)] for _ in range(3)]
     rows = []

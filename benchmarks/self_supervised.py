@@ -26,7 +26,7 @@ def striped(clean: Any, random: np.random.Generator) -> Any:
 def main() -> None:
     options = parser(__doc__, "the training photos")
     options.add_argument("test", type=Path, help="BSD68")
-    options.add_argument("--steps", type=int, default=300)
+    options.add_argument("--steps", type=int, default=200)
     arguments, random = options.parse_args(), np.random.default_rng(0)
     tests = [(striped(clean, random), clean) for clean in photos(arguments.test, 12)]
 

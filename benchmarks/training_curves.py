@@ -5,12 +5,12 @@ from matplotlib.figure import Figure
 from common import ROOT, parser, print_table, save_plot
 from pdvision_training.checkpoint import Checkpoint
 
-MODELS = ("rof", "wrof", "tv-l1", "denoise-grey", "denoise-colour")
+MODELS = ("rof", "wrof", "tv-l1", "denoise-grey", "denoise-colour", "denoise-blind-grey", "denoise-blind-colour")
 
 
 def main() -> None:
     parser(__doc__).parse_args()
-    figure, rows = Figure(figsize=(12, 2.6), layout="constrained"), []
+    figure, rows = Figure(figsize=(16, 2.6), layout="constrained"), []
     for name, axis in zip(MODELS, figure.subplots(1, len(MODELS)), strict=True):
         state = Checkpoint.load(ROOT / f"training/checkpoints/{name}.pt")
         axis.plot(

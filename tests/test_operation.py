@@ -57,6 +57,20 @@ def test_a_full_queue_refuses_before_the_body_and_work_stops_when_its_client_lea
         assert httpx.post(f"{url}/v1/rof", json=TINY).is_success
 
 
+def test_a_stalled_upload_holds_only_what_has_arrived(url):
+    with connection(url, 10**8, b" " * 1000):
+        assert 0 < eventually(lambda: metric(url, "memory_claimed_bytes") % (2 * 10**8)) <= 2000
+        assert httpx.post(f"{url}/v1/rof", json=TINY).is_success
+
+
+def test_probes_answer_head_and_a_form_cut_short_is_refused(url):
+    assert httpx.head(f"{url}/healthz").status_code == httpx.head(f"{url}/readyz").status_code == 200
+    request = httpx.Request("POST", url, files={"image": NOISE, "weight": (None, "0.25")})
+    headers = {"content-type": request.headers["content-type"]}
+    answer = httpx.post(f"{url}/v1/rof", content=request.read().rpartition(b"25\r\n")[0], headers=headers)
+    assert (answer.status_code, answer.json()["code"]) == (422, "malformed_request")
+
+
 def test_work_stops_when_its_time_is_up():
     with in_thread(time_limit=0.5) as url:
         answer = httpx.post(f"{url}/v1/rof", **ENDLESS, timeout=60)

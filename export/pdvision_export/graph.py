@@ -35,7 +35,7 @@ def traced(
 ) -> onnx.ModelProto:
     """What `call` computes with the network's weights."""
     stream = io.BytesIO()
-    # The tracing exporter: the newer one fixes sizes of 1, which the coarsest levels reach, and is far slower.
+    # The tracing exporter: the newer one takes half a minute for each of a network's seven parts, not seconds.
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(
             _Part(network, call).eval(),

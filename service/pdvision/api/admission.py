@@ -71,6 +71,11 @@ class Ticket:
                 raise admission.busy("memory_full", "The server's memory")
             self.body = self.claimed = size
 
+    def await_body(self) -> None:
+        """From here on it holds only what has arrived, or idle connections would lock everyone else out."""
+        with self._admission.changed:
+            self.body = self.claimed = 0
+
     def claim(self, size: int) -> None:
         """At least that much beside the body. It waits for as long as other work may yet free some."""
         admission, total = self._admission, self.body + size

@@ -93,6 +93,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
     async def playground() -> Response:
         return FileResponse(_PLAYGROUND / "index.html", headers=_OWN_HOST_ONLY)
 
+    @app.head("/healthz", include_in_schema=False)
     @app.get("/healthz", tags=["service"], responses=problems(503))
     async def health() -> dict[str, str]:
         """The process answers, and its warm-up has not failed."""
@@ -100,6 +101,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
             workers.require_ready()
         return {"status": "ok"}
 
+    @app.head("/readyz", include_in_schema=False)
     @app.get("/readyz", tags=["service"], responses=problems(503))
     async def readiness() -> dict[str, str]:
         """The kernels are compiled, and every model has run once."""

@@ -59,8 +59,17 @@ def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return fields
 
 
+class _FormParser(MultiPartParser):
+    """Starlette's drops the last part of a form that was cut short, and says nothing."""
+
+    ended = False
+
+    def on_end(self) -> None:
+        self.ended = True
+
+
 async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limits: Limits) -> dict[str, Any]:
-    parser = MultiPartParser(request.headers, chunks, max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
+    parser = _FormParser(request.headers, chunks, max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
     parser.spool_max_size = limits.max_bytes  # Files are decoded from memory anyway.
     try:
         form = await parser.parse()
@@ -68,6 +77,8 @@ async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limi
         detail = "The multipart body is malformed, lacks its boundary, or has an input that is not sent as a file."
         raise InputError("malformed_request", detail) from None
     try:
+        if not parser.ended:
+            raise InputError("malformed_request", "The multipart body ends before its closing boundary. Send it whole.")
         # A browser sends its form's blank fields too.
         return _each_once(
             [

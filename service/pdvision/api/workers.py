@@ -74,6 +74,7 @@ class Workers:
 
     async def _answer(self, task: Task[Any], request: Request) -> Response:
         ticket = self.admission.admit(BODY_COPIES * declared_length(request, self.limits))
+        ticket.await_body()
         try:
             body = await read_body(request, self.limits, ticket.hold_body)
             as_json = isinstance(body, bytes) or media_types(request.headers.get("accept", ""))[0] == "application/json"

@@ -16,6 +16,7 @@ from pdvision.solvers.noise import BLOCK_SIDE, Plane, estimate_sigma, judge_nois
 from pdvision.taskkit.stacks import Frame, Index, Stack
 
 _PLANES_JUDGED = 8
+_PERHAPS_WHITE, _SURELY_WHITE, _SAME_LEVEL = 0.2, 0.85, (0.94, 1.15)  # Chosen on the validation photos.
 
 
 def is_grey(stack: Stack) -> bool:
@@ -70,8 +71,11 @@ def choose(series: Series, white: Model, blind: Model | None, store: ModelStore)
         return Choice(blind, noise.level)
     # Weighing by the chance of noise gives the least squared error. Near certainty counts as such.
     share = float(np.clip((0.85 - noise.clean) / 0.7, 0, 1))
-    if noise.white > 0.5:
-        return Choice(white, estimate_sigma(sample, quietest=noise.level / 3), share)
+    if noise.white > _PERHAPS_WHITE:
+        # Only of white noise does the flattest blocks' highest band have the whole image's level.
+        sigma, (least, most) = estimate_sigma(sample, quietest=noise.level / 3), _SAME_LEVEL
+        if noise.white > _SURELY_WHITE or least * noise.level < sigma < most * noise.level:
+            return Choice(white, sigma, share)
     return Choice(blind, noise.level, share)
 
 

@@ -36,8 +36,8 @@ def self_test(gpu: Gpu) -> str | None:
 def trusted_gpu() -> Gpu | str:
     """The GPU, or why there is none. onnxruntime lists CUDA on machines without one, so only a run can tell."""
     try:
-        load_cuda_libraries()
         gpu = open_gpu()
+        load_cuda_libraries()
     except ModuleNotFoundError as error:
         return f"{error.name} is not installed"
     except Exception as error:  # CuPy's and onnxruntime's errors share no base class.
