@@ -32,7 +32,7 @@ def denoised(noisy: NDArray[Any], **options: Any) -> NDArray[Any]:
 def print_clean(scores: list[float]) -> None:
     """An untouched photo counts as 60 dB, which is about what rounding to 8 bits leaves."""
     untouched, mean = f"{sum(score > 100 for score in scores)} of {len(scores)}", np.minimum(scores, 60).mean()
-    print(f"Clean photos: {untouched} untouched, a mean of {mean:.1f} dB, and {min(scores):.1f} at worst.")
+    print(f"Clean photos: {untouched} untouched, a mean of {mean:.1f} dB, and {min(*scores, 60):.1f} at worst.")
 
 
 def grey(folder: Path) -> Scores:
