@@ -26,9 +26,8 @@ def main() -> None:
         with tifffile.TiffFile(result) as written:
             assert (written.series[0].axes, written.series[0].shape) == ("TZCYX", SHAPE)
     peak = 1024 * resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    print(
-        f"{' × '.join(map(str, SHAPE))} float32 values at weight 0.01: {seconds:.0f} s, and {peak / 1e9:.2f} GB at most."
-    )
+    shape = " × ".join(map(str, SHAPE))
+    print(f"{shape} float32 values at weight 0.01: {seconds:.0f} s, and {peak / 1e9:.2f} GB at most.")
 
 
 if __name__ == "__main__":

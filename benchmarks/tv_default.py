@@ -17,7 +17,7 @@ from tv_speed import time_to_reach
 
 def main() -> None:
     options = parser(__doc__, "BSD68")
-    options.add_argument("--photos", type=int, default=6)
+    options.add_argument("--photos", type=int, default=4)
     arguments, times = options.parse_args(), []
     for f in photos(arguments.folder, arguments.photos):
         for weight in PAPER_WEIGHTS:

@@ -173,6 +173,6 @@ class StackResult:
     def _rounded(self, values: NDArray[np.floating]) -> NDArray[np.floating]:
         """To the nearest integer that does not mark a pixel as missing."""
         rounded, nodata = np.rint(values), self._stack.nodata
-        if nodata is not None:
+        if nodata is not None and abs(nodata) <= 2**64:
             rounded += (rounded == nodata) * np.where(values < nodata, -1, 1).astype(rounded.dtype)
         return rounded
