@@ -200,6 +200,7 @@ def test_points_in_csv_as_people_save_them(text):
         (b"x,y\n1,2\n3,\n", "column 2 of line 3"),
         (b"a,1,2\nb,3,4", "column 1 of line 1"),
         (b"1,234;5\n2;3", "decimals or thousands"),
+        (b"x,y\n#DIV/0!,2\n3,4", "column 1 of line 2"),
         (b"x,y\n", "no row of numbers"),
         ("1,2\n3,4".encode("utf-16"), "UTF-8"),
     ],

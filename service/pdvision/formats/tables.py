@@ -25,9 +25,9 @@ def _number(cell: str) -> float | None:
 
 
 def _rows(text: str) -> list[tuple[int, list[str]]]:
-    """With their line numbers, and without comments, empty rows and empty columns."""
+    """With their line numbers, and without comments, empty rows and empty columns. #N/A is no comment."""
     lines = [(number, line.strip(" ")) for number, line in enumerate(text.splitlines(), 1)]
-    lines = [(number, line) for number, line in lines if line.strip('\t,;" ') and not line.startswith(("#", "sep="))]
+    lines = [(number, line) for number, line in lines if line.strip('\t,;" ') and not line.startswith(("# ", "sep="))]
     delimiter = next((mark for mark in "\t;," if lines and mark in lines[-1][1]), " ")
     cells = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
     rows = [[cell.strip() for cell in row] for row in cells]
