@@ -82,7 +82,11 @@ def stereo_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
     for scene in ("sawtooth", "poster", "bull"):
         features, truth = stereo_scene(state.recipe, folder / scene, rounded=False)
         maps[scene] = Potentials(**model.run(features)).solve().labels
-        for name, labels in (("untrained", labels_of(start, features)), ("trained", maps[scene])):
+        found = {"untrained": labels_of(start, features), "trained": maps[scene]}
+        for name, options in (("learned cost", {"method": "crf", "max_iterations": 20}), ("`stereo`'s default", {})):
+            views = (folder / scene / f"{side}.png" for side in ("left", "right"))
+            found[name] = pdvision.stereo(*views, max_disparity=state.recipe.network.labels - 1, **options).disparity
+        for name, labels in found.items():
             scores[f"{scene}, % wrong by more than 1, {name}"] = 100 * (np.abs(labels - truth) > 1)[truth >= 0].mean()
     show(axes[1:], maps, vmin=2, vmax=21)
     axes[0].plot(state.recipe.network.knots, state.weights["edges.values"], ".-")

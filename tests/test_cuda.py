@@ -149,7 +149,7 @@ def test_cuda_finishes_as_the_cpu_does(scale, cuda, random):
     left = np.kron(random.integers(3, 9, (6, 8)), np.ones((7, 9))) + random.normal(0, 0.4, (42, 72))
     left[17] = 60  # No pixel of this row is confirmed.
     left, margin, right = np.float32([left, 40 * random.random(left.shape), np.roll(left, -5, 1)])
-    ours = pipeline._finish(*map(cuda.upload, (left, margin, right)), scale, cuda)
+    ours = pipeline.finish(pipeline.Estimates(*map(cuda.upload, (left, margin, right))), scale, cuda)
     for found, expected in zip(ours, finish(Estimate(left, margin), Estimate(right), scale), strict=True):
         assert np.allclose(found, expected, rtol=0, atol=1e-4)
 

@@ -12,6 +12,7 @@ from pdvision.cli import main
 from pdvision.solvers.stereo.costs import FAINTNESS, Matching, cost_volume
 from pdvision.solvers.stereo.refining import refined
 from pdvision.solvers.stereo.sweeps import sweep
+from pdvision_training.crf.correlation import products
 from pdvision_training.crf.messages import min_marginals
 from support import opened, refusal, saved
 
@@ -72,6 +73,29 @@ def test_the_sweeps_agree_with_brute_force(random):
     assert np.take_along_axis(beliefs, labels.astype(int)[..., None], 2).max() < 0.03
     rivals = np.where(np.abs(np.arange(6) - labels[..., None]) > 2, beliefs, np.inf).min(2)
     assert margin == pytest.approx(rivals, abs=0.05)
+
+
+def test_strips_hardly_change_the_sweeps(random, monkeypatch):
+    matching, weights = random_matching(random, 500, 9, -2, 6), random.random((2, 500, 9), np.float32)
+    whole = sweep(matching, weights, penalties := np.float32([[0.4, 3], [0.3, 1]]))
+    monkeypatch.setattr("pdvision.solvers.stereo.sweeps.STRIP_BYTES", 1)
+    assert np.allclose(sweep(matching, weights, penalties), whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"quality": "fast"}, {"method": "solver"}])
+@pytest.mark.parametrize("level", [0, 128, 255])
+def test_a_blank_area_gets_no_confidence(level, options):
+    scene = LEFT[240:400, 100:400].copy()
+    scene[30:130, 80:240] = level
+    confidence = pdvision.stereo(scene[:, :290], scene[:, 10:], max_disparity=31, **options).confidence
+    assert np.median(confidence[55:105, 115:205]) < 0.5 < 0.8 < np.median(confidence[:, 250:])
+
+
+def test_the_trainer_s_products_and_their_gradients(random):
+    own, other = (torch.tensor(random.random((1, 2, width, 16)), requires_grad=True) for width in (3, 8))
+    expected = torch.stack([(own * other[:, :, 4 - label : 7 - label]).sum(3) for label in range(5)], 3)
+    assert torch.allclose(products(own, other, 5), expected)
+    assert torch.autograd.gradcheck(lambda *parts: products(*parts, 5), (own, other))
 
 
 def test_the_trainer_s_messages_are_exact_and_so_are_their_gradients(random):
@@ -167,6 +191,8 @@ def test_depth():
         (LEFT[:-20], RIGHT[20:], {}, "20 px higher"),
         (LEFT, RIGHT, {"max_disparity": 20}, "beyond the range"),
         (LEFT, np.array(COFFEE), {}, "rectif"),
+        (LEFT, LEFT, {}, "identical"),
+        (LEFT, opened(saved(LEFT, "JPEG")), {}, "identical"),
     ],
 )
 def test_warnings(left, right, options, word, quality):
@@ -191,9 +217,9 @@ def test_refusals(options, code, field):
 
 def test_too_large_a_volume_is_told_what_would_fit():
     view = np.zeros((2000, 3000), np.uint8)
-    error = refusal(pdvision.stereo, view, view, max_disparity=999)
+    error = refusal(pdvision.stereo, view, view, max_disparity=1999)
     assert error.code == "too_large"
-    assert "280 disparities" in error.detail
+    assert "1,175 disparities" in error.detail
 
 
 def test_a_disparity_png_is_16_bits_times_256(client, tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
@@ -13,6 +14,7 @@ from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
 from pdvision_training.datasets.lifted import signed_distance
 from pdvision_training.datasets.scenes import _warped, read_scene
+from pdvision_training.datasets.varied_pairs import VariedPairs
 
 VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
 LEFT, RIGHT, SHIFT = VIEW[:, 200:320], VIEW[:, 206:326], 6
@@ -27,22 +29,27 @@ def scene(in_scratch_folder):
     return folder
 
 
-def train(recipe, steps):
+def train(recipe, steps, *flags):
     Path("mine.toml").write_text(f"{recipe}\n[training]\nsteps = {steps}\nlearning_rate = 0.003")
-    return main(["mine.toml", "--data", "scenes", "--threads", "1", "--device", "cpu"])
+    return main(["mine.toml", "--data", "scenes", "--threads", "1", "--device", "cpu", *flags])
 
 
 MATCHER = """task = "stereo"
 network = {form = "matcher", labels = 16, width = 8}
 data = {crop = 32, samples = 4}
 learning = {hinge = 1, likelihood = 1}"""
+FINISHED = """task = "stereo"
+network = {form = "matcher", labels = 16, width = 8, finish = 8}
+data = {crop = 32, drawn = 0.3}
+learning = {hinge = 0, likelihood = 1}"""
 LIFTED = """task = "mrf"
 network = {axes = 3, iterations = [1, 1], channels = 3, features = 4, encoder_layers = 0}
 data = {crops = [8], batch = 1, surface = "%s"}"""
 
 
 @pytest.mark.parametrize(
-    ("recipe", "method"), [(MATCHER, "crf"), (LIFTED % "tv", "network"), (LIFTED % "true", "network")]
+    ("recipe", "method"),
+    [(MATCHER, "crf"), (FINISHED, "crf"), (LIFTED % "tv", "network"), (LIFTED % "true", "network")],
 )
 def test_a_trained_model_is_exported_and_finds_the_plane(recipe, method):
     assert train(recipe, 30) == export(["mine.pt"]) == 0
@@ -50,6 +57,27 @@ def test_a_trained_model_is_exported_and_finds_the_plane(recipe, method):
     result = pdvision.stereo(LEFT, RIGHT, max_disparity=15, model="mine", models="models")
     assert (result.report.method, result.report.model) == (method, "mine")
     assert np.median(np.abs(result.disparity - SHIFT)) < 1
+
+
+def test_a_matcher_may_gain_a_finish_or_lose_it():
+    assert train(MATCHER, 1) == 0
+    for recipe in (FINISHED, MATCHER):
+        Path("mine.pt").replace("before.pt")
+        assert train(recipe, 1, "--start-from", "before.pt") == export(["mine.pt"]) == 0
+        assert Path("models/mine/finish.onnx").exists() == (recipe is FINISHED)
+
+
+@pytest.mark.parametrize("drawn", [0, 1])
+def test_a_varied_pair_matches_where_its_truth_says(drawn, scene, random):
+    pairs, misfits = VariedPairs([read_scene(scene)], [], drawn), []
+    for _ in range(20):
+        left, right, truth = pairs.pair(random, (32, 96), 24)
+        rows, columns = np.indices(truth.shape, np.float32)
+        seen = [
+            cv2.remap(right[0], columns - np.nan_to_num(truth) - error, rows, cv2.INTER_LINEAR) for error in (-1, 0, 1)
+        ]
+        misfits.append([np.std((view - left[0])[truth < columns - 2]) for view in seen])
+    assert np.mean(np.argmin(misfits, 1) == 1) >= 0.8
 
 
 def test_a_truth_of_another_size_is_named(scene, capsys):

@@ -30,6 +30,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     sigma: float | None = None
     objects: list[str] | None = None
+    disparity_range: list[int] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -48,6 +49,8 @@ class Result:
     occluded: NDArray[Any]
     depth: NDArray[Any]
     preview: NDArray[Any]
+    rectified: NDArray[Any]
+    points: NDArray[Any]
     exemplars: NDArray[Any]
 
     def __init__(self, outputs: dict[str, NDArray[Any]], report: Report) -> None:

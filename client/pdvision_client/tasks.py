@@ -447,34 +447,39 @@ class Tasks(ABC, Generic[Answer]):
     def stereo(
         self,
         left: Source,
-        right: Source,
+        right: Source | None = None,
+        calibration: Source | None = None,
         *,
         min_disparity: int | None = None,
-        max_disparity: int | None = None,
+        max_disparity: int | Literal["auto"] | None = None,
         method: Literal["auto", "crf", "solver", "network"] | None = None,
         quality: Literal["best", "fast"] | None = None,
         weight: float | None = None,
         focal_length: float | None = None,
         baseline: float | None = None,
         disparity_offset: float | None = None,
+        min_confidence: float | None = None,
+        layout: Literal["separate", "side-by-side"] | None = None,
         model: str | None = None,
         tolerance: float | None = None,
         max_iterations: int | None = None,
         output: str | Sequence[str] | None = None,
         **unknown: Never,
     ) -> Answer:
-        """The left view's dense disparity, from a rectified pair, with confidence, occlusions and depth.
+        """The left view's dense disparity, with confidence, occlusions, depth and a point cloud.
 
         Parameters
         ----------
         left
             The left view: a picture file, or an array of (height, width) or (height, width, channels).
         right
-            The right view, of the same size. Left (x, y) matches right (x - disparity, y).
+            The right view, of the same size. Once rectified, left (x, y) matches right (x - disparity, y).
+        calibration
+            OpenCV's YAML, Middlebury's calib.txt or KITTI's text. Raw views are rectified with it.
         min_disparity
             The least disparity to try. It may be negative.
         max_disparity
-            The greatest disparity to try. Default: 127.
+            The greatest disparity to try. auto finds both ends. Default: 127.
         method
             The learned CRF, the NCC energy with its bound, or the 3D network. Default: auto.
         quality
@@ -487,6 +492,10 @@ class Tasks(ABC, Generic[Answer]):
             The distance between the cameras, in depth's unit.
         disparity_offset
             Added to the disparity, for depth.
+        min_confidence
+            Below it, depth is NaN and there is no point.
+        layout
+            With side-by-side, left holds both views. Default: separate.
         model
             The name of the model to run.
         tolerance
@@ -500,10 +509,12 @@ class Tasks(ABC, Generic[Answer]):
         -------
         Result
             `disparity`: The left view's, in pixels, as float32.
-            `confidence`: From 0 to 1.
+            `confidence`: The chance of being within 2 pixels.
             `occluded`: Where the right view does not see the pixel.
             `depth`: In the baseline's unit.
             `preview`: The disparity in colours.
+            `rectified`: The left view that all outputs refer to.
+            `points`: A PLY file, or rows of x, y, z, red, green and blue.
             `report`: What ran, and what it proved.
 
         Examples
@@ -516,8 +527,10 @@ class Tasks(ABC, Generic[Answer]):
         """
         return self._run(
             "stereo",
-            "left,right",
-            "disparity,confidence,occluded,preview" + ",depth" * bool(focal_length and baseline),
+            "left,right,calibration",
+            "disparity,confidence,occluded,preview"
+            + ",depth" * bool(calibration or (focal_length and baseline))
+            + ",rectified" * bool(calibration),
             locals(),
         )
 

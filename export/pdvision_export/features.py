@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from pdvision.runtime.card import FeatureCard
 from pdvision.runtime.features import BLOCK_SIDE, FeatureModel
+from pdvision.solvers.stereo.cues import CUES
 from pdvision_export.agreement import checked
 from pdvision_export.graph import traced
 
@@ -30,14 +31,35 @@ def features_to_onnx(network: nn.Module, card: FeatureCard) -> onnx.ModelProto:
     )
 
 
+def _cues(space: tuple[int, int]) -> Tensor:
+    cues = torch.rand(len(CUES), *space, generator=torch.Generator().manual_seed(0)) + 0.1
+    cues[CUES.index("filled") :] += torch.arange(space[1]) // 9 * 2.5
+    return cues
+
+
+@torch.no_grad()
+def finisher_to_onnx(finisher: nn.Module) -> onnx.ModelProto:
+    example = _cues((64, 96))
+    outputs = list(finisher(example))
+    return traced(finisher, lambda cues: list(finisher(cues).values()), {"features": example}, outputs, (1, 2))
+
+
+def _differences(network: nn.Module, model: FeatureModel, features: Tensor) -> list[float]:
+    served = model.run(features.numpy())
+    errors = (
+        float(np.abs(served[name] - trained.numpy()).max()) / max(float(trained.abs().max()), 1)
+        for name, trained in network(features).items()
+    )
+    return [checked(error, tuple(features.shape)) for error in errors]
+
+
 @torch.no_grad()
 def largest_feature_difference(network: nn.Module, model: FeatureModel) -> float:
     """As a share of each output's size."""
     differences = []
     for space in ((20, 31), (1, 9), (2, 1)):
-        features = _features(network, model.card, space)
-        served = model.run(features.numpy())
-        for name, trained in network(features).items():
-            error = float(np.abs(served[name] - trained.numpy()).max()) / max(float(trained.abs().max()), 1)
-            differences.append(checked(error, space))
+        differences += _differences(network, model, _features(network, model.card, space))
+    if model.finisher:
+        for space in ((32, 32), (96, 160)):
+            differences += _differences(network.get_submodule("finisher"), model.finisher, _cues(space))
     return max(differences)

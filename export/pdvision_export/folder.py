@@ -8,11 +8,11 @@ from typing import Any
 import onnx
 
 from pdvision.files import write_atomically
-from pdvision.runtime.card import CARD_FILE, GRAPH_FILE, INT8_FILE, Card, FeatureCard
+from pdvision.runtime.card import CARD_FILE, FINISH_FILE, GRAPH_FILE, INT8_FILE, Card, FeatureCard
 from pdvision.runtime.folder import open_model
 from pdvision.runtime.model import Model
 from pdvision_export.agreement import largest_difference
-from pdvision_export.features import features_to_onnx, largest_feature_difference
+from pdvision_export.features import features_to_onnx, finisher_to_onnx, largest_feature_difference
 from pdvision_export.graph import to_onnx
 from pdvision_export.int8 import checked_loss, to_int8
 from pdvision_export.precision import LEAST_DB, tf32_agreement
@@ -114,10 +114,10 @@ def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> flo
     card = card_of(state, network)
     model = features_to_onnx(network, card) if isinstance(card, FeatureCard) else to_onnx(network)
     files = {GRAPH_FILE: model.SerializeToString()}
-    card.sha256 = {
-        GRAPH_FILE: hashlib.sha256(files[GRAPH_FILE]).hexdigest(),
-        "checkpoint": hashlib.sha256(checkpoint.read_bytes()).hexdigest(),
-    }
+    if finisher := getattr(network, "finisher", None):
+        files[FINISH_FILE] = finisher_to_onnx(finisher).SerializeToString()
+    hashed = files | {"checkpoint": checkpoint.read_bytes()}
+    card.sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in hashed.items()}
     if int8_data is not None:
         files[INT8_FILE] = _checked_int8(network, recipe, card, model, int8_data)
     files[CARD_FILE] = card.model_dump_json(indent=2).encode() + b"\n"
@@ -128,6 +128,6 @@ def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> flo
     for name, content in files.items():
         with write_atomically(folder / name) as file:
             file.write(content)
-    if INT8_FILE not in files:
-        (folder / INT8_FILE).unlink(missing_ok=True)  # Of an earlier export.
+    for name in {INT8_FILE, FINISH_FILE} - files.keys():
+        (folder / name).unlink(missing_ok=True)  # Of an earlier export.
     return difference

@@ -462,16 +462,19 @@ def mrf(
 
 def stereo(
     left: Source,
-    right: Source,
+    right: Source | None = None,
+    calibration: Source | None = None,
     *,
     min_disparity: int = 0,
-    max_disparity: int = 127,
+    max_disparity: int | Literal["auto"] = 127,
     method: Literal["auto", "crf", "solver", "network"] = "auto",
     quality: Literal["best", "fast"] = "best",
     weight: float = 1.0,
     focal_length: float | None = None,
     baseline: float | None = None,
     disparity_offset: float = 0.0,
+    min_confidence: float = 0.0,
+    layout: Literal["separate", "side-by-side"] = "separate",
     model: str | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
@@ -479,18 +482,20 @@ def stereo(
     models: str | os.PathLike[str] | None = None,
     **unknown: Never,
 ) -> Result:
-    """The left view's dense disparity, from a rectified pair, with confidence, occlusions and depth.
+    """The left view's dense disparity, with confidence, occlusions, depth and a point cloud.
 
     Parameters
     ----------
     left
         The left view: a picture file, or an array of (height, width) or (height, width, channels).
     right
-        The right view, of the same size. Left (x, y) matches right (x - disparity, y).
+        The right view, of the same size. Once rectified, left (x, y) matches right (x - disparity, y).
+    calibration
+        OpenCV's YAML, Middlebury's calib.txt or KITTI's text. Raw views are rectified with it.
     min_disparity
         The least disparity to try. It may be negative.
     max_disparity
-        The greatest disparity to try.
+        The greatest disparity to try. auto finds both ends.
     method
         The learned CRF, the NCC energy with its bound, or the 3D network.
     quality
@@ -503,6 +508,10 @@ def stereo(
         The distance between the cameras, in depth's unit.
     disparity_offset
         Added to the disparity, for depth.
+    min_confidence
+        Below it, depth is NaN and there is no point.
+    layout
+        With side-by-side, left holds both views.
     model
         The name of the model to run.
     tolerance
@@ -518,10 +527,12 @@ def stereo(
     -------
     Result
         `disparity`: The left view's, in pixels, as float32.
-        `confidence`: From 0 to 1.
+        `confidence`: The chance of being within 2 pixels.
         `occluded`: Where the right view does not see the pixel.
         `depth`: In the baseline's unit.
         `preview`: The disparity in colours.
+        `rectified`: The left view that all outputs refer to.
+        `points`: A PLY file, or rows of x, y, z, red, green and blue.
         `report`: What ran, and what it proved.
 
     Examples

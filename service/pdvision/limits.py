@@ -18,7 +18,7 @@ class Limits:
     max_voxels: int = 2**28
     max_values: int = 2**29
     max_costs: int = 2**28
-    max_stereo_costs: int = 3 * 2**30
+    max_stereo_costs: int = 2**33
     max_points: int = 10_000
     max_labels: int = 2**16
     max_json_depth: int = 32

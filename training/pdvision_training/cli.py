@@ -58,7 +58,12 @@ def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, devi
     if source is None:
         return Checkpoint(recipe=recipe)
     state = Checkpoint.load(source, device)
-    if (state.recipe.task, state.recipe.network) != (recipe.task, recipe.network):
+    network = recipe.network
+    had, wanted = (getattr(shape, "finish", 0) for shape in (state.recipe.network, network))
+    if source is not path and had != wanted:  # A matcher may gain a finish, or lose it.
+        network = network.model_copy(update={"finish": had})
+        state.weights = {name: values for name, values in state.weights.items() if not name.startswith("finisher.")}
+    if (state.recipe.task, state.recipe.network) != (recipe.task, network):
         raise TrainingError(f"{source} holds another task or network than the recipe. Name another checkpoint.")
     if source is not path:
         return state.successor(recipe)
@@ -78,6 +83,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if (arguments.data is None) != bool(getattr(recipe.data, "synthetic", None)):
         raise TrainingError("Give --data DIR or, in a CRF's recipe, data.synthetic: one of the two.")
     require_torch()
+    import cv2
     import torch
 
     from pdvision_training.loop import train
@@ -88,6 +94,7 @@ def _run(arguments: argparse.Namespace) -> int:
         raise TrainingError("PyTorch finds no CUDA device.")
     if arguments.threads is not None:
         torch.set_num_threads(max(arguments.threads, 1))
+        cv2.setNumThreads(max(arguments.threads, 1))
     torch.set_flush_denormal(True)
     path = arguments.checkpoint or Path(f"{arguments.recipe.stem}.pt")
     if path.suffix != ".pt":

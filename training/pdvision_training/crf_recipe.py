@@ -24,6 +24,7 @@ class Potentials(Section):
     size: Literal[1, 3, 5] = 1
     knots: tuple[NonNegativeFloat, ...] = Field((0, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2), min_length=2)
     windows: bool = False
+    finish: Annotated[int, Field(ge=0, multiple_of=8)] = 0
 
 
 class Samples(Credit):
@@ -33,6 +34,9 @@ class Samples(Credit):
     ignore: NonNegativeInt | None = None
     scenes: Scenes = ("*",)
     exclude: tuple[str, ...] = ()
+    held_out: tuple[str, ...] = ()
+    drawn: Annotated[float, Field(ge=0, le=1)] = 0
+    textures: str | None = None
     synthetic: Literal["shapes", "blobs", "clusters"] | None = None
     noise: NonNegativeFloat = 0.06
 
@@ -68,7 +72,9 @@ class CrfRecipe(RecipeHead):
                 "blobs need two channels for each label": synthetic != "blobs" or shape.channels == 2 * shape.labels,
                 "a CRF trains in float32": self.training.precision == "float32",
                 "only the matcher takes learning.hinge and likelihood": matcher or losses == (1, 0),
-                "learning.hinge or likelihood must be positive": any(losses),
+                "learning.hinge or likelihood must be positive": any(losses) or shape.finish,
+                "only the matcher takes network.finish": matcher or not shape.finish,
+                "network.finish needs data.crop to be a multiple of 32": not shape.finish or self.data.crop % 32 == 0,
                 "the matcher needs data.crop and network.labels to be multiples of 8": not matcher
                 or self.data.crop % 8 == shape.labels % 8 == 0,
             }

@@ -72,8 +72,7 @@ def train(trainable: Trainable, state: Checkpoint, path: Path) -> bool:
     """Trains until the budget is spent (True) or until SIGINT or SIGTERM (False), and saves either way."""
     schedule = state.recipe.training
     optimiser = Soap(trainable.model.parameters(), schedule.optimiser)
-    if state.weights:
-        trainable.model.load_state_dict(state.weights)
+    trainable.model.load_state_dict(trainable.model.state_dict() | state.weights)
     optimiser.state = state.optimiser = state.optimiser or optimiser.state
     state.weights = trainable.model.state_dict()
     state.metric, state.images, state.trained_range = trainable.metric, trainable.images, trainable.trained_range()

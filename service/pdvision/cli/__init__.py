@@ -81,9 +81,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         task = TASKS[arguments.command]
         names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
         fields = {name: getattr(arguments, name) for name in names}
-        for second in (item.name for item in task.inputs[1:2] if item.required):
-            if len(arguments.files) == 2 and not fields[second]:
-                fields[second] = arguments.files.pop()
+        for item in task.inputs[1:2]:
+            follows = item.follows and fields[item.follows] in (None, task.options.model_fields[item.follows].default)
+            if follows and len(arguments.files) == 2 and not fields[item.name]:
+                fields[item.name] = arguments.files.pop()
         context = Context(ModelStore(arguments.models), choose_device(arguments.device))
         return run_on_files(
             task,

@@ -14,6 +14,7 @@ from typing import Any
 
 from tqdm import tqdm
 
+from pdvision.cli.partners import Partners
 from pdvision.errors import InputError
 from pdvision.files import write_atomically
 from pdvision.formats import Format, image_files, write
@@ -30,6 +31,7 @@ FORMATS: dict[str, Format] = {
     ".jpg": "jpeg",
     ".jpeg": "jpeg",
     ".webp": "webp",
+    ".ply": "ply",
 }
 
 
@@ -138,7 +140,9 @@ def run_on_files(
         main, paths = stand_ins[-1], [fields[stand_ins[-1]]]
     files, names, failures = _listed(paths, task.inputs[0].kind == "table"), delivery.names(task), 0
     destinations = _destinations(names, outs, len(paths) > 1 or paths[0].is_dir(), delivery)
-    inputs = {_identity(path) for path in [*files, *fields.values()] if isinstance(path, Path)} - {None}
+    partners = {name: Partners(path, name) for name, path in fields.items() if isinstance(path, Path) and path.is_dir()}
+    others = [path for found in partners.values() for path in found.files]
+    inputs = {_identity(path) for path in [*files, *others, *fields.values()] if isinstance(path, Path)} - {None}
 
     bar = tqdm(total=len(files), disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}<{remaining}")
     with bar, _unwinding_on_sigterm():
@@ -148,7 +152,8 @@ def run_on_files(
                 bar.update(max(index + done - bar.n, 0))
 
             try:
-                given = {**fields, graph if graph and file in graphs else main: file}
+                paired = {name: found.of(file) for name, found in partners.items()}
+                given = {**fields, **paired, graph if graph and file in graphs else main: file}
                 own = dataclasses.replace(context, progress=show, outputs=names)
                 written, report = _write_results(task, task.prepare(given, own), stem, destinations, inputs)
             except (InputError, OSError) as error:
@@ -162,4 +167,7 @@ def run_on_files(
                 for path in written:
                     bar.write(json.dumps({"input": str(file), "output": str(path), **dataclasses.asdict(report)}))
             show(1)
+    for name, found in partners.items():
+        if found.unused:
+            print(f"pdvision: warning: {name}: no partner has the name of {min(found.unused)}", file=sys.stderr)
     return 1 if failures else 0

@@ -45,6 +45,7 @@ class Raster:
     indices: NDArray[Any] | None = None  # of a palette picture that was read as labels
     palette: NDArray[Any] | None = None  # the colours in which a PNG shows labels
     png_scale: int | None = None  # the factor by which a 16-bit PNG holds these floats; 0 if their range does not fit
+    cloud: bool = False  # rows of x, y, z and a colour
     exact: bool = False  # labels and masks, which no lossy format may hold
     axes: str | None = None  # a letter of TZCYXS for each axis, or Q where a file does not say; S is a pixel's samples
     calibration: Calibration = field(default_factory=Calibration)

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from pdvision.errors import InputError
-from pdvision.formats import exif, netpbm, palettes, tiff_writing, vips
+from pdvision.formats import exif, netpbm, palettes, ply, tiff_writing, vips
 from pdvision.formats.raster import Raster
 
-Format = Literal["png", "tiff", "npy", "pfm", "jpeg", "webp", "list"]
+Format = Literal["png", "tiff", "npy", "pfm", "jpeg", "webp", "list", "ply"]
 MEDIA_TYPES = {
     "png": "image/png",
     "tiff": "image/tiff",
@@ -19,6 +19,7 @@ MEDIA_TYPES = {
     "pfm": "image/x-portable-floatmap",
     "jpeg": "image/jpeg",
     "webp": "image/webp",
+    "ply": "application/x-ply",
 }
 
 _TYPES = {
@@ -30,11 +31,14 @@ _TYPES = {
 }
 _CHANNELS = {"png": (1, 2, 3, 4), "pfm": (1, 3), "jpeg": (1, 3), "webp": (1, 2, 3, 4)}
 _LONGEST_SIDE = {"png": 1_000_000, "jpeg": 65_500, "webp": 16_383}
+_LARGEST = 65_535  # in a 16-bit PNG
 _LONGEST_EXIF = 65_533  # bytes, in a JPEG
 
 
 def default_format(result: Raster) -> Format:
     """By the input's format and the result's type; never by its values."""
+    if result.cloud:
+        return "ply"
     if result.origin in ("npy", "list", "tiff"):
         return result.origin
     if result.origin == "pfm" and result.values.dtype.kind == "f" and result.alpha is None:
@@ -48,7 +52,15 @@ def _stored_type(result: Raster, kind: Format) -> str:
     return "uint8" if result.values.dtype == bool else result.values.dtype.name
 
 
+def _mostly_too_large(values: NDArray[Any], scale: int) -> bool:
+    sample = values[::4, ::4]
+    return bool(np.sum(sample > _LARGEST / scale) > np.sum(sample <= _LARGEST / scale))
+
+
 def check_format(result: Raster, kind: Format) -> None:
+    if result.cloud != (kind == "ply") and kind not in ("npy", "list"):
+        fault = "points. Ask for ply or npy" if result.cloud else "an image. It is for the output points"
+        raise InputError("format_cannot_hold_result", f"{kind.upper()} cannot hold {fault}.", "format")
     if kind not in _TYPES:
         return
     dtype, space = _stored_type(result, kind), result.values.shape[:2]
@@ -57,6 +69,8 @@ def check_format(result: Raster, kind: Format) -> None:
         fault = "a volume or a stack. Ask for tiff or npy"
     elif kind == "png" and result.png_scale == 0:
         fault = "disparities outside 0 to 255. Ask for tiff, pfm or npy"
+    elif kind == "png" and result.png_scale and _mostly_too_large(result.values, result.png_scale):
+        fault = f"values past {_LARGEST / result.png_scale:g}, as most of these are. Ask for tiff, or use a larger unit"
     elif kind in ("jpeg", "webp") and result.exact:
         fault = "labels, since it changes values. Ask for png"
     elif dtype not in _TYPES[kind]:
@@ -74,10 +88,13 @@ def check_format(result: Raster, kind: Format) -> None:
 
 def _pixels(result: Raster, kind: Format) -> NDArray[Any]:
     pixels, dtype = np.atleast_2d(result.with_alpha()), _stored_type(result, kind)
-    if pixels.dtype != dtype:
-        # A disparity of 0 becomes 1/256, since readers of such files take 0 for unknown.
-        scaled = pixels * np.uint8(255) if pixels.dtype == bool else np.rint(pixels * result.png_scale).clip(1)
-        pixels = scaled.astype(dtype)
+    if pixels.dtype == bool:
+        pixels = pixels * np.uint8(255)
+    elif pixels.dtype != dtype:
+        # Readers of such files take 0 for unknown, so a true 0 becomes 1.
+        with np.errstate(over="ignore"):
+            scaled = np.rint(pixels * result.png_scale).clip(1)
+        pixels = np.where(scaled <= _LARGEST, scaled, 0).astype(dtype)
     one_sample = result.axes[-1] == "S" if result.axes else pixels.ndim > 2 + result.pages
     return pixels[..., 0] if one_sample and pixels.shape[-1] == 1 else pixels
 
@@ -94,6 +111,8 @@ def write(stream: BinaryIO, result: Raster, kind: Format, quality: int = 95) -> 
     check_format(result, kind)
     if kind == "npy":
         np.save(stream, result.with_alpha(), allow_pickle=False)
+    elif kind == "ply":
+        stream.write(ply.encode_ply(result.values))
     elif kind == "tiff":
         tiff_writing.write(stream, result, _pixels(result, kind))
     elif kind == "pfm":

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, NonNegativeInt, PositiveInt
 from pdvision.runtime.description import DESCRIPTIONS, Description
 
 CARD_FILE, GRAPH_FILE = "card.json", "model.onnx"
+FINISH_FILE = "finish.onnx"  # A stereo matcher's finishing network, in the folders whose card lists it.
 INT8_FILE = "model-int8.onnx"  # For the CPU, in the folders whose card lists it.
 
 

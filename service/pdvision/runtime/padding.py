@@ -59,10 +59,16 @@ class PaddedGraph:
     """The shapes of inputs and outputs are given with 0 for the height and the width."""
 
     def __init__(
-        self, model: onnx.ModelProto, inputs: Mapping[str, tuple[int, ...]], gpu: Gpu, *, tf32: bool = False
+        self,
+        model: onnx.ModelProto,
+        inputs: Mapping[str, tuple[int, ...]],
+        gpu: Gpu,
+        *,
+        tf32: bool = False,
+        least_side: int = 4,
     ) -> None:
         self._model, self._inputs = onnx.inliner.inline_local_functions(model), inputs
-        self._gpu, self._tf32 = gpu, tf32
+        self._gpu, self._tf32, self._least_side = gpu, tf32, least_side
         self._borders = self._guard_borders()
         self._session = functools.lru_cache(_KEPT_SESSIONS)(self._open)
 
@@ -74,7 +80,7 @@ class PaddedGraph:
             probe.graph.node.append(helper.make_node("Shape", [name], [f"{name}/shape"]))
             probe.graph.output.append(helper.make_tensor_value_info(f"{name}/shape", TensorProto.INT64, [4]))
         session, lengths = open_session(probe.SerializeToString(), thin=True), []
-        for axis, strip in enumerate([(_PROBE_LENGTH, 4), (4, _PROBE_LENGTH)], 2):
+        for axis, strip in enumerate([(_PROBE_LENGTH, self._least_side), (self._least_side, _PROBE_LENGTH)], 2):
             feeds = {name: np.ones(_with_sizes(shape, strip), np.float32) for name, shape in self._inputs.items()}
             found = run_session(session, feeds, 0)
             lengths.append([int(found[f"{name}/shape"][axis]) for name in tensors])

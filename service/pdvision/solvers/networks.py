@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.devices import Device, Gpu
+from pdvision.devices import Device, DeviceArray, Gpu
 from pdvision.progress import Progress
 
 
@@ -29,3 +29,10 @@ class Describer(Protocol):
     def run_in_tiles(self, features: NDArray[Any], device: Device, progress: Progress) -> dict[str, NDArray[Any]]: ...
 
     def run_on_gpu(self, features: NDArray[Any], gpu: Gpu) -> dict[str, Any]: ...
+
+    def padded_space(self, space: tuple[int, ...]) -> tuple[int, ...]: ...
+
+    def run_padded(self, features: DeviceArray, space: tuple[int, ...], gpu: Gpu) -> dict[str, Any]: ...
+
+    @property
+    def finisher(self) -> "Describer | None": ...

@@ -13,6 +13,18 @@ PALETTE = np.array([(0, 0, 0), *(colorsys.hsv_to_rgb(0.382 * index % 1, 0.85, 25
 _FAR_TO_NEAR = np.array([(24, 16, 90), (30, 100, 220), (30, 200, 190), (140, 225, 60), (255, 190, 30), (215, 35, 35)])
 
 
+def as_colours(image: NDArray[Any]) -> NDArray[np.uint8]:
+    """Grey or RGB. All but 8-bit values are stretched over their range."""
+    values = image[..., : 3 if image.shape[2] > 2 else 1]
+    if values.dtype == np.uint8:
+        return values
+    low, high = float(values.min()), float(values.max())
+    result = np.empty(values.shape, np.uint8)
+    for part in blocks(values):
+        result[part] = (values[part] - np.float64(low)) / (high - low or 1) * 255 + 0.5
+    return result
+
+
 def overlay(image: NDArray[Any], labels: NDArray[np.uint8]) -> NDArray[np.uint8]:
     """The objects tinted, on the dimmed image."""
     values = image[..., : 3 if image.shape[2] > 2 else 1]

@@ -26,6 +26,7 @@ class Report:
     warnings: list[str] = field(default_factory=list)
     sigma: float | None = None
     objects: list[str] | None = None
+    disparity_range: list[int] | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -59,6 +60,8 @@ class Result:
     occluded: NDArray[Any]
     depth: NDArray[Any]
     preview: NDArray[Any]
+    rectified: NDArray[Any]
+    points: NDArray[Any]
     exemplars: NDArray[Any]
 
     def __init__(self, answer: Answer) -> None:

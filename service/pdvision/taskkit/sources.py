@@ -13,8 +13,8 @@ from pdvision.formats import Raster, decode, palettes
 from pdvision.limits import Limits
 
 # An input of labels keeps a picture's palette indices. A stack's limit on values is for each frame.
-# A table may be CSV. A UAI file stays bytes.
-Kind = Literal["array", "labels", "stack", "table", "uai"]
+# A table may be CSV. A UAI file and a text stay bytes.
+Kind = Literal["array", "labels", "stack", "table", "uai", "text"]
 
 
 def _from_list(source: Any) -> Raster:
@@ -29,9 +29,9 @@ def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
         path = Path(source)
         limits.check_bytes(path.stat().st_size)
         source = path.read_bytes()
-    if kind == "uai":
+    if kind in ("uai", "text"):
         if not isinstance(source, bytes | bytearray):
-            raise InputError("unsupported_type", "It must be a UAI file.")
+            raise InputError("unsupported_type", f"It must be a {'UAI' if kind == 'uai' else 'text'} file.")
         return Raster(np.frombuffer(source, np.uint8), "bytes")
     if isinstance(source, bytes | bytearray):
         raster = decode(bytes(source), limits, table=kind == "table")

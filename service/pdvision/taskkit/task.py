@@ -27,6 +27,7 @@ class Input:
     description: str
     required: bool = True
     kind: Kind = "array"
+    follows: str | None = None  # On the command line it may follow the first input, unless this option is given.
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from pdvision.solvers.stereo.costs import FAINTNESS
+from pdvision_training.crf.correlation import products
 from pdvision_training.crf.grids import grid_problem
 from pdvision_training.crf.learner import Problem
 from pdvision_training.crf.messages import min_marginals
 from pdvision_training.crf_recipe import CrfRecipe
+from pdvision_training.networks.finisher import Finisher
 from pdvision_training.networks.operators import channels_last
 
 _DESCRIPTOR = 16  # One vector of the kernels, and one block of onnxruntime's fast layout.
 _NEAR = 1.5  # Labels this close to the truth are no error.
+_MOST_PLACES = 1700  # About, of a crop in the likelihood: dense truth would otherwise drown sparse truth.
 
 
 def _layers(*shapes: tuple[int, int, int, int]) -> nn.Sequential:
@@ -52,6 +55,7 @@ class Matcher(nn.Module):
         self.outside, self.step_logit = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(-1.5))
         # The sweeps count evidence in their own way, so they scale each axis's penalties: (step, jump).
         self.log_gains = nn.Parameter(torch.tensor([[1.5, 2.5], [1.5, 2.0]]))
+        self.finisher = Finisher(recipe.network.finish) if recipe.network.finish else None
 
     def _maps(self, views: Tensor) -> tuple[Tensor, Tensor]:
         # Steep, saturating differences, as in a census transform: faint texture counts, and exposure hardly does.
@@ -78,37 +82,39 @@ class Matcher(nn.Module):
 
     def _energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
         """The costs (batch, height, width, labels) and edge weights of a batch of `Crop`s."""
-        constants, width, labels = self._constants(), left.shape[3], right.shape[3] - left.shape[3] + 1
+        constants, labels = self._constants(), right.shape[3] - left.shape[3] + 1
         (ours, weights), (theirs, _) = self._maps(left), self._maps(F.pad(right, (0, 1, 0, 0), "replicate"))
         ours, theirs = (maps.permute(0, 2, 3, 1) for maps in (ours, theirs))
         ours, theirs = (maps * (maps.square().sum(3, keepdim=True) + FAINTNESS).rsqrt() for maps in (ours, theirs))
-        # Read with rows one longer, the products' diagonals become columns.
-        products = F.pad((ours @ theirs.mT).flatten(2), (0, width)).view(*ours.shape[:3], -1)
-        cosines = torch.where(inside.unfold(2, labels, 1) > 0, products[..., :labels], constants["outside"])
-        return constants["scale"] * (1 - cosines.flip(3)), weights
+        within, scale = F.pad(inside, (0, 1))[..., None], constants["scale"]
+        costs = products(-scale * ours, within * theirs, labels)
+        # A match outside the view has no product, and so only this part.
+        rest = scale * torch.where(inside > 0, 1, 1 - constants["outside"])
+        return costs + (scale if inside.all() else rest.flip(2).unfold(2, labels, 1).flip(2)), weights
 
     def beliefs(self, costs: Tensor, weights: Tensor) -> Tensor:
         """What the service's sweeps compute: along the rows, and then with that along the columns."""
-        constants = self._constants()
-        down, across = constants["sweep_penalties"]
-        rows = min_marginals(costs, weights[:, 1], *across)
-        return min_marginals(rows.transpose(1, 2), weights[:, 0].mT, *down).transpose(1, 2)
+        (step, jump), across = self._constants()["sweep_penalties"]
+        return min_marginals(min_marginals(costs, weights[:, 1], *across), weights[:, 0], step, jump, -2)
 
     def negative_log_likelihood(self, left: Tensor, right: Tensor, inside: Tensor, truth: Tensor) -> Tensor:
         """Cross-entropies of the sweeps' beliefs and, less, of the costs alone."""
         costs, weights = self._energy(left, right, inside)
-        known = truth.isfinite()
-        distances = (torch.arange(costs.shape[3], device=costs.device) - truth[known][:, None]).abs()
+        known = [crop.isfinite().flatten().nonzero()[:, 0] + at * crop.numel() for at, crop in enumerate(truth)]
+        places = torch.cat([crop[:: len(crop) // _MOST_PLACES | 1] for crop in known])
+        labels, truth = costs.shape[3], truth.flatten()
+        beside = truth[places, None].floor() + torch.arange(-2, 4, device=truth.device)
+        distances = torch.where((beside >= 0) & (beside < labels), (beside - truth[places, None]).abs(), torch.inf)
         shares, near = F.relu(1 - distances), (_NEAR + 1 - distances).clamp(0, 1)
 
-        def cross_entropy(logits: Tensor) -> Tensor:
+        def cross_entropy(volume: Tensor, factor: Tensor | float) -> Tensor:
             # Of being near the truth, and of the two labels that share it. The floor limits what occlusions cost.
-            chances = logits.softmax(1)
+            logits = factor * volume.flatten(0, 2).index_select(0, places)
+            chances = logits.softmax(1).gather(1, beside.long().clamp(0, labels - 1))
             roughly, exactly = ((chances * near).sum(1) + 1e-4).log(), (shares * (chances + 1e-4).log()).sum(1)
             return -(roughly + 0.15 * exactly).sum() / (len(chances) + 200)
 
-        beliefs = self.beliefs(costs, weights)[known]
-        return cross_entropy(-self.log_sharpness.exp() * beliefs) + 0.1 * cross_entropy(-4 * costs[known])
+        return cross_entropy(self.beliefs(costs, weights), -self.log_sharpness.exp()) + 0.1 * cross_entropy(costs, -4)
 
     def problem(self, crop: list[Tensor]) -> Problem:
         (costs,), (weights,) = self._energy(*crop[:3])

@@ -56,15 +56,27 @@ def read_scene(folder: Path) -> Scene:
     return Scene(left, right, np.where(truth > 0, truth / 256, np.nan).astype(np.float32))
 
 
-def split_scenes(folder: Path, patterns: tuple[str, ...], held: int) -> tuple[list[Scene], list[Scene]]:
-    """Standardised scenes to train on, and whole ones to validate on. A lone scene validates itself."""
+def standardised_scene(scene: Scene) -> Scene:
+    left, right = (standardised(np.moveaxis(view, 0, -1)) for view in scene[:2])
+    return Scene(left, right, scene.truth)
+
+
+def split_paths(
+    folder: Path, patterns: tuple[str, ...], held: int, held_out: tuple[str, ...] = ()
+) -> tuple[list[Path], list[Path]]:
+    """To train on, and to validate on: those that `held_out` names, or else `held` of them. A lone scene is both."""
     paths = find_scenes(folder, patterns)
-    scenes = [
-        Scene(standardised(np.moveaxis(left, 0, -1)), standardised(np.moveaxis(right, 0, -1)), truth)
-        for left, right, truth in map(read_scene, paths)
-    ]
-    chosen = np.linspace(0, len(scenes), 2 * max(min(held, len(scenes) // 4), 1) + 1)[1::2].astype(int)
-    return [scene for at, scene in enumerate(scenes) if at not in chosen] or scenes, [scenes[at] for at in chosen]
+    chosen = np.linspace(0, len(paths), 2 * max(min(held, len(paths) // 4), 1) + 1)[1::2].astype(int)
+    validation = find_scenes(folder, held_out) if held_out else [paths[at] for at in chosen]
+    return [path for path in paths if path not in validation] or paths, validation
+
+
+def split_scenes(folder: Path, patterns: tuple[str, ...], held: int) -> tuple[list[Scene], list[Scene]]:
+    """The same, read and standardised."""
+    training, validation = (
+        [standardised_scene(read_scene(path)) for path in paths] for paths in split_paths(folder, patterns, held)
+    )
+    return training, validation
 
 
 def _sampled(view: Floats, rows: Floats, columns: Floats) -> Floats:

@@ -13,6 +13,7 @@ from pdvision.threads import run_in_spans
 _SIDE, _PROBES = 9, 10  # A patch's side, and the patches along each side of the view.
 _LEAST_MATCHES = 8
 _NEAR_ROWS, _FAR_ROWS = 2, 32
+_IDENTICAL = "The two views look identical, so they show no depth. Check that you sent both cameras' frames."
 
 
 @kernel
@@ -73,6 +74,8 @@ def _matches(left: Floats, right: Floats, places: list[tuple[int, int]], reach: 
 
 def pair_warnings(left: Floats, right: Floats, disparities: range, scale: int = 1) -> list[str]:
     """`disparities` are in the pair's pixels, and these views are `scale` times smaller."""
+    if np.array_equal(left, right):
+        return [_IDENTICAL]
     if min(left.shape[1:]) < 3 * _SIDE:
         return []
     ours, theirs = left.mean(0), right.mean(0)
@@ -86,7 +89,7 @@ def pair_warnings(left: Floats, right: Floats, disparities: range, scale: int = 
         return ["Hardly any patch has one clear match. Check that the views are rectified, and show one scene."]
 
     rows, found = scale * matches.T
-    warnings = []
+    warnings = [_IDENTICAL] if np.mean(matches != 0) < 0.02 else []
     if np.mean(rows != 0) > 0.6:
         offset = round(float(np.median(rows)))
         how = (

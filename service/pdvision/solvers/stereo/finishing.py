@@ -1,4 +1,4 @@
-"""From the two views' estimates to a dense disparity with its confidence. Every method ends here."""
+"""From the two views' estimates to a dense disparity, by fixed rules."""
 
 from typing import Any, NamedTuple
 
@@ -29,6 +29,19 @@ class Windows(NamedTuple):
     @classmethod
     def at(cls, scale: int) -> "Windows":
         return cls(40 // scale**2, 4 - scale, 3 / scale, 8 // scale)
+
+
+class Filled(NamedTuple):
+    """`support` is the share of a pixel's neighbours that lie on its plane. The right view lands on those `seen`."""
+
+    disparity: Floats
+    support: Floats
+    confirmed: NDArray[np.bool_]
+    seen: NDArray[np.bool_]
+
+    @property
+    def occluded(self) -> NDArray[np.bool_]:
+        return ~(self.seen | self.confirmed)
 
 
 class Finished(NamedTuple):
@@ -167,18 +180,20 @@ def _box_mean(values: NDArray[Any], side: int) -> Floats:
     return sums / (2 * side) ** 2
 
 
-def finish(left: Estimate, right: Estimate, scale: int = 1) -> Finished:
+def fill(left: Estimate, right: Estimate, scale: int = 1) -> Filled:
     """`scale` is how many of the pair's pixels one of these stands for."""
     confirmed, seen = np.empty(left.disparity.shape, bool), np.zeros(left.disparity.shape, bool)
     windows = Windows.at(scale)
     _cross_check(left.disparity, right.disparity, confirmed, seen)
     _drop_speckles(left.disparity.ravel(), confirmed.ravel(), len(confirmed[0]), windows.speckle)
     disparity, support = _smoothed(_fill(left.disparity, confirmed, seen), windows.spacing, windows.bend)
-    cues = (
-        CONFIRMED * confirmed
-        + SUPPORTED * support
-        + MARGIN
-        * np.log1p(np.minimum(_USUAL_MARGIN if left.margin is None else left.margin, LARGEST_MARGIN), dtype=np.float32)
-    )
-    odds = _box_mean(cues, windows.box) + cues / 3 - EVEN
-    return Finished(disparity, 1 / (1 + np.exp(-odds)), ~(seen | confirmed))
+    return Filled(np.ascontiguousarray(disparity), support, confirmed, seen)
+
+
+def finish(left: Estimate, right: Estimate, scale: int = 1) -> Finished:
+    """For the methods and models that have no finishing network."""
+    filled = fill(left, right, scale)
+    margin = np.minimum(_USUAL_MARGIN if left.margin is None else left.margin, LARGEST_MARGIN)
+    cues = CONFIRMED * filled.confirmed + SUPPORTED * filled.support + MARGIN * np.log1p(margin, dtype=np.float32)
+    odds = _box_mean(cues, Windows.at(scale).box) + cues / 3 - EVEN
+    return Finished(filled.disparity, 1 / (1 + np.exp(-odds)), filled.occluded)

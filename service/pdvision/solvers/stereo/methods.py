@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+import cv2
 import numpy as np
 
 from pdvision.arrays import Floats
@@ -15,13 +16,15 @@ from pdvision.solvers.networks import Describer, Smoother
 from pdvision.solvers.stereo import learned
 from pdvision.solvers.stereo.costs import cost_volume, with_fractions
 from pdvision.solvers.stereo.cuda import pipeline
+from pdvision.solvers.stereo.cues import gathered_cues
 from pdvision.solvers.stereo.differences import absolute_differences
-from pdvision.solvers.stereo.finishing import Finished, finish
+from pdvision.solvers.stereo.finishing import Finished, fill, finish
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
 from pdvision.solvers.stereo.refining import refined
 from pdvision.solvers.stereo.views import Estimate, doubled, padded
 
 DEFAULT_ITERATIONS = 20
+_BLANK_SIDE, _GUESS = 21, 0.45
 _USUAL_STD = 0.22  # Of a photo in [0, 1], which is what stereo-potts learned on.
 Side = Literal[0, 1]  # The left view's disparity, or the right's.
 # The solver's account is of the left view, and is None where none ran.
@@ -45,7 +48,13 @@ class Pair:
     def _finished(self, match: Callable[[Side], OneView]) -> Matched:
         left, solved = match(0)
         self.progress(0.5)
-        return finish(left, match(1)[0], self.scale), solved
+        return self._doubting_blanks(finish(left, match(1)[0], self.scale)), solved
+
+    def _doubting_blanks(self, finished: Finished) -> Finished:
+        """Where the view is clipped, nothing was measured, however well the guess fits its surroundings."""
+        changes = cv2.blur(np.abs(cv2.Sobel(self.views[0].mean(0), -1, 1, 0)), (_BLANK_SIDE, _BLANK_SIDE))
+        np.minimum(finished.confidence, _GUESS, out=finished.confidence, where=changes < 1e-3)
+        return finished
 
     def _paper_energy(self, side: Side) -> tuple[Floats, Floats, mrf.Pairwise]:
         matching = correlation(self.views[side], self.views[1 - side], self.disparities, 1 - 2 * side)
@@ -81,9 +90,12 @@ class Pair:
         space = self.views[0].shape[1:]
         if sweeps and isinstance(self.device, Gpu) and len(self.disparities) <= pipeline.MOST_LABELS:
             maps = [model.run_on_gpu(padded(view), self.device) for view in self.views]
-            return pipeline.match(
-                maps, space, self.disparities, self.weight, self.scale, self.device, self.progress
-            ), None
+            estimates = pipeline.swept(maps, space, self.disparities, self.weight, self.device, self.progress)
+            if model.finisher:
+                finished = pipeline.finish_by_network(model.finisher, maps[0], estimates, self.scale, self.device)
+            else:
+                finished = pipeline.finish(estimates, self.scale, self.device)
+            return self._doubting_blanks(finished), None
         described = [model.run_in_tiles(padded(view), self.device, self.progress) for view in self.views]
 
         def match(side: Side) -> OneView:
@@ -93,7 +105,18 @@ class Pair:
                 return learned.swept(matching, own, self.weight, self.progress), None
             return self._minimise(cost_volume(matching, self.progress), *learned.penalties(matching, own))
 
-        return self._finished(match)
+        if not (sweeps and model.finisher):
+            return self._finished(match)
+        left = match(0)[0]
+        self.progress(0.4)
+        right = match(1)[0]
+        filled = fill(left, right)
+        cues = gathered_cues(self.views[0], described, left, right, filled)
+        described.clear()
+        self.progress(0.7)
+        said, kept = model.finisher.run_in_tiles(cues, self.device, self.progress), np.s_[: space[0], : space[1]]
+        finished = Finished(said["disparity"][0][kept], said["chances"][self.scale - 1][kept], filled.occluded)
+        return self._doubting_blanks(finished), None
 
     def by_potts(self, model: Describer) -> Matched:
         def match(side: Side) -> OneView:

@@ -4,6 +4,7 @@ So every pixel takes its best label on a tree that spans the image. A pixel's la
 few vectors, with a vector of infinity between two pixels.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,9 +27,11 @@ from pdvision.solvers.simd import (
     whole_vectors,
 )
 from pdvision.solvers.stereo.costs import Matching, RowScratch, row_costs
-from pdvision.threads import run_in_spans
+from pdvision.threads import THREADS, run_in_spans
 
 LEVELS = 128  # To the costs' scale, in the 16 bits that hold a belief between the two sweeps.
+STRIP_BYTES = 2**28  # Of those beliefs. Past it, a row hears from all rows above, and from `_OVERLAP` or more below.
+_OVERLAP = 48
 _COLUMNS = 4  # Side by side, so that none waits for its own last store.
 _RIVAL = 2.5  # Labels further than this from the best are its rivals.
 
@@ -101,6 +104,9 @@ def _sweep_columns(
     step: float,
     barrier: Any,
     indices: Any,
+    arriving: Any,
+    top: int,
+    settled: int,
     first: int,
     end: int,
     ahead: Any,
@@ -108,6 +114,7 @@ def _sweep_columns(
     leasts: Any,
     decision: Any,
 ) -> None:
+    """Decides the first `settled` rows of the strip from `top`. `arriving` is the message from above, and moves on."""
     count, (height, width) = len(barrier), weights.shape
     stride = count + LANES
     line = _COLUMNS * stride
@@ -119,7 +126,12 @@ def _sweep_columns(
                 prefetch(rows, source + 3 * width * count + label)
                 belief = convert(load(rows, source + label), ahead) + load(barrier, label)
                 if y:
-                    belief = belief + _message(ahead, at - line + label, leasts[x - first], step * jump, jump)
+                    arrived = _message(ahead, at - line + label, leasts[x - first], step * jump, jump)
+                    if y == settled:
+                        store(arriving, x * count + label, arrived)
+                else:
+                    arrived = load(arriving, x * count + label)
+                belief = belief + arrived
                 store(ahead, at + label, belief)
                 lowest = minimum(lowest, belief)
             leasts[x - first] = least_lane(lowest)
@@ -138,13 +150,23 @@ def _sweep_columns(
                 store(ahead, at + label, marginal)
                 lowest, best = minimum(lowest, belief), minimum(best, marginal)
             leasts[x - first] = least_lane(lowest)
-            _decide(ahead, at, least_lane(best), indices, decision, y, x)
+            if y < settled:
+                _decide(ahead, at, least_lane(best), indices, decision, top + y, x)
 
 
 def _beliefs(pixels: int, count: int) -> Floats:
     beliefs = aligned_zeros(LANES + pixels * (count + LANES), np.float32)
     beliefs[:] = np.inf
     return beliefs
+
+
+def _strip_rows(space: tuple[int, ...], labels: int) -> int:
+    return min(space[0], max(STRIP_BYTES // (2 * space[1] * whole_vectors(labels)), 4 * _OVERLAP))
+
+
+def sweep_memory(space: tuple[int, ...], labels: int) -> int:
+    rows, count = _strip_rows(space, labels), whole_vectors(labels)
+    return 2 * rows * space[1] * count + THREADS * 4 * (count + LANES) * max(2 * space[1], _COLUMNS * rows)
 
 
 def sweep(matching: Matching, weights: Floats, penalties: Floats, progress: Progress = silent) -> Decision:
@@ -154,22 +176,29 @@ def sweep(matching: Matching, weights: Floats, penalties: Floats, progress: Prog
     barrier = np.where(indices < matching.labels, np.float32(0), np.float32(np.inf))
     factor, steps = np.float32(LEVELS / matching.scale), penalties[:, 0] / penalties[:, 1]
     down, across = factor * penalties[0, 1] * weights[0], penalties[1, 1] * weights[1]
-    marginals, decision = np.empty((height, width * count), np.uint16), np.empty((4, height, width), np.float32)
+    strip = np.empty((_strip_rows((height, width), matching.labels), width * count), np.uint16)
+    decision, arriving = np.empty((4, height, width), np.float32), aligned_zeros(width * count, np.float32)
 
-    def along_rows(rows: range) -> None:
+    def along_rows(first: int, rows: range) -> None:
         scratch, costs = RowScratch.of(matching), aligned_zeros(width * count + 3 * LANES, np.float32)
         ahead, behind = _beliefs(width, count), _beliefs(2, count)
-        for row in rows:
+        for row in range(first + rows.start, first + rows.stop):
             row_costs(matching, row, scratch, costs, count)
-            _sweep_row(costs, across[row], steps[1], barrier, ahead, behind, factor, marginals[row])
+            _sweep_row(costs, across[row], steps[1], barrier, ahead, behind, factor, strip[row - top])
 
     def along_columns(columns: range) -> None:
-        scratch = _beliefs(height * _COLUMNS, count), _beliefs(2 * _COLUMNS, count), np.zeros(_COLUMNS, np.float32)
+        scratch = _beliefs((end - top) * _COLUMNS, count), _beliefs(2 * _COLUMNS, count), np.zeros(_COLUMNS, np.float32)
+        chains = strip, down[top:end], steps[0], barrier, indices, arriving, top, settled
         for first in columns[::_COLUMNS]:
-            end = min(first + _COLUMNS, columns.stop)
-            _sweep_columns(marginals, down, steps[0], barrier, indices, first, end, *scratch, decision)
+            _sweep_columns(*chains, first, min(first + _COLUMNS, columns.stop), *scratch, decision)
 
-    run_in_spans(along_rows, height, width * count, progress)
-    run_in_spans(along_columns, width, height * count, progress)
+    top = swept = 0
+    while top < height:
+        end = min(top + len(strip), height)
+        settled = end - top - _OVERLAP * (end < height)
+        run_in_spans(partial(along_rows, swept), end - swept, width * count, progress)
+        run_in_spans(along_columns, width, (end - top) * count, progress)
+        strip[: end - top - settled] = strip[settled : end - top]
+        top, swept = top + settled, end
     decision[1:] /= factor
     return Decision(*decision)

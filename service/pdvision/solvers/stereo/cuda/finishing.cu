@@ -84,7 +84,8 @@ KERNEL median(Index count, int width, const float* in, int columns, float* out) 
 
 // The mean of the pairs of opposite neighbours that lie on one plane with the pixel, and the cues for its confidence.
 KERNEL level(Index count, int width, const float* in, int spacing, float most, const bool* confirmed, const float* margin,
-             float of_confirmed, float of_support, float of_margin, float largest_margin, float* levelled, float* cues) {
+             float of_confirmed, float of_support, float of_margin, float largest_margin, float* levelled,
+             float* support, float* cues) {
     PIXEL;
     float middle = in[at], total = middle, used = 1;
     for (int k = 13; k < 25; k++) {
@@ -92,7 +93,7 @@ KERNEL level(Index count, int width, const float* in, int spacing, float most, c
         float one = value(in, height, width, y - down, x - across), other = value(in, height, width, y + down, x + across);
         if (max(fabs(one + other - 2 * middle), fabs(one - other) * (1.f / 3)) < most) total += one + other, used += 2;
     }
-    levelled[at] = total / used;
+    levelled[at] = total / used, support[at] = used / 25;
     cues[at] = of_confirmed * confirmed[at] + of_support * used / 25 + of_margin * log1pf(min(margin[at], largest_margin));
 }
 
@@ -103,11 +104,29 @@ KERNEL row_sums(Index count, int width, const float* cues, int side, float* sums
     sums[at] = total;
 }
 
-KERNEL judge(Index count, int width, const float* cues, const float* sums, int side, float even, const bool* confirmed,
-             const bool* seen, float* confidence, bool* occluded) {
+KERNEL judge(Index count, int width, const float* cues, const float* sums, int side, float even, float* confidence) {
     PIXEL;
     float total = 0;
     for (int k = -side; k < side; k++) total += value(sums, height, width, y + k, x);
     confidence[at] = 1 / (1 + expf(even - total / (4 * side * side) - cues[at] / 3));
-    occluded[at] = !(seen[at] || confirmed[at]);
+}
+
+// In the order of CUES in cues.py. A thread a pixel of the padded array, which repeats the border.
+KERNEL gather_cues(Index count, int padded_width, int height, int width, const float* view, const float* weights, int rows, int pitch,
+                   const float* left, const float* margin, const float* right, const float* own, const float* other,
+                   const float* filled, const float* support, const bool* confirmed, const bool* seen, float* cues) {
+    if (item() >= count) return;
+    int y = min((int)(item() / padded_width), height - 1), x = min((int)(item() % padded_width), width - 1);
+    int row = y * width, at = row + x, before = x, after = x;
+    while (before >= 0 && !confirmed[row + before]) before--;
+    while (after < width && !confirmed[row + after]) after++;
+    int match = row + clamped((int)floor(x - (double)filled[at] + 0.5), 0, width - 1);
+    float cosine = 0;
+    for (int k = 0; k < 16; k++) cosine += own[16 * (Index)at + k] * other[16 * (Index)match + k];
+    Index plane = (Index)rows * pitch, place = (Index)y * pitch + x;
+    float values[] = {view[place], view[plane + place], view[2 * plane + place], margin[at], (float)confirmed[at], (float)seen[at],
+                      support[at], cosine, weights[place], weights[plane + place], filled[at], left[at],
+                      filled[row + (before < 0 ? x : before)], filled[row + (after < width ? after : x)], right[match]};
+#pragma unroll
+    for (int k = 0; k < 15; k++) cues[k * count + item()] = values[k];
 }

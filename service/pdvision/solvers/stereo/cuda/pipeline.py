@@ -1,13 +1,17 @@
 """From the matcher's maps on a GPU to the finished disparity. Only that comes back to the host."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pdvision.devices import DeviceArray, Gpu, blocks_for
 from pdvision.progress import Progress
+from pdvision.solvers.networks import Describer
 from pdvision.solvers.stereo import finishing as rules
 from pdvision.solvers.stereo.costs import FAINTNESS
+from pdvision.solvers.stereo.cues import CUES, aligned
 from pdvision.solvers.stereo.learned import Described, sweep_penalties
 from pdvision.solvers.stereo.sweeps import LEVELS
 
@@ -27,10 +31,18 @@ def gpu_memory(pixels: int, labels: int) -> int:
     return pixels * (2 * 4 * 32 * _labels_per_lane(labels) + 2 * 4 * _DESCRIPTOR + 64)
 
 
-def _swept(
+class Estimates(NamedTuple):
+    """Both views' disparities, the left one's margin, and their descriptors at unit length."""
+
+    left: DeviceArray
+    margin: DeviceArray
+    right: DeviceArray
+    units: tuple[DeviceArray, ...] = ()
+
+
+def swept(
     views: list[Described], space: tuple[int, ...], disparities: range, weight: float, gpu: Gpu, progress: Progress
-) -> list[list[DeviceArray]]:
-    """Each view's disparity and margin."""
+) -> Estimates:
     (height, width), pixels, per_lane = space, space[0] * space[1], _labels_per_lane(len(disparities))
     kernels, (rows, pitch) = gpu.kernels(SWEEPS, PER=per_lane), views[0]["descriptors"].shape[1:]
     units = [gpu.empty((pixels, _DESCRIPTOR)) for _ in views]
@@ -53,41 +65,61 @@ def _swept(
         estimates.append([gpu.empty(space), gpu.empty(space)])
         numbers = (pixels, disparities.start, sharpness / levels)
         kernels.launch("decide", (blocks_for(pixels, 8),), (32, 8), costs, *numbers, *estimates[-1])
-    return estimates
+    return Estimates(estimates[0][0], estimates[0][1], estimates[1][0], tuple(units))
 
 
-def _finish(left: DeviceArray, margin: DeviceArray, right: DeviceArray, scale: int, gpu: Gpu) -> rules.Finished:
+class _Filled(NamedTuple):
+    """`odds` are the fixed rules' log odds, before they are averaged."""
+
+    disparity: DeviceArray
+    support: DeviceArray
+    odds: DeviceArray
+    confirmed: DeviceArray
+    seen: DeviceArray
+
+
+def _fill(estimates: Estimates, windows: rules.Windows, gpu: Gpu) -> _Filled:
+    left, margin, right = estimates[:3]
     kernels, space, width = gpu.kernels(FINISHING), left.shape, left.shape[1]
 
     def run(name: str, *arguments: object) -> None:
         kernels.for_each(name, left.size, *arguments)
 
-    confirmed, seen, occluded = (gpu.zeros(space, bool) for _ in range(3))
+    confirmed, seen = (gpu.zeros(space, bool) for _ in range(2))
     parent, sizes = (gpu.zeros(space, np.int32) for _ in range(2))
-    filled, scratch, disparity, cues, confidence = (gpu.empty(space) for _ in range(5))
-    windows = rules.Windows.at(scale)
+    filled, support, disparity, odds = (gpu.empty(space) for _ in range(4))
     run("cross_check", width, left, right, rules.AGREEMENT, confirmed, seen, parent)
     run("join_surfaces", width, left, confirmed, parent)
     run("count_surfaces", parent, windows.speckle, sizes)
     run("drop_speckles", parent, windows.speckle, sizes, confirmed)
     run("fill", width, left, confirmed, seen, filled)
-    run("median", width, filled, False, scratch)
-    run("median", width, scratch, True, filled)
-    odds = rules.CONFIRMED, rules.SUPPORTED, rules.MARGIN, rules.LARGEST_MARGIN
-    run("level", width, filled, windows.spacing, windows.bend, confirmed, margin, *odds, disparity, cues)
-    run("row_sums", width, cues, windows.box, scratch)
-    run("judge", width, cues, scratch, windows.box, rules.EVEN, confirmed, seen, confidence, occluded)
-    return rules.Finished(*map(gpu.download, (disparity, confidence, occluded)))
+    run("median", width, filled, False, odds)
+    run("median", width, odds, True, filled)
+    factors = rules.CONFIRMED, rules.SUPPORTED, rules.MARGIN, rules.LARGEST_MARGIN
+    run("level", width, filled, windows.spacing, windows.bend, confirmed, margin, *factors, disparity, support, odds)
+    return _Filled(disparity, support, odds, confirmed, seen)
 
 
-def match(
-    views: list[Described],
-    space: tuple[int, ...],
-    disparities: range,
-    weight: float,
-    scale: int,
-    gpu: Gpu,
-    progress: Progress,
-) -> rules.Finished:
-    (left, margin), (right, _) = _swept(views, space, disparities, weight, gpu, progress)
-    return _finish(left, margin, right, scale, gpu)
+def _occluded(filled: _Filled, gpu: Gpu) -> NDArray[np.bool_]:
+    return ~(gpu.download(filled.seen) | gpu.download(filled.confirmed))
+
+
+def finish(estimates: Estimates, scale: int, gpu: Gpu) -> rules.Finished:
+    kernels, windows, space = gpu.kernels(FINISHING), rules.Windows.at(scale), estimates.left.shape
+    filled, sums, confidence = _fill(estimates, windows, gpu), gpu.empty(space), gpu.empty(space)
+    kernels.for_each("row_sums", sums.size, space[1], filled.odds, windows.box, sums)
+    kernels.for_each("judge", sums.size, space[1], filled.odds, sums, windows.box, rules.EVEN, confidence)
+    return rules.Finished(gpu.download(filled.disparity), gpu.download(confidence), _occluded(filled, gpu))
+
+
+def finish_by_network(model: Describer, view: Described, estimates: Estimates, scale: int, gpu: Gpu) -> rules.Finished:
+    space, filled = estimates.left.shape, _fill(estimates, rules.Windows.at(1), gpu)
+    padded = model.padded_space(aligned(space))
+    cues = gpu.empty((len(CUES), *padded))
+    maps = view["features"], view["edge_weights"], *view["features"].shape[1:]
+    flags = filled.disparity, filled.support, filled.confirmed, filled.seen
+    arguments = padded[1], *space, *maps, *estimates[:3], *estimates.units, *flags, cues
+    gpu.kernels(FINISHING).for_each("gather_cues", padded[0] * padded[1], *arguments)
+    said, kept = model.run_padded(cues, aligned(space), gpu), np.s_[: space[0], : space[1]]
+    disparity, confidence = gpu.download(said["disparity"][0]), gpu.download(said["chances"][scale - 1])
+    return rules.Finished(disparity[kept], confidence[kept], _occluded(filled, gpu))

@@ -1,0 +1,34 @@
+"""A folder given for a further input: each file there goes with the main input of the same name."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from pdvision.errors import InputError
+from pdvision.formats import image_files
+
+_SIDE = re.compile("left|right|(?<![a-z])[lr](?![a-z])")
+
+
+class Partners:
+    """Names may differ in their extension and, failing that, in the side that they spell: left or right, l or r."""
+
+    def __init__(self, folder: Path, field: str) -> None:
+        self.files, self._field = image_files(folder), field
+        self.unused = set(self.files)
+        self._by_key: dict[tuple[int, str], list[Path]] = defaultdict(list)
+        for file in self.files:
+            for key in self._keys(file):
+                self._by_key[key].append(file)
+
+    @staticmethod
+    def _keys(file: Path) -> list[tuple[int, str]]:
+        return list(enumerate([file.name, file.stem.lower(), _SIDE.sub("", file.stem.lower())]))
+
+    def of(self, file: Path) -> Path:
+        found = next((self._by_key[key] for key in self._keys(file) if key in self._by_key), [])
+        if len(found) != 1:
+            fault = "Several files in that folder have" if found else "No file in that folder has"
+            raise InputError("missing_field", f"{fault} this file's name.", self._field)
+        self.unused.discard(found[0])
+        return found[0]

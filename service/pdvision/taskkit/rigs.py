@@ -1,0 +1,160 @@
+"""The rig that a calibration file describes, for frames of a given size."""
+
+import cv2
+import numpy as np
+
+from pdvision.errors import InputError
+from pdvision.formats.calibrations import read_entries
+from pdvision.solvers.stereo.rig import Camera, Geometry, Matrix, Rig
+
+Space = tuple[int, ...]
+_SIDES = (("1", "l", "left"), ("2", "r", "right"))
+_MATRIX, _DISTORTION = ("m", "k", "cameramatrix", "mtx"), ("d", "distcoeffs", "distortioncoefficients", "dist")
+_LONGEST_SIDE = 32_766  # That OpenCV remaps.
+
+
+def _invalid(detail: str) -> InputError:
+    return InputError("invalid_calibration", detail)
+
+
+def _size(space: Space) -> str:
+    return f"{space[1]} x {space[0]}"
+
+
+class _Entries:
+    def __init__(self, data: bytes) -> None:
+        self.found = read_entries(data)
+
+    def has(self, *names: str) -> bool:
+        return all(name.lower().replace("_", "") in self.found for name in names)
+
+    def numbers(self, name: str, *counts: int) -> Matrix:
+        values = self.found.get(name.lower().replace("_", ""))
+        if values is None:
+            raise _invalid(f"It has no {name}. If your tool wrote two files, join them into one.")
+        if isinstance(values, str) or len(values) not in counts or not np.abs(values).max() < 1e12:
+            raise _invalid(f"Its {name} must be {' or '.join(map(str, counts))} finite numbers.")
+        return values
+
+    def matrix(self, name: str, columns: int = 3) -> Matrix:
+        """Of a camera."""
+        matrix = self.numbers(name, 3 * columns).reshape(3, columns)
+        if min(matrix[0, 0], matrix[1, 1]) < 1e-3 or not np.allclose(matrix[2, :3], [0, 0, 1]):
+            raise _invalid(f"Its {name} is no camera matrix: that has positive focal lengths, and 0 0 1 below.")
+        return matrix
+
+    def rotation(self, name: str) -> Matrix:
+        values = self.numbers(name, 9, 3)
+        rotation = np.asarray(cv2.Rodrigues(values)[0], float) if len(values) == 3 else values.reshape(3, 3)
+        if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2) or np.diag(rotation).min() < 0.5:
+            raise _invalid(f"Its {name} is no rotation of less than 60 degrees.")
+        return rotation
+
+    def name_for(self, stems: tuple[str, ...], side: int) -> str:
+        """The spelling that the file has or, without any, OpenCV's."""
+        spellings = (name for stem in stems for tag in _SIDES[side] for name in (stem + tag, tag + stem))
+        return next(filter(self.has, spellings), f"{stems[0].upper()}{side + 1}")
+
+    def space(self, name: str) -> Space:
+        return tuple(int(side) for side in self.numbers(name, 2)[::-1])
+
+    def stated_space(self) -> Space | None:
+        for prefix in filter(lambda prefix: self.has(f"{prefix}width", f"{prefix}height"), ("image", "")):
+            return tuple(int(self.numbers(prefix + side, 1)[0]) for side in ("height", "width"))
+        return next(map(self.space, filter(self.has, ("image_size", "size", "resolution"))), None)
+
+
+def _check_space(space: Space, *stated: Space | None) -> None:
+    if stated[0] and space not in stated:
+        sizes = " or ".join(_size(size) for size in stated if size)
+        detail = f"It is for images of {sizes} pixels, and the views have {_size(space)}. Send them as calibrated."
+        raise InputError("shape_mismatch", detail)
+
+
+def _check_shift(shift: Matrix) -> None:
+    """Of the left camera, as the right one sees it."""
+    if not np.abs(shift[1:]).max() < abs(shift[0]):
+        raise _invalid("Its cameras do not stand side by side. For a vertical rig, calibrate on turned images.")
+    if shift[0] > 0:
+        raise _invalid("Its second camera stands left of the first. Calibrate with the left camera first.")
+
+
+def _geometry(left: Matrix, right: Matrix) -> Geometry:
+    """From the rectified views' projections."""
+    shift = np.linalg.solve(right[:, :3], right[:, 3]) - np.linalg.solve(left[:, :3], left[:, 3])
+    _check_shift(shift)
+    return Geometry((left[0, 0], left[1, 1]), (left[0, 2], left[1, 2]), -shift[0], right[0, 2] - left[0, 2])
+
+
+def _middlebury(entries: _Entries, space: Space) -> Rig:
+    left, right = entries.matrix("cam0"), entries.matrix("cam1")
+    moved = np.c_[right, right @ [-entries.numbers("baseline", 1)[0], 0, 0]]
+    return Rig(_geometry(np.c_[left, np.zeros(3)], moved), space)
+
+
+def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
+    """Its cameras 0 and 1 are grey, and 2 and 3 in colour."""
+    pair = (2, 3) if colour else (0, 1)
+    if entries.has("P0"):
+        return Rig(_geometry(*(entries.matrix(f"P{camera}", 4) for camera in pair)), space)
+    projections = [entries.matrix(f"P_rect_0{camera}", 4) for camera in pair]
+    rectified, raw = entries.space(f"S_rect_0{pair[0]}"), entries.space(f"S_0{pair[0]}")
+    _check_space(space, rectified, raw)
+    if not 0 < min(rectified) <= max(rectified) <= 2 * max(raw):
+        raise _invalid("Its S_rect is no size of a rectified view.")
+    cameras = tuple(
+        Camera(
+            entries.matrix(f"K_0{at}"), entries.numbers(f"D_0{at}", 5), entries.rotation(f"R_rect_0{at}"), projection
+        )
+        for at, projection in zip(pair, projections, strict=True)
+    )
+    return Rig(_geometry(*projections), rectified, () if space == rectified else cameras)
+
+
+def _opencv(entries: _Entries, space: Space) -> Rig:
+    if entries.found.get("distortionmodel") in ("fisheye", "equidistant"):
+        raise _invalid("It is for fisheye lenses. Rectify with cv2.fisheye, and send only P1 and P2.")
+    names = [entries.name_for(_MATRIX, side) for side in (0, 1)]
+    if entries.has("P1", "P2") and not entries.has(*names):
+        return Rig(_geometry(entries.matrix("P1", 4), entries.matrix("P2", 4)), space)
+    if not entries.has(names[0]):
+        raise _invalid("It holds no camera: M1 or P1 as OpenCV saves them, Middlebury's cam0, or KITTI's P0 or P_rect.")
+    matrices = [entries.matrix(name) for name in names]
+    distortions = [entries.numbers(entries.name_for(_DISTORTION, side), 4, 5, 8, 12, 14) for side in (0, 1)]
+    if entries.has("R1", "R2", "P1", "P2"):
+        rotations = [entries.rotation(name) for name in ("R1", "R2")]
+        projections = [entries.matrix(name, 4) for name in ("P1", "P2")]
+    else:
+        rotation, shift = entries.rotation("R"), entries.numbers("T", 3)
+        _check_shift(shift)
+        aligned = np.array_equal(rotation, np.eye(3)) and not shift[1:].any() and not np.any(distortions[0])
+        if aligned and not np.any(distortions[1]) and not np.delete(matrices[0] - matrices[1], 2).any():
+            return Rig(_geometry(np.c_[matrices[0], np.zeros(3)], np.c_[matrices[1], matrices[1] @ shift]), space)
+        lenses = matrices[0], distortions[0], matrices[1], distortions[1]
+        found = cv2.stereoRectify(*lenses, space[::-1], rotation, shift[:, None], alpha=0)
+        rotations, projections = ([np.asarray(part, float) for part in parts] for parts in (found[:2], found[2:4]))
+        if not (np.isfinite(projections).all() and projections[0][0, 0] > 1e-3):
+            raise _invalid("It cannot be rectified for views of this size. Check its distortion.")
+    return Rig(_geometry(*projections), space, tuple(map(Camera, matrices, distortions, rotations, projections)))
+
+
+def read_rig(data: bytes, space: Space, colour: bool) -> Rig:
+    try:
+        entries = _Entries(data)
+        _check_space(space, stated := entries.stated_space())
+        if entries.has("P0") or entries.has("P_rect_00") or entries.has("P_rect_02"):
+            rig = _kitti(entries, space, colour)
+        else:
+            rig = _middlebury(entries, space) if entries.has("cam0") else _opencv(entries, space)
+        if rig.cameras and max(*space, *rig.space) > _LONGEST_SIDE:
+            raise _invalid(f"Views with a side past {_LONGEST_SIDE:,} pixels cannot be rectified.")
+    except InputError as error:
+        raise error.about("calibration") from None
+    x, y = rig.cameras[0].matrix[:2, 2] if rig.cameras else rig.geometry.centre
+    if stated or max(abs(x / space[1] - 0.5), abs(y / space[0] - 0.5)) < 0.15:
+        return rig
+    warning = (
+        f"The calibration may be for another image size: it states none, its principal point is ({x:.0f}, {y:.0f}), "
+        f"and the views have {_size(space)} pixels."
+    )
+    return rig._replace(warnings=(warning,))
