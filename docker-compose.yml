@@ -14,11 +14,12 @@ x-server: &server
     PDVISION_TIME_LIMIT: ${PDVISION_TIME_LIMIT:-}
   read_only: true
   tmpfs: [/tmp]
+  volumes: ["kernels:/tmp/kernels"]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
   init: true
   restart: unless-stopped
-  stop_grace_period: 5m
+  stop_grace_period: 5m  # Past the server's own grace.
 
 x-ports: &ports ["${PDVISION_PUBLISH:-127.0.0.1:8000}:8000"]
 
@@ -45,10 +46,10 @@ services:
     profiles: [replicas]
     image: nginx:1.28-alpine
     command: [nginx, -c, /etc/pdvision/nginx.conf, -e, stderr]
-    volumes: ["./docker/nginx.conf:/etc/pdvision/nginx.conf:ro"]
+    # Bodies of up to 2 GiB are spooled to /tmp, so it is on disk.
+    volumes: ["./docker/nginx.conf:/etc/pdvision/nginx.conf:ro", "spool:/tmp"]
     user: "101:101"
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     restart: unless-stopped
     stop_grace_period: 5m
@@ -69,3 +70,7 @@ services:
       resources:
         reservations:
           devices: [{ driver: nvidia, device_ids: ["${PDVISION_SECOND_GPU:-1}"], capabilities: [gpu] }]
+
+volumes:
+  kernels:
+  spool:

@@ -12,7 +12,9 @@ RUN docker/install /opt/pdvision project
 
 FROM python:3.12-slim
 COPY --from=build /opt/pdvision /opt/pdvision
-# Kernels are compiled for the host's processor at the first start, into the one folder that must be writable.
+# Kernels are compiled for the host's processor at the first start, and a volume keeps them.
+RUN install -d -o 10001 -g 10001 /tmp/kernels
+VOLUME /tmp/kernels
 ENV PATH=/opt/pdvision/bin:$PATH \
     CUPY_CACHE_DIR=/tmp/kernels/cuda \
     NUMBA_CACHE_DIR=/tmp/kernels \

@@ -7,13 +7,15 @@ import sys
 import threading
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import httpx
-import uvicorn
 
 from pdvision.api.app import create_app
+from pdvision.api.connections import http_server
 from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
+from support import program
 
 STORE = ModelStore()
 
@@ -50,7 +52,8 @@ def metric(url, name):
 @contextmanager
 def in_thread(**settings):
     port = free_port()
-    server = uvicorn.Server(uvicorn.Config(create_app(STORE, Settings(**settings)), port=port, log_config=None))
+    chosen = Settings(port=port, **settings)
+    server = http_server(create_app(STORE, chosen), chosen)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -70,3 +73,33 @@ def as_process(log, *flags, **variables):
             yield f"http://127.0.0.1:{port}", process
         finally:
             process.kill()
+
+
+@contextmanager
+def nginx_before(replicas, folder, resolver="127.0.0.1:9"):
+    """The shipped configuration, with these two URLs as its servers."""
+    port, text = free_port(), (Path(__file__).parent.parent / "docker/nginx.conf").read_text()
+    changes = {"/tmp/": f"{folder}/", "listen 8000": f"listen 127.0.0.1:{port}", "127.0.0.11": resolver}
+    changes |= {f"replica-{number}:8000": url.removeprefix("http://") for number, url in enumerate(replicas)}
+    for old, new in changes.items():
+        text = text.replace(old, new)
+    (folder / "nginx.conf").write_text("user root;\n" * (os.geteuid() == 0) + text)
+    with subprocess.Popen([program("nginx"), "-c", folder / "nginx.conf", "-e", "stderr"]) as proxy:
+        try:
+            yield wait_until_ready(f"http://127.0.0.1:{port}")
+        finally:
+            proxy.terminate()
+
+
+@contextmanager
+def connection(url, length, body=b"", kind="application/json"):
+    """A request whose body is sent only in part, or whose sender will leave."""
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60) as link:
+        head = f"POST /v1/rof HTTP/1.1\r\nHost: x\r\nContent-Type: {kind}\r\nContent-Length: {length}\r\n\r\n"
+        link.sendall(head.encode() + body)
+        yield link
+
+
+def unread_request(url, **form):
+    request = httpx.Request("POST", url, **form)
+    return connection(url, len(request.read()), request.read(), request.headers["content-type"])

@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import sys
 
 import numpy as np
 import pytest
@@ -51,7 +52,8 @@ def neighbours(space):
 
 def program(*names):
     """`.ci/run` installs the programs, and there a missing one is a failure."""
-    found = next(filter(None, (shutil.which(name, path=f"{os.environ['PATH']}:/usr/sbin") for name in names)), None)
+    path = f"{sys.prefix}/tools/bin:{os.environ['PATH']}:/usr/sbin"
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     if not found:
         (pytest.fail if os.environ.get("REQUIRE_PROGRAMS") else pytest.skip)(f"{names[0]} is not installed")
     return found

@@ -18,6 +18,7 @@ from servers import free_port
 
 _RANDOM = np.random.default_rng(0)
 PHOTO = _RANDOM.integers(256, size=(24, 32, 3), dtype=np.uint8)
+CALIBRATION = b"cam0=[9 0 16; 0 9 12; 0 0 1]\ncam1=[9 0 16; 0 9 12; 0 0 1]\nbaseline=2"
 CALLS = {
     "rof": ([PHOTO], {"weight": 0.2, "spacing": (2, 1)}),
     "wrof": ([PHOTO], {"guide": PHOTO}),
@@ -26,7 +27,7 @@ CALLS = {
     "graph-cut": ([[[[0, np.inf]], [[1, 0]]]], {}),
     "segment": ([PHOTO], {"box": (4, 4, 20, 12)}),
     "mrf": ([_RANDOM.random((2, 4, 5))], {"pairwise": np.array([[0, 0.1], [0.3, 0]])}),
-    "stereo": ([PHOTO, np.roll(PHOTO, -3, 1)], {"max_disparity": 7, "focal_length": 10, "baseline": 2}),
+    "stereo": ([PHOTO, np.roll(PHOTO, -3, 1)], {"max_disparity": 7, "calibration": CALIBRATION}),
     "crf": ([], {"features": _RANDOM.random((10, 6, 6)), "model": "pn-potts"}),
     "cluster": ([_RANDOM.random((20, 2))], {}),
 }
@@ -43,8 +44,8 @@ def test_a_task_gives_what_the_library_does(task, remote):
     (inputs, options), name = CALLS[task], task.replace("-", "_")
     expected = getattr(pdvision, name)(*inputs, **options, device="cpu")
     found = getattr(remote, name)(*inputs, **options)
-    for output in TASKS[task].outputs:
-        fetched = getattr(remote, name)(*inputs, **options, output=output) if output == "noise" else found
+    for output, on_request in ((item.name, item.on_request) for item in TASKS[task].returns):
+        fetched = getattr(remote, name)(*inputs, **options, output=output) if on_request else found
         np.testing.assert_array_equal(getattr(fetched, output), getattr(expected, output), strict=True)
     assert found.report.energy == expected.report["energy"]
 

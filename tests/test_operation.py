@@ -2,10 +2,8 @@
 
 import json
 import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import httpx
 import numpy as np
@@ -17,7 +15,7 @@ from pdvision.api.problems import RefusalError
 from pdvision.cli import main
 from pdvision.errors import TooLargeError
 from pdvision.solvers import tv
-from servers import as_process, eventually, in_thread, metric, wait_until_ready
+from servers import as_process, connection, eventually, in_thread, metric, unread_request, wait_until_ready
 from support import saved
 
 TINY = {"image": [[0, 1], [0, 1]], "weight": 0.25}
@@ -28,23 +26,9 @@ ENDLESS = {
 }
 
 
-@contextmanager
-def connection(url, length, body=b"", kind="application/json"):
-    """A request whose body is sent only in part, or whose sender will leave."""
-    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60) as link:
-        head = f"POST /v1/rof HTTP/1.1\r\nHost: x\r\nContent-Type: {kind}\r\nContent-Length: {length}\r\n\r\n"
-        link.sendall(head.encode() + body)
-        yield link
-
-
-def endless_request(url):
-    request = httpx.Request("POST", url, **ENDLESS)
-    return connection(url, len(request.read()), request.read(), request.headers["content-type"])
-
-
 def test_a_full_queue_refuses_before_the_body_and_work_stops_when_its_client_leaves():
     with in_thread(max_queue=2, workers=1) as url:
-        with endless_request(url), endless_request(url):
+        with unread_request(url, **ENDLESS), unread_request(url, **ENDLESS):
             eventually(lambda: metric(url, "running") == metric(url, "queue_depth") == 1)
             with connection(url, 10**6) as third:
                 head = third.recv(4096).decode().lower()
@@ -52,7 +36,7 @@ def test_a_full_queue_refuses_before_the_body_and_work_stops_when_its_client_lea
             assert "retry-after: " in head
             assert httpx.get(f"{url}/healthz").is_success
         eventually(lambda: metric(url, "running") == metric(url, "queue_depth") == 0)
-        assert metric(url, "memory_claimed_bytes") == 0
+        eventually(lambda: metric(url, "memory_claimed_bytes") == 0)
         assert metric(url, 'refusals_total{code="queue_full"') == 1
         assert httpx.post(f"{url}/v1/rof", json=TINY).is_success
 
@@ -100,16 +84,23 @@ def test_a_job_that_would_never_fit_in_memory_is_refused_from_its_header():
         assert "--memory" in answer.json()["detail"]
 
 
+def admitted(admission, body):
+    ticket = admission.expect(body)
+    ticket.hold_body(body)
+    ticket.admit()
+    return ticket
+
+
 def test_a_claim_waits_for_memory_that_other_work_will_free():
     admission = Admission(places=9, room=100, workers=2)
-    first, second = admission.admit(10), admission.admit(10)
+    first, second = admitted(admission, 10), admitted(admission, 10)
     first.claim(60)
     with ThreadPoolExecutor(1) as pool:
         waiting = pool.submit(second.claim, 60)
         eventually(lambda: admission.changed._waiters)
         assert admission.claimed == 80
         with pytest.raises(RefusalError, match="memory"):
-            admission.admit(30)
+            admission.expect(30)
         first.release()
         waiting.result(60)
     assert admission.claimed == 70
@@ -119,7 +110,7 @@ def test_a_claim_waits_for_memory_that_other_work_will_free():
 
 def test_claims_that_block_each_other_do_not_wait_for_ever():
     admission = Admission(places=9, room=100, workers=2)
-    tickets = [admission.admit(0), admission.admit(0)]
+    tickets = [admitted(admission, 0), admitted(admission, 0)]
     for ticket in tickets:
         ticket.claim(45)
 
@@ -166,7 +157,7 @@ def test_many_callers_get_their_own_answer_or_a_503():
 def test_keys_logs_metrics_and_sigterm(tmp_path):
     log, key = tmp_path / "log", {"Authorization": "Bearer second"}
     variables = {"PDVISION_API_KEYS": "first, second", "PDVISION_MAX_PIXELS": "1", "PDVISION_MAX_QUEUE": ""}
-    with as_process(log, "--max-pixels", "100000", **variables) as (url, process):
+    with as_process(log, "--max-pixels", "100000", "--grace", "8", **variables) as (url, process):
         wait_until_ready(url)
         for headers in ({}, {"Authorization": "Bearer secon"}, {"Authorization": "Bearer é".encode()}):
             refused = httpx.post(f"{url}/v1/rof", json=TINY, headers=headers)
@@ -179,12 +170,14 @@ def test_keys_logs_metrics_and_sigterm(tmp_path):
         assert metric(url, 'request_seconds_count{device="cpu",method="solver",task="rof"}') == 1
         assert metric(url, 'refusals_total{code="unauthorized"') == 4
 
-        with ThreadPoolExecutor(1) as pool:
-            long = ENDLESS | {"data": ENDLESS["data"] | {"max_iterations": 20_000}}
+        with ThreadPoolExecutor(2) as pool:
+            endless = pool.submit(httpx.post, f"{url}/v1/rof", **ENDLESS, headers=key, timeout=120)
+            long = ENDLESS | {"data": ENDLESS["data"] | {"max_iterations": 10_000}}
             running = pool.submit(httpx.post, f"{url}/v1/rof", **long, headers=key, timeout=120)
-            eventually(lambda: metric(url, "running") or running.done())
+            eventually(lambda: metric(url, "running") == 2 or running.done())
             process.send_signal(signal.SIGTERM)
-            assert json.loads(running.result().headers["x-report"])["iterations"] == 20_000
+            assert json.loads(running.result().headers["x-report"])["iterations"] == 10_000
+            assert endless.result().json()["code"] == "shutting_down"
         assert process.wait(60) in (0, -signal.SIGTERM)
     (line,) = [line for line in map(json.loads, log.read_text().splitlines()) if line.get("request_id") == "mine-1"]
     assert (line["status"], line["task"], line["device"]) == (200, "rof", "cpu")

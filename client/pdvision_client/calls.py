@@ -16,6 +16,7 @@ from pdvision_client import errors
 
 Source = ArrayLike | bytes | str | os.PathLike[str]
 _FIRST_WAIT, _LONGEST_BACKOFF = 0.1, 8
+_MOST_LOST_DELIVERIES = 3
 
 
 def _as_file(source: Source, field: str) -> bytes:
@@ -59,14 +60,42 @@ def task_request(
     return {"method": "POST", "url": f"v1/{task}", "files": parts, "headers": headers}, names
 
 
-def wait_after(outcome: httpx.Response | httpx.RequestError, attempt: int, retries: int) -> float:
-    """Seconds until the next attempt, or raises if there should be none. Tasks change nothing, so a repeat is safe."""
-    if isinstance(outcome, httpx.Response):
-        error, asked, cause = errors.from_response(outcome), outcome.headers.get("retry-after", ""), None
-    else:
-        error, asked, cause = errors.from_failure(outcome), "", outcome
-    if attempt >= retries or not isinstance(error, errors.BusyError | errors.UnreachableError):
-        raise error from cause
-    backoff = min(_FIRST_WAIT * 2 ** min(attempt, 20), _LONGEST_BACKOFF)
-    # At random, or the callers that were refused together would return together.
-    return max(int(asked) if asked.isdecimal() else 0, backoff) * random.uniform(1, 1.5)
+def _lost_deliveries(outcome: httpx.Response | httpx.RequestError) -> int:
+    """How often a server got the request and then gave no answer, as when the request kills it."""
+    if isinstance(outcome, httpx.RequestError):
+        return not isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout)
+    statuses, told, sent = outcome.headers.get("x-upstream-tries", "").partition(";")
+    if not told:
+        return outcome.status_code == 502
+    tries = zip(statuses.split(","), sent.split(","), strict=False)
+    return sum(status.strip() == "502" and size.strip() != "0" for status, size in tries)
+
+
+class Attempts:
+    """Tasks change nothing, so a repeat is safe. But a request that kills servers must not be given them all."""
+
+    def __init__(self, retries: int) -> None:
+        self._retries, self._made, self._deliveries_left = retries, 0, _MOST_LOST_DELIVERIES
+
+    def next(self, request: dict[str, Any]) -> dict[str, Any]:
+        """The header tells the proxy when it may no longer try a second server."""
+        return request | {"headers": request.get("headers", {}) | {"X-Deliveries-Left": str(self._deliveries_left)}}
+
+    def spend(self, error: errors.Error, lost: int) -> None:
+        self._made, self._deliveries_left = self._made + 1, self._deliveries_left - lost
+        if self._made > self._retries or self._deliveries_left <= 0:
+            raise error
+
+    def wait_after(self, outcome: httpx.Response | httpx.RequestError, method: str) -> float:
+        """Seconds until the next attempt, or raises if there should be none."""
+        if isinstance(outcome, httpx.Response):
+            error, asked = errors.from_response(outcome), outcome.headers.get("retry-after", "")
+        else:
+            error, asked = errors.from_failure(outcome), ""
+            error.__cause__ = outcome
+        if not isinstance(error, errors.BusyError | errors.UnreachableError):
+            raise error
+        self.spend(error, _lost_deliveries(outcome) if method == "POST" else 0)
+        backoff = min(_FIRST_WAIT * 2 ** min(self._made - 1, 20), _LONGEST_BACKOFF)
+        # At random, or the callers that were refused together would return together.
+        return max(int(asked) if asked.isdecimal() else 0, backoff) * random.uniform(1, 1.5)

@@ -6,13 +6,15 @@ import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import Any, Self
 
 import httpx
 
-from pdvision_client.calls import Source, task_request, wait_after
+from pdvision_client.calls import Attempts, Source, task_request
 from pdvision_client.errors import Error, InputError
 from pdvision_client.results import Result, read_result
+from pdvision_client.steps import Progress, Request, Steps, as_job, progress_bar, sent
 from pdvision_client.tasks import Tasks
 
 _URL, _TIMEOUT, _RETRIES = "http://127.0.0.1:8000", 600, 12
@@ -40,32 +42,54 @@ def _inputs(item: Source | tuple[Source, ...]) -> tuple[Any, ...]:
     return item if isinstance(item, tuple) else (item,)
 
 
+def _steps(request: Request, retries: int, jobs: bool, progress: bool | Progress) -> Steps:
+    if not (jobs or progress):
+        return sent(request, Attempts(retries))
+    return as_job(request, retries, progress_bar if progress is True else progress or (lambda done: None))
+
+
 class Client(Tasks[Result]):
-    """`timeout` is the seconds to wait for each answer. A busy or unreachable server is tried `retries` more times."""
+    """`timeout` is the seconds to wait for each answer. A busy or unreachable server is tried `retries` more times.
+
+    With `jobs`, each task runs as a job that is polled, so no connection has to last. `progress` does that too,
+    and shows a bar or is called with the share done.
+    """
 
     def __init__(
-        self, url: str = _URL, *, api_key: str | None = None, timeout: float | None = _TIMEOUT, retries: int = _RETRIES
+        self,
+        url: str = _URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = _TIMEOUT,
+        retries: int = _RETRIES,
+        jobs: bool = False,
+        progress: bool | Progress = False,
     ) -> None:
         self._http, self._retries = httpx.Client(**_connection(url, api_key, timeout)), retries
+        self._jobs, self._progress = jobs, progress
 
-    def _send(self, request: dict[str, Any]) -> httpx.Response:
-        attempts = itertools.count()
+    def _take(self, steps: Steps) -> httpx.Response:
+        """An interruption is thrown into the steps, which may first cancel their job."""
+        resume: Callable[[], Request | float] = steps.__next__
         while True:
             try:
-                if (response := self._http.request(**request)).is_success:
-                    return response
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
+                resume = partial(steps.send, self._http.request(**step) if isinstance(step, dict) else time.sleep(step))
             except httpx.RequestError as failure:
-                time.sleep(wait_after(failure, next(attempts), self._retries))
-            else:
-                time.sleep(wait_after(response, next(attempts), self._retries))
+                resume = partial(steps.send, failure)
+            except BaseException as interruption:
+                resume = partial(steps.throw, interruption)
 
     def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
         request, names = task_request(task, inputs, outputs, arguments)
-        return read_result(self._send(request), names)
+        return read_result(self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
 
     def models(self) -> list[dict[str, Any]]:
         """Each model's card."""
-        return self._send(_MODELS).json()["models"]
+        return self._take(sent(_MODELS, Attempts(self._retries))).json()["models"]
 
     def map(
         self,
@@ -110,28 +134,40 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
     """`Client` for asyncio. Cancelling a call stops its work on the server."""
 
     def __init__(
-        self, url: str = _URL, *, api_key: str | None = None, timeout: float | None = _TIMEOUT, retries: int = _RETRIES
+        self,
+        url: str = _URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = _TIMEOUT,
+        retries: int = _RETRIES,
+        jobs: bool = False,
+        progress: bool | Progress = False,
     ) -> None:
         self._http, self._retries = httpx.AsyncClient(**_connection(url, api_key, timeout)), retries
+        self._jobs, self._progress = jobs, progress
 
-    async def _send(self, request: dict[str, Any]) -> httpx.Response:
-        attempts = itertools.count()
+    async def _take(self, steps: Steps) -> httpx.Response:
+        resume: Callable[[], Request | float] = steps.__next__
         while True:
             try:
-                if (response := await self._http.request(**request)).is_success:
-                    return response
+                step = resume()
+            except StopIteration as end:
+                return end.value
+            try:
+                outcome = await (self._http.request(**step) if isinstance(step, dict) else asyncio.sleep(step))
+                resume = partial(steps.send, outcome)
             except httpx.RequestError as failure:
-                await asyncio.sleep(wait_after(failure, next(attempts), self._retries))
-            else:
-                await asyncio.sleep(wait_after(response, next(attempts), self._retries))
+                resume = partial(steps.send, failure)
+            except BaseException as interruption:
+                resume = partial(steps.throw, interruption)
 
     async def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
         request, names = await asyncio.to_thread(task_request, task, inputs, outputs, arguments)
-        return read_result(await self._send(request), names)
+        return read_result(await self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
 
     async def models(self) -> list[dict[str, Any]]:
         """Each model's card."""
-        return (await self._send(_MODELS)).json()["models"]
+        return (await self._take(sent(_MODELS, Attempts(self._retries)))).json()["models"]
 
     async def map(
         self,

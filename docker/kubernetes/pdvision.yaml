@@ -3,6 +3,10 @@ kind: Deployment
 metadata:
   name: pdvision
 spec:
+  # An old pod frees its GPU before the new one asks for it.
+  strategy:
+    rollingUpdate: { maxSurge: 0, maxUnavailable: 1 }
+  progressDeadlineSeconds: 1200
   selector:
     matchLabels: { app: pdvision }
   template:
@@ -13,7 +17,8 @@ spec:
       # Service links would set PDVISION_PORT to a URL.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      terminationGracePeriodSeconds: 300
+      # Past the preStop hook and PDVISION_GRACE.
+      terminationGracePeriodSeconds: 630
       securityContext:
         runAsNonRoot: true
         seccompProfile: { type: RuntimeDefault }
@@ -32,10 +37,12 @@ spec:
             - { name: http, containerPort: 8000 }
           env:
             - { name: PDVISION_DEVICE, value: cuda }
+            - { name: PDVISION_TIME_LIMIT, value: "600" }
+            - { name: PDVISION_GRACE, value: "605" }
             - name: PDVISION_API_KEYS
               valueFrom:
                 secretKeyRef: { name: pdvision, key: api-keys, optional: true }
-            # Otherwise it would start a thread for each of the node's cores.
+            # There is no CPU limit to follow, so it would start a thread for each of the node's cores.
             - name: NUMBA_NUM_THREADS
               valueFrom:
                 resourceFieldRef: { resource: requests.cpu }
@@ -48,6 +55,7 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: tmp, mountPath: /tmp }
+            - { name: kernels, mountPath: /tmp/kernels }
           startupProbe:
             httpGet: { path: /readyz, port: http }
             periodSeconds: 3
@@ -65,6 +73,7 @@ spec:
               exec: { command: [sleep, "5"] }
       volumes:
         - { name: tmp, emptyDir: {} }
+        - { name: kernels, emptyDir: {} }
 ---
 apiVersion: v1
 kind: Service
@@ -72,6 +81,17 @@ metadata:
   name: pdvision
 spec:
   selector: { app: pdvision }
+  ports:
+    - { name: http, port: 80, targetPort: http }
+---
+# For callers with jobs, which live on the pod that took them.
+apiVersion: v1
+kind: Service
+metadata:
+  name: pdvision-jobs
+spec:
+  selector: { app: pdvision }
+  sessionAffinity: ClientIP
   ports:
     - { name: http, port: 80, targetPort: http }
 ---
@@ -84,10 +104,11 @@ spec:
   minReplicas: 2
   maxReplicas: 8
   metrics:
-    - type: Resource
-      resource:
-        name: cpu
-        target: { type: Utilization, averageUtilization: 60 }
+    # It needs an adapter that offers Prometheus's metrics to Kubernetes.
+    - type: Pods
+      pods:
+        metric: { name: pdvision_queue_depth }
+        target: { type: AverageValue, averageValue: "2" }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -25,6 +25,10 @@ class Limits:
     # Told how many bytes the work is about to take. It may wait for them, or refuse.
     claim: Callable[[int], None] = lambda size: None
 
+    def go_on(self) -> None:
+        """Long decoding calls this between its parts, and stops if it raises."""
+        self.claim(0)
+
     def check_labels(self, count: int, field: str) -> None:
         if count > self.max_labels:
             raise TooLargeError("too_large", f"It has {count:,} labels, and the limit is {self.max_labels:,}.", field)

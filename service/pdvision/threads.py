@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numba
 
+from pdvision.host import cpu_quota
 from pdvision.progress import Progress, silent
 
 T = TypeVar("T")
@@ -14,6 +15,8 @@ _SPAN_VALUES = 100_000_000  # A few tenths of a second between two calls of `pro
 
 # numba counts the cores that this process may use, and honours NUMBA_NUM_THREADS.
 THREADS: int = numba.config.NUMBA_NUM_THREADS
+if "NUMBA_NUM_THREADS" not in os.environ:
+    THREADS = min(THREADS, cpu_quota() or THREADS)
 
 
 def _start_pool() -> None:

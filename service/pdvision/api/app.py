@@ -14,6 +14,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from pdvision.api.jobs import Jobs, JobStatus
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
 from pdvision.api.problems import RefusalError, answer_errors_as_problems
 from pdvision.api.schemas import operation, problems
@@ -30,16 +31,22 @@ _BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
 
 
 def _key_check(keys: tuple[str, ...]) -> Any:
-    async def check(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
-        offered = given.credentials.encode() if given else b""
-        if not sum(hmac.compare_digest(offered, key.encode()) for key in keys):
+    """A dependency that gives the caller's key, which owns its jobs."""
+
+    async def check(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> str:
+        offered = given.credentials if given else ""
+        if not sum(hmac.compare_digest(offered.encode(), key.encode()) for key in keys):
             detail = "Send a valid key, in the header Authorization: Bearer KEY."
             raise RefusalError(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+        return offered
 
-    return Depends(check)
+    async def anyone() -> str:
+        return ""
+
+    return Depends(check if keys else anyone)
 
 
-def _add_task(router: APIRouter, task: Task[Any], workers: Workers) -> None:
+def _add_task(router: APIRouter, task: Task[Any], workers: Workers, key: Any) -> None:
     @router.post(
         f"/{task.name}",
         operation_id=task.name,
@@ -48,15 +55,33 @@ def _add_task(router: APIRouter, task: Task[Any], workers: Workers) -> None:
         response_class=Response,
         openapi_extra=operation(task),
     )
-    async def run(request: Request) -> Response:
-        return await workers.answer(task, request)
+    async def run(request: Request, owner: str = key) -> Response:
+        return await workers.answer(task, request, owner)
+
+
+def _add_jobs(router: APIRouter, jobs: Jobs, key: Any) -> None:
+    @router.get("/jobs/{job}", tags=["jobs"], responses=problems(401, 404))
+    async def job_status(job: str, owner: str = key) -> JobStatus:
+        """Of a task that was sent with the header `Prefer: respond-async`."""
+        return jobs.find(job, owner).status()
+
+    @router.get("/jobs/{job}/result", tags=["jobs"], responses=problems(401, 404, 409, 413, 422, 503, 504))
+    async def job_result(job: str, owner: str = key) -> Response:
+        """The answer or the error that the task would have given at once."""
+        return jobs.find(job, owner).result()
+
+    @router.delete("/jobs/{job}", tags=["jobs"], status_code=204, responses=problems(401, 404))
+    async def delete_job(job: str, owner: str = key) -> None:
+        """Stops the work, and frees the answer."""
+        jobs.delete(jobs.find(job, owner))
 
 
 def _version_1(workers: Workers) -> APIRouter:
-    keys, store = workers.settings.api_keys, workers.store
-    router = APIRouter(prefix="/v1", dependencies=[_key_check(keys)] if keys else [])
+    key, store = _key_check(workers.settings.api_keys), workers.store
+    router = APIRouter(prefix="/v1", dependencies=[key])
     for task in TASKS.values():
-        _add_task(router, task, workers)
+        _add_task(router, task, workers, key)
+    _add_jobs(router, workers.jobs, key)
 
     @router.get("/models", tags=["service"], responses=problems(401))
     async def models() -> dict[str, Any]:
@@ -73,9 +98,9 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with workers.pool:
-            workers.pool.submit(workers.warm_up)
-            yield
+        workers.pool.submit(workers.warm_up)
+        yield
+        workers.stop()
 
     app = FastAPIOffline(
         title="pdvision",

@@ -11,13 +11,14 @@ import numpy as np
 from fastapi import Request
 from starlette.formparsers import MultiPartException, MultiPartParser
 
+from pdvision.api.connections import STRIDE
 from pdvision.api.problems import RefusalError
 from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
+Body = dict[str, Any] | bytes
 BODY_COPIES = 2  # As it arrives, and whole.
 _MOST_PARTS = 64
-_SILENCE = 60  # Seconds, after which an upload loses its place in the queue.
 _PARSED_BYTES = 80  # Of a number or a list.
 _NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
@@ -32,16 +33,20 @@ def declared_length(request: Request, limits: Limits) -> int:
     return length
 
 
-async def _limited(request: Request, limits: Limits, hold: Callable[[int], None]) -> AsyncGenerator[bytes, None]:
-    received, chunks = 0, request.stream()
+async def _limited(
+    request: Request, limits: Limits, hold: Callable[[int], None], patience: float
+) -> AsyncGenerator[bytes, None]:
+    received, chunks, clock = 0, request.stream(), asyncio.get_running_loop().time
+    strides, deadline = 0, clock() + patience
     while True:
+        if received // STRIDE > strides:
+            strides, deadline = received // STRIDE, clock() + patience
         try:
-            async with asyncio.timeout(_SILENCE):
+            async with asyncio.timeout_at(deadline):
                 chunk = await anext(chunks, None)
         except TimeoutError:
-            raise RefusalError(
-                408, "body_stalled", f"The body stopped arriving for {_SILENCE} s. Send it again."
-            ) from None
+            detail = f"Less than {STRIDE // 1024} KiB of the body arrived in {patience:g} s. Send it again."
+            raise RefusalError(408, "body_stalled", detail, {"Connection": "close"}) from None
         if chunk is None:
             return
         received += len(chunk)
@@ -90,7 +95,7 @@ async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limi
         await form.close()
 
 
-async def read_body(request: Request, limits: Limits, hold: Callable[[int], None]) -> dict[str, Any] | bytes:
+async def read_body(request: Request, limits: Limits, hold: Callable[[int], None], patience: float) -> Body:
     """A form's fields, or JSON for `parse_json` to read off the event loop. `hold` is told the memory that it takes."""
     if request.query_params:
         raise InputError(
@@ -98,9 +103,9 @@ async def read_body(request: Request, limits: Limits, hold: Callable[[int], None
         )
     kind = media_types(request.headers.get("content-type", ""))[0]
     if kind == "multipart/form-data":
-        return await _read_form(request, _limited(request, limits, hold), limits)
+        return await _read_form(request, _limited(request, limits, hold, patience), limits)
     if kind == "application/json":
-        return b"".join([chunk async for chunk in _limited(request, limits, hold)])
+        return b"".join([chunk async for chunk in _limited(request, limits, hold, patience)])
     raise RefusalError(415, "unsupported_media_type", "Send multipart/form-data or application/json.")
 
 

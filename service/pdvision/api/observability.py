@@ -50,12 +50,20 @@ class Metrics:
             buckets=_SECONDS,
             **ours,
         )
+        workers.on_answer = lambda task, report, seconds: self.latency.labels(
+            task, report.method, report.device
+        ).observe(seconds)
         self.refusals = Counter("refusals", "Requests that got an error.", ["status", "code"], **ours)
         for name, description, read in (
             (
                 "queue_depth",
                 "Admitted requests that are not computing.",
-                lambda: len(admission.tickets) - admission.working,
+                lambda: admission.admitted - admission.working,
+            ),
+            (
+                "transfers",
+                "Requests that are arriving, or being answered.",
+                lambda: admission.count("arriving", "sending"),
             ),
             ("running", "Requests that are computing.", lambda: admission.working),
             ("memory_claimed_bytes", "Estimated for the admitted requests.", lambda: admission.claimed),
@@ -99,9 +107,7 @@ class ObservabilityMiddleware:
         state, path = scope["state"], scope["path"][:100]
         fields = {"request_id": request_id, "path": path, "status": status, "ms": round(1000 * seconds, 1)}
         if report := state.get("report"):
-            ran = {"task": path.rpartition("/")[2], "method": report.method, "device": report.device}
-            self.metrics.latency.labels(**ran).observe(seconds)
-            fields |= ran
+            fields |= {"task": state["task"], "method": report.method, "device": report.device}
         if code := state.get("code"):
             self.metrics.refusals.labels(status, code).inc()
             fields["code"] = code

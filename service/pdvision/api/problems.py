@@ -54,12 +54,19 @@ def _as_refusal(error: Exception) -> RefusalError:
     return RefusalError(413, "too_large", "The server or its GPU has too little memory for this. Crop or shrink it.")
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+EXPECTED = (RefusalError, InputError, HTTPException, ClientDisconnect, MemoryError)
+
+
+def as_problem(error: Exception) -> Response:
     refusal = _as_refusal(error)
-    request.state.code = refusal.code
     return problem(refusal.status, refusal.code, refusal.detail, getattr(error, "field", None), refusal.headers)
 
 
+async def _answer(request: Request, error: Exception) -> Response:
+    request.state.code = _as_refusal(error).code
+    return as_problem(error)
+
+
 def answer_errors_as_problems(app: FastAPI) -> None:
-    for kind in (RefusalError, InputError, HTTPException, ClientDisconnect, MemoryError):
+    for kind in EXPECTED:
         app.add_exception_handler(kind, _answer)

@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from pdvision.api.jobs import JobStatus
 from pdvision.api.problems import MEDIA_TYPE, Problem
 from pdvision.formats import MEDIA_TYPES
 from pdvision.taskkit.delivery import Delivery
@@ -14,7 +15,9 @@ _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/
 _FILE_OR_LISTS = {"anyOf": [{"type": "string", "contentEncoding": "base64"}, {"type": "array", "items": {}}]}
 _ERRORS = {
     401: "No valid key",
-    408: "The body stopped arriving",
+    404: "No such job",
+    408: "The body arrived too slowly",
+    409: "The job has not finished",
     413: "Past a size limit",
     415: "Unknown content type",
     422: "Bad input",
@@ -25,7 +28,7 @@ _ERRORS = {
 
 def problems(*statuses: int) -> dict[int | str, dict[str, Any]]:
     content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
-    return {str(status): {"description": _ERRORS[status], "content": content} for status in statuses}
+    return {str(status): {"description": _ERRORS[status], "content": content} for status in sorted(statuses)}
 
 
 def _as_form_field(schema: dict[str, Any]) -> dict[str, Any]:
@@ -53,10 +56,14 @@ def operation(task: Task[Any]) -> dict[str, Any]:
         "content": {kind: {"schema": _FILE} for kind in MEDIA_TYPES.values()}
         | {"application/json": {"schema": answer}},
     }
+    accepted = {
+        "description": "With the header `Prefer: respond-async`: a job, at `Location`.",
+        "content": {"application/json": {"schema": JobStatus.model_json_schema()}},
+    }
     return {
         "requestBody": {
             "required": True,
             "content": {"multipart/form-data": body(_FILE, form), "application/json": body(_FILE_OR_LISTS, options)},
         },
-        "responses": problems(*_ERRORS) | {"200": success},
+        "responses": problems(*_ERRORS.keys() - {404, 409}) | {"200": success, "202": accepted},
     }

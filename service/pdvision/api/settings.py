@@ -1,13 +1,11 @@
 """What an operator can set. Each field is a flag of `pdvision serve`, and a `PDVISION_*` variable."""
 
 import sys
-from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Literal
 
-import psutil
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt
 
+from pdvision.host import memory_limit
 from pdvision.limits import Limits
 from pdvision.taskkit.options import COMMAS
 from pdvision.threads import THREADS
@@ -15,13 +13,6 @@ from pdvision.threads import THREADS
 _LIMITS = Limits()
 Size = Annotated[ByteSize, Field(gt=0)]
 Key = Annotated[str, Field(pattern=r"^[!-~]+$")]
-
-
-def _most_memory() -> int:
-    total = psutil.virtual_memory().total
-    with suppress(OSError, ValueError):  # No container, or one without a limit.
-        total = min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return total * 9 // 10
 
 
 class Settings(BaseModel):
@@ -40,10 +31,15 @@ class Settings(BaseModel):
     workers: PositiveInt = Field(max(2, THREADS // 2), description="Requests that compute at once.")
     max_queue: PositiveInt = Field(64, description="Requests admitted at once, the computing ones included.")
     memory: Size = Field(
-        default_factory=lambda: ByteSize(_most_memory()),
+        default_factory=lambda: ByteSize(memory_limit() * 9 // 10),
         description="The process's memory budget, such as 8GB. Default: 90% of the machine's or the container's.",
     )
     time_limit: float = Field(3600, gt=0, le=1e9, description="Seconds for a request, its waiting included.")
+    patience: float = Field(
+        30, gt=0, le=1e9, description="Seconds in which a connection must move 128 KiB, or its head."
+    )
+    grace: int = Field(280, ge=1, le=10**9, description="Seconds that admitted requests get to finish after SIGTERM.")
+    job_lifetime: float = Field(600, gt=0, le=1e9, description="Seconds for which a finished job keeps its answer.")
     max_bytes: Size = Field(ByteSize(2**31), description="Of a request, and of an array once decoded.")
     max_pixels: PositiveInt = Field(_LIMITS.max_pixels, description="Of an image.")
     max_voxels: PositiveInt = Field(_LIMITS.max_voxels, description="Of a volume.")

@@ -3,16 +3,24 @@
 import asyncio
 import dataclasses
 import logging
+import re
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, cast
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
 
 import psutil
 from fastapi import Request, Response
+from fastapi.responses import JSONResponse
+from starlette.datastructures import State
 from starlette.requests import ClientDisconnect
 
 from pdvision.api.admission import Admission, Ticket
 from pdvision.api.answers import respond
-from pdvision.api.bodies import BODY_COPIES, declared_length, media_types, read_body
+from pdvision.api.bodies import BODY_COPIES, Body, declared_length, media_types, read_body
+from pdvision.api.connections import CountedResponse
+from pdvision.api.jobs import Job, Jobs
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
@@ -24,6 +32,7 @@ from pdvision.taskkit.task import Context, Task
 from pdvision.tasks import compile_kernels
 
 _log = logging.getLogger("pdvision")
+_RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 _SLACK = KEPT_BYTES + 50_000_000  # For what no estimate sees: connections, more sessions, the allocator's gaps.
 
 
@@ -36,7 +45,10 @@ class Workers:
     def __init__(self, store: ModelStore, device: Device, settings: Settings) -> None:
         self.store, self.device, self.settings, self.limits = store, device, settings, settings.limits
         self.admission = Admission(settings.max_queue, settings.memory, settings.workers)
-        self.pool = ThreadPoolExecutor(settings.workers, thread_name_prefix="request")
+        # Work that waits for its turn keeps its thread.
+        self.pool = ThreadPoolExecutor(settings.max_queue + 1, thread_name_prefix="request")
+        self.jobs = Jobs(self.admission, settings.job_lifetime)
+        self.on_answer: Callable[[str, Report, float], None] = lambda task, report, seconds: None
         self.ready = self.failed = False
 
     def warm_up(self) -> None:
@@ -65,46 +77,85 @@ class Workers:
             )
             raise RefusalError(503, "not_ready", why, {"Retry-After": "2"})
 
-    def _work(
-        self, task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, ticket: Ticket
-    ) -> tuple[Response, Report]:
+    def _work(self, task: Task[Any], bodies: list[Body], as_json: bool, ticket: Ticket) -> tuple[Response, Report]:
+        """Takes the body out of its list, so that nothing else keeps it in memory."""
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
-            return respond(task, body, as_json, Context(self.store, self.device, limits, ticket.check))
+            return respond(task, bodies.pop(), as_json, Context(self.store, self.device, limits, ticket.progress))
 
-    async def _answer(self, task: Task[Any], request: Request) -> Response:
-        ticket = self.admission.admit(BODY_COPIES * declared_length(request, self.limits))
-        ticket.await_body()
+    @asynccontextmanager
+    async def _until(self, deadline: float) -> AsyncIterator[None]:
         try:
-            body = await read_body(request, self.limits, ticket.hold_body)
-            as_json = isinstance(body, bytes) or media_types(request.headers.get("accept", ""))[0] == "application/json"
-            future = self.pool.submit(self._work, task, body, as_json, ticket)
+            async with asyncio.timeout_at(deadline):
+                yield
+        except TimeoutError:
+            detail = f"It took longer than the limit of {self.settings.time_limit:g} s."
+            raise RefusalError(504, "time_limit", f"{detail} Shrink it, or loosen the tolerance.") from None
+
+    async def _computed(
+        self, work: Callable[[], tuple[Response, Report]], ticket: Ticket, deadline: float, state: State
+    ) -> Response:
+        """With an answer, the ticket is the caller's to release."""
+        future = self.pool.submit(work)
+        try:
+            async with self._until(deadline):
+                response, state.report = await asyncio.wrap_future(future)
+        except BaseException:
+            ticket.stop()
+            future.add_done_callback(lambda _: ticket.release())  # Work keeps its memory until it has stopped.
+            del future  # The traceback holds this frame, and would hold its own arrays until a collection.
+            raise
+        self.on_answer(state.task, state.report, asyncio.get_running_loop().time() - state.started)
+        return response
+
+    async def _answer(self, task: Task[Any], request: Request, owner: str) -> Response:
+        state, as_job = request.state, _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
+        state.task, state.started = task.name, asyncio.get_running_loop().time()
+        deadline = state.started + self.settings.time_limit
+        if as_job:
+            self.jobs.require_place()
+        ticket = self.admission.expect(BODY_COPIES * declared_length(request, self.limits))
+        try:
+            async with self._until(deadline):
+                bodies = [await read_body(request, self.limits, ticket.hold_body, self.settings.patience)]
+            if as_job:
+                self.jobs.require_place()
+            ticket.admit()
         except BaseException:
             ticket.release()
             raise
-        # Work that is told to stop keeps its memory until it has.
-        future.add_done_callback(lambda _: ticket.release())
-        work, departure = asyncio.wrap_future(future), asyncio.ensure_future(_departure(request))
+        accepted = media_types(request.headers.get("accept", ""))[0]
+        work = partial(self._work, task, bodies, isinstance(bodies[0], bytes) or accepted == "application/json", ticket)
+        answer = asyncio.ensure_future(self._computed(work, ticket, deadline, state))
+        if as_job:
+            self.jobs.start(job := Job(task.name, owner, ticket), answer)
+            await asyncio.sleep(0)  # Both have begun before anyone can cancel them.
+            headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
+            return JSONResponse(job.status().model_dump(), 202, headers)
+        departure = asyncio.ensure_future(_departure(request))
+        departure.add_done_callback(answer.cancel)
         try:
-            await asyncio.wait(cast(list[asyncio.Future[Any]], [work, departure]), return_when=asyncio.FIRST_COMPLETED)
-            if not work.done():
-                raise ClientDisconnect
-            response, request.state.report = work.result()
-            return response
+            response = await answer
+        except asyncio.CancelledError:
+            if departure.done():
+                raise ClientDisconnect from None
+            raise
         finally:
-            ticket.stop()
-            work.cancel()
+            departure.remove_done_callback(answer.cancel)
             departure.cancel()
-            # An error's traceback holds this frame, and so would hold its own future and arrays until a collection.
-            del work, future, body
+            del answer
+        ticket.hold_answer(len(response.body), "sending")
+        return CountedResponse(response, ticket.release)
 
-    async def answer(self, task: Task[Any], request: Request) -> Response:
+    async def answer(self, task: Task[Any], request: Request, owner: str) -> Response:
         self.require_ready()
         try:
-            async with asyncio.timeout(self.settings.time_limit):
-                return await self._answer(task, request)
-        except TimeoutError:
-            detail = (
-                f"It took longer than the limit of {self.settings.time_limit:g} s. Shrink it, or loosen the tolerance."
-            )
-            raise RefusalError(504, "time_limit", detail) from None
+            return await self._answer(task, request, owner)
+        except asyncio.CancelledError:  # By uvicorn, at the end of the grace.
+            detail = "The server had to stop before the answer. Send it again."
+            raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
+
+    def stop(self) -> None:
+        for ticket in list(self.admission.tickets):
+            ticket.stop()
+        self.pool.shutdown(wait=False, cancel_futures=True)

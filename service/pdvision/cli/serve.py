@@ -3,13 +3,17 @@
 import argparse
 import logging
 import os
+from contextlib import suppress
 
+import cv2
 from pydantic import ValidationError
 
 from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
 from pdvision.runtime.store import ModelStore
+from pdvision.taskkit.faults import told
 from pdvision.taskkit.startup import choose_device
+from pdvision.threads import THREADS
 
 
 def flag(name: str) -> str:
@@ -34,20 +38,21 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     try:
         return Settings.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
-        name, fault = str(error.errors()[0]["loc"][0]), error.errors()[0]["msg"]
-        raise SetupError(f"{flag(name)} or PDVISION_{name.upper()}: {fault}.") from None
+        name, fault = told(error, Settings)
+        raise SetupError(f"{flag(name)} or PDVISION_{name.upper()}: {fault}") from None
 
 
 def run_server(arguments: argparse.Namespace) -> int:
-    import uvicorn
-
     from pdvision.api.app import create_app
+    from pdvision.api.connections import http_server
     from pdvision.api.observability import start_logging
 
     settings, log = _settings(arguments), logging.getLogger("pdvision")
     start_logging(settings.log_format)
     device, store = choose_device(arguments.device), ModelStore(arguments.models)
     log.info("Device: %s. Models: %s. API keys: %d.", device.name, ", ".join(store.models), len(settings.api_keys))
-    app = create_app(store, settings, device)
-    uvicorn.run(app, host=settings.host, port=settings.port, log_config=None, access_log=False)
+    cv2.setNumThreads(THREADS)
+    log.info("Threads: %d. Workers: %d. Memory: %s MB.", THREADS, settings.workers, f"{settings.memory / 1e6:,.0f}")
+    with suppress(KeyboardInterrupt):
+        http_server(create_app(store, settings, device), settings).run()
     return 0

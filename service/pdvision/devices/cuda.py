@@ -114,11 +114,12 @@ class Gpu(Device):
     def _reservation(self, memory: int, progress: Progress) -> Iterator[None]:
         if memory > self.capacity:
             raise MemoryError
-        with self._changed:
-            while self._reserved + memory > self.capacity:
-                progress(0)
-                self._changed.wait(0.1)
-            self._reserved += memory
+        while True:
+            with self._changed:
+                if self._changed.wait_for(lambda: self._reserved + memory <= self.capacity, 0.1):
+                    self._reserved += memory
+                    break
+            progress(0)  # Outside the lock, since it may wait for the very work that holds the memory.
         try:
             yield
         finally:

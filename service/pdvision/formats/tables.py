@@ -52,6 +52,7 @@ def decode(data: bytes, limits: Limits) -> Raster:
         start += 1
     first = int(start > 0 and not rows[start - 1][1][0] and all(rows[start - 1][1][1:]) and len(rows[0][1]) > 1)
     cells = [(line, column, cell) for line, row in rows[start:] for column, cell in enumerate(row[first:], first + 1)]
+    limits.go_on()
     values = [_number(cell) for *_, cell in cells]
     if None in values:
         line, column, _ = cells[values.index(None)]

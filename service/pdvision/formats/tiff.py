@@ -21,6 +21,7 @@ from pdvision.units import unit_of
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # Damage reaches the caller as an error.
 
 _PLAIN = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB, PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW)
+_RUN_BYTES = 2**22
 _JPEG = (6, 7)  # Its decoder turns YCbCr into RGB.
 
 
@@ -112,7 +113,9 @@ def _read(file: tifffile.TiffFile, data: bytes, limits: Limits) -> Raster:
         limits.check_shape((page.tiledepth * page.tilelength, page.tilewidth), page.samplesperpixel)
     _check_whole(file, series, data)
 
-    values = (series[0].asarray() if len(series) == 1 else np.stack([part.asarray() for part in series])).reshape(shape)
+    parts = [part.asarray(buffersize=_RUN_BYTES) for part in series]
+    values = (parts[0] if len(parts) == 1 else np.stack(parts)).reshape(shape)
+    del parts
     values = np.moveaxis(values, axes.index("S"), -1) if "S" in axes else values[..., None]
     fields = tiff_metadata.read(file, page)
     values, axes = _as_colours(values, page, file.is_imagej, fields["nodata"]), axes.replace("S", "")
@@ -135,10 +138,22 @@ def _read(file: tifffile.TiffFile, data: bytes, limits: Limits) -> Raster:
     return dataclasses.replace(raster, **fields)
 
 
+class _Interruptible(io.BytesIO):
+    """tifffile seeks before each page and each run of strips, and has no other way to be stopped."""
+
+    def __init__(self, data: bytes, limits: Limits) -> None:
+        super().__init__(data)
+        self._limits = limits
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        self._limits.go_on()
+        return super().seek(offset, whence)
+
+
 def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
     try:
         # OME-TIFF may name other files, which tifffile would look for on this host.
-        with tifffile.TiffFile(io.BytesIO(data), _multifile=False) as file:
+        with tifffile.TiffFile(_Interruptible(data, limits), _multifile=False) as file:
             return _read(file, data, limits)
     except (InputError, MemoryError):
         raise

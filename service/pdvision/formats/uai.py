@@ -48,9 +48,10 @@ class _Numbers:
         return [int(value) for value in values]
 
 
-def _scopes(numbers: _Numbers, variables: int) -> list[list[int]]:
+def _scopes(numbers: _Numbers, variables: int, limits: Limits) -> list[list[int]]:
     scopes = []
     for factor in range(numbers.integers(1, "the counts")[0]):
+        limits.go_on()
         (arity,) = numbers.integers(1, "the sizes of the scopes", 0, min(variables, _MOST_ARITY))
         scopes.append(numbers.integers(arity, f"the variables of factor {factor}", 0, variables - 1))
         if len(set(scopes[-1])) < arity:
@@ -78,7 +79,7 @@ def decode(data: bytes, limits: Limits) -> Graph:
     _check_size(max(variables, len(numbers.values)), limits)
     label_counts = numbers.integers(variables, "the numbers of labels", 1)
     limits.check_labels(max(label_counts), "graph")
-    scopes = _scopes(numbers, variables)
+    scopes = _scopes(numbers, variables, limits)
     _check_size((variables + sum(map(len, scopes))) * max(label_counts), limits)
 
     groups: dict[tuple[int, ...], list[Any]] = defaultdict(list)

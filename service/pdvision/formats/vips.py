@@ -14,6 +14,7 @@ from pdvision.limits import Limits
 
 pyvips.cache_set_max(0)  # The cache would keep callers' images alive.
 
+_QUICK_PIXELS = 2**23
 _PROFILE = "icc-profile-data"
 # libjpeg only warns of the damage that makes it fill the rest of a picture with grey.
 _LOST_PIXELS = re.compile(
@@ -52,6 +53,17 @@ def as_rgb(values: NDArray[Any], space: str, profile: bytes | None) -> NDArray[A
     return image.numpy().reshape(*values.shape[:-1], -1).astype(values.dtype)
 
 
+def _stop_with(image: Any, limits: Limits) -> None:
+    def look(running: Any, _: Any) -> None:
+        try:
+            limits.go_on()
+        except Exception:  # It cannot pass through libvips, which fails by itself once killed.
+            running.set_kill(True)
+
+    image.set_progress(True)
+    image.signal_connect("eval", look)
+
+
 def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
     load = getattr(pyvips.Image, f"{'heif' if kind == 'avif' else kind}load_buffer")
     image = load(data, access="sequential", fail_on=fail_on)
@@ -61,6 +73,8 @@ def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
     profile, (tags, orientation) = _field(image, _PROFILE, None), exif.uprighted(_field(image, "exif-data", None))
     if image.interpretation == "cmyk":
         image, profile = _in_rgb(image), None
+    if image.height * image.width > _QUICK_PIXELS:
+        _stop_with(image, limits)
     values = image.numpy().reshape(image.height, image.width, image.bands)
     # An AVIF is turned by its own entries, which the decoder has followed.
     return Raster.of_picture(values, kind, profile, tags).upright(1 if kind == "avif" else orientation)

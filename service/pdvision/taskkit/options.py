@@ -7,6 +7,7 @@ import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from pdvision.errors import InputError
+from pdvision.taskkit.faults import told
 
 
 def is_blank(value: Any) -> bool:
@@ -47,9 +48,8 @@ class Options(BaseModel):
         try:
             return cls.model_validate({name: value for name, value in given.items() if not is_blank(value)})
         except ValidationError as error:
-            fault = error.errors()[0]
-            detail = fault["msg"].replace("Input", "It", 1).removeprefix("Value error, ")
-            raise InputError("invalid_option", f"{detail[0].upper()}{detail[1:]}.", str(fault["loc"][0])) from None
+            name, detail = told(error, cls)
+            raise InputError("invalid_option", detail, name) from None
 
 
 class ModelOptions(Options):

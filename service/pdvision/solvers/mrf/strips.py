@@ -21,16 +21,27 @@ _LEAST_ROWS = 16  # Of a strip, before another group pays: shorter strips take m
 _MOST_GROUPS = 16
 
 
+def _layout(space: tuple[int, ...]) -> tuple[int, int, int]:
+    """The axis that is cut, the groups, and the rows of a strip."""
+    axis = 0 if space[0] >= 4 * LANES else int(np.argmax(space))
+    groups = min(max(space[axis] // (LANES * _LEAST_ROWS), 1), _MOST_GROUPS)
+    return axis, groups, max(-(-space[axis] // (groups * LANES)), 2)
+
+
+def state_values(space: tuple[int, ...]) -> int:
+    """For each label. Lanes that a small grid leaves empty count too."""
+    axis, groups, rows = _layout(space)
+    return math.prod(space) // space[axis] * LANES * ((1 + len(space)) * groups * rows + groups + 1)
+
+
 class Strips:
     def __init__(self, lattice: Lattice, dtype: DTypeLike, energy: float) -> None:
         """`energy`, that of any labelling, sets the scale."""
         self.space, self.count = lattice.space, len(lattice.costs)
-        self.axis = 0 if self.space[0] >= 4 * LANES else int(np.argmax(self.space))
+        self.axis, self.groups, self.rows = _layout(self.space)
         self.order = [self.axis, *(axis for axis in range(len(self.space)) if axis != self.axis)]
         self.length, *self.across = (self.space[axis] for axis in self.order)
-        self.groups = min(max(self.length // (LANES * _LEAST_ROWS), 1), _MOST_GROUPS)
         self.strips, self.places = self.groups * LANES, math.prod(self.across)
-        self.rows = max(-(-self.length // self.strips), 2)
         self.nodes = self.groups * self.rows * self.places
         self.scale = 2.0 ** max(math.frexp(energy / lattice.costs.shape[1])[1], -1000)
 

@@ -1,0 +1,86 @@
+"""Callers that stop sending or reading lose their connection, and an answer counts until it has been sent."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import uvicorn
+from fastapi import FastAPI, Response
+from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.h11_impl import H11Protocol
+
+from pdvision.api.settings import Settings
+
+STRIDE = 2**17  # Bytes that a connection must move within the server's patience.
+
+
+class CountedResponse(Response):
+    """Sent a stride at a time, so that no copy of it piles up. `sent` is called at the end, however it ends."""
+
+    def __init__(self, whole: Response, sent: Callable[[], None]) -> None:
+        super().__init__(whole.body, whole.status_code, whole.headers)
+        self._sent = sent
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+            for start in range(0, len(self.body), STRIDE):
+                await send({"type": "http.response.body", "body": self.body[start : start + STRIDE], "more_body": True})
+                await asyncio.sleep(0)
+            await send({"type": "http.response.body"})
+        finally:
+            self.body = b""
+            self._sent()
+
+
+def _impatient_protocol(patience: float) -> type[H11Protocol]:
+    class Impatient(H11Protocol):
+        """uvicorn itself waits for ever for a request's head, and for a reader."""
+
+        _reader_timer: asyncio.TimerHandle | None = None
+
+        def connection_made(self, transport: Any) -> None:
+            super().connection_made(transport)
+            transport.set_write_buffer_limits(0)
+            self._watch_head(None)
+
+        def _watch_head(self, last: object) -> None:
+            def drop_if_idle() -> None:
+                if self.cycle is last:
+                    self.transport.abort()
+
+            self._head_timer = self.loop.call_later(patience, drop_if_idle)
+
+        def on_response_complete(self) -> None:
+            self._head_timer.cancel()
+            self._watch_head(self.cycle)
+            super().on_response_complete()
+
+        def pause_writing(self) -> None:
+            super().pause_writing()
+            self._reader_timer = self.loop.call_later(patience, self.transport.abort)
+
+        def resume_writing(self) -> None:
+            super().resume_writing()
+            if self._reader_timer:
+                self._reader_timer.cancel()
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            super().connection_lost(exc)
+            for timer in filter(None, (self._head_timer, self._reader_timer)):
+                timer.cancel()
+
+    return Impatient
+
+
+def http_server(app: FastAPI, settings: Settings) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        host=settings.host,
+        port=settings.port,
+        http=_impatient_protocol(settings.patience),
+        timeout_graceful_shutdown=settings.grace,
+        log_config=None,
+        access_log=False,
+    )
+    return uvicorn.Server(config)
