@@ -46,6 +46,34 @@ def overlap(mask: NDArray[np.bool_], truth: NDArray[Any]) -> float:
     return float((mask & (truth == 255)).sum() / ((mask | (truth == 255)) & (truth != 128)).sum())
 
 
+def corrected(image: NDArray[Any], truth: NDArray[Any], prompt: dict[str, Any]) -> list[float]:
+    """The IoU at first, and after each of five strokes: 3 pixels wide and up to 40 long, in the largest error."""
+    strokes, overlaps = prompt.get("scribbles", np.zeros_like(truth)).copy(), []
+    for _ in range(6):
+        mask = ours(image, **prompt | {"scribbles": strokes})
+        overlaps.append(overlap(mask, truth))
+        errors = []
+        for value, wrong in ((1, mask & (truth == 0)), (2, ~mask & (truth == 255))):
+            count, parts, stats, _ = cv2.connectedComponentsWithStats(wrong.astype(np.uint8))
+            if count > 1:
+                errors.append((stats[1:, -1].max(), value, parts == 1 + stats[1:, -1].argmax()))
+        if errors:
+            _, value, part = max(errors, key=lambda error: error[:2])
+            depth = cv2.distanceTransform(np.pad(part, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+            along = 20 * cv2.fitLine(np.argwhere(part)[:, ::-1].astype(np.float32), cv2.DIST_L2, 0, 0.01, 0.01)[:2, 0]
+            ends = np.rint(cv2.minMaxLoc(depth)[3] + np.outer([-1, 1], along)).astype(int).tolist()
+            strokes[(cv2.line(np.zeros_like(truth), *ends, 1, 2) > 0) & (depth > 0.3 * depth.max())] = value
+    return overlaps
+
+
+def simulate_user(folders: list[Path]) -> None:
+    cases, rows = [read_case(folder) for folder in folders], []
+    for name in ("scribbles", "box"):
+        overlaps = np.array([corrected(image, truth, prompts[name]) for image, truth, prompts in cases])
+        rows.append([name, *(f"{mean:.3f}" for mean in overlaps.mean(0)), f"{max(-np.diff(overlaps).min(), 0):.3f}"])
+    print_table(["Given", "At first", "1 stroke", *"2345", "Worst loss of a photo to a stroke"], rows)
+
+
 def main() -> None:
     options = parser(__doc__, "a subfolder for each photo: image.*, truth.png, scribbles.png, scribbles_detailed.png")
     options.add_argument("--tuning", action="store_true", help="only the tuning half, and no peer")
@@ -66,6 +94,7 @@ def main() -> None:
         halves = [overlaps[tuned == 1], overlaps[tuned == 0], overlaps]
         rows.append([*key, *(f"{half.mean():.3f}" if len(half) else "–" for half in halves), f"{seconds.mean():.2f}"])
     print_table(["Given", "Tool", "Tuning half", "Other half", "All", "Seconds"], rows)
+    simulate_user([path for path in sorted(arguments.folder.glob("*/")) if (path.name in tuned_on) == arguments.tuning])
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from scipy.ndimage import map_coordinates
+from scipy.ndimage import gaussian_filter, map_coordinates
 from skimage import data
 
 HERE = Path(__file__).parent
@@ -65,6 +65,8 @@ def render(camera: float) -> NDArray[np.uint8]:
 def main() -> None:
     noisy = data.chelsea() + np.random.default_rng(0).normal(0, 25, data.chelsea().shape)
     Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(PLAYGROUND / "noisy-cat.png")
+    blurred = gaussian_filter(1.0 * data.chelsea()[40:280, 80:400], (1.6, 1.6, 0))
+    Image.fromarray(np.uint8(blurred.round())).save(PLAYGROUND / "blurred-cat.png")
     Image.fromarray(data.coffee()).save(PLAYGROUND / "coffee.jpg", quality=88)
     for name, camera in (("left.jpg", 0), ("right.jpg", BASELINE)):
         view = Image.fromarray(render(camera))

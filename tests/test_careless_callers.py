@@ -120,7 +120,7 @@ def test_the_client_follows_a_job_and_cancels_it_when_interrupted(url, capsys):
     [
         (decode, lambda: tiff(np.zeros((200, 8, 8), np.uint8), compression="zlib")),
         (decode, lambda: saved(np.zeros((4000, 3000), np.uint8), compress_level=1)),
-        (uai.decode, lambda: b"MARKOV 1 2 99 " + b"1 0 " * 99 + b"2 1 1 " * 99),
+        (uai.decode, lambda: b"MARKOV 1 2 50000 " + b"1 0 " * 50_000 + b"2 1 1 " * 50_000),
     ],
     ids=["tiff", "png", "uai"],
 )

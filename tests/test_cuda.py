@@ -20,6 +20,7 @@ from pdvision.runtime import canvas, padding
 from pdvision.runtime.sessions import run_session
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers import tv
+from pdvision.solvers.primal_dual import cuda as primal_dual
 from pdvision.solvers.stereo.cuda import pipeline
 from pdvision.solvers.stereo.finishing import finish
 from pdvision.solvers.stereo.views import Estimate
@@ -49,7 +50,11 @@ def on_both(function, *inputs, **options):
 @pytest.mark.parametrize(
     ("path", "defines"),
     [
-        *((path, {"REAL": real}) for path in (grid.KERNELS, canvas.KERNELS) for real in ("float", "double")),
+        *(
+            (path, {"REAL": real})
+            for path in (grid.KERNELS, canvas.KERNELS, primal_dual.KERNELS)
+            for real in ("float", "double")
+        ),
         *((pipeline.SWEEPS, {"PER": per}) for per in (1, 4, pipeline.MOST_LABELS // 32)),
         (pipeline.FINISHING, {}),
     ],
@@ -245,3 +250,19 @@ def test_every_model_on_cuda_agrees_with_the_cpu(name, cuda):
     if isinstance(cuda, EmulatedGpu):
         pytest.skip("it compares onnxruntime's two providers")
     assert doctor.check_model(STORE.models[name], cuda).verdict == "ok"
+
+
+@pytest.mark.parametrize(
+    ("function", "options"),
+    [
+        (pdvision.tgv, {}),
+        (pdvision.tgv, {"tolerance": 1e-6}),
+        (pdvision.deblur, {"blur": 0.6, "noise": "poisson"}),
+        (pdvision.deblur, {"psf": np.eye(3), "regulariser": "tgv"}),
+        (pdvision.inpaint, {"mask": np.eye(12, 20)}),
+    ],
+)
+def test_cuda_takes_the_primal_dual_solvers_steps(function, options):
+    ours, theirs = on_both(function, LEFT[:12, :20] / 255, max_iterations=40, **options)
+    assert np.abs(ours.image - theirs.image).max() < 1e-4 < np.abs(ours.image - LEFT[:12, :20] / 255).max()
+    assert ours.report.lower_bound == pytest.approx(theirs.report.lower_bound, rel=1e-3)

@@ -222,3 +222,31 @@ def test_strokes_flattened_onto_the_photo_are_refused(colour):
         "without the photo"
         in refusal(pdvision.segment, colour[:90, :120], saved(flattened), background="#0000ff").detail
     )
+
+
+def test_a_trimap_gets_a_warning(photo):
+    trimap = np.uint8(255 * DISC + 128 * (~DISC & (np.hypot(ROWS - 45, COLUMNS - 40) < 30)))
+    assert any("trimap" in warning for warning in pdvision.segment(photo, trimap).report.warnings)
+    assert pdvision.segment(photo, drawn()).report.warnings == []
+
+
+@pytest.mark.parametrize("value", [1, 2])
+def test_a_stroke_added_to_a_box_only_adds_to_its_own_class(value, colour, random):
+    image, box = colour, (30, 20, 90, 70)
+    alone = pdvision.segment(image, box=box).labels == value - 1
+    for _ in range(3):
+        strokes = cv2.circle(np.zeros(image.shape[:2], np.uint8), random.integers(35, 85, 2).tolist(), 2, value, -1)
+        assert (pdvision.segment(image, strokes, box=box).labels == value - 1)[alone | (strokes > 0)].all()
+
+
+def test_the_matte_recovers_a_soft_edge(client, random):
+    alpha = np.clip((24 - np.hypot(ROWS - 45, COLUMNS - 40)) / 4, 0, 1)
+    mixed = alpha[..., None] * [200, 90, 60] + (1 - alpha[..., None]) * [60, 130, 70]
+    photo = np.uint8(mixed + random.normal(0, 2, mixed.shape))
+    result, rim = pdvision.segment(photo, drawn(), soft=True), (alpha > 0) & (alpha < 1)
+    assert np.abs(result.matte - alpha)[rim].mean() < 0.08 < 0.2 < np.abs(result.labels - alpha)[rim].mean()
+    assert np.abs(result.matte - alpha)[~rim].max() < 0.1
+    assert np.abs(result.cutout[..., 3] - 255 * result.matte).max() <= 0.5
+    files = {"image": saved(photo), "scribbles": saved(drawn())}
+    stored = opened(client.post("/v1/segment", files=files, data={"output": "matte", "format": "png"}).content)
+    assert np.array_equal(stored, np.rint(result.matte * 65535))

@@ -70,11 +70,44 @@ def test_faults_are_named(text, complaint):
     assert isinstance(error, pdvision.TooLargeError) == (complaint == "limit")
 
 
-def test_a_model_with_no_allowed_labelling_found_has_no_energy():
-    odd_cycle = b"MARKOV 3 2 2 2 3 2 0 1 2 1 2 2 2 0" + b" 4 0 1 1 0" * 3
-    report = pdvision.mrf(graph=odd_cycle).report
+def sums_modulo_three(random, variables, equations, planted):
+    """Each factor forbids all but one remainder of three variables' sum."""
+    hidden = random.integers(3, size=variables)
+    scopes = np.array([random.choice(variables, 3, replace=False) for _ in range(equations)])
+    sums = hidden[scopes].sum(1) % 3 if planted else random.integers(3, size=equations)
+    tables = [
+        *random.uniform(0.1, 1, (variables, 3)),
+        *(1 * (np.indices((3, 3, 3)).sum(0).ravel() % 3 == sums[:, None])),
+    ]
+    lines = ["MARKOV", variables, "3 " * variables, len(tables), *(f"1 {node}" for node in range(variables))]
+    lines += [f"3 {a} {b} {c}" for a, b, c in scopes] + [f"{len(row)} {' '.join(map(str, row))}" for row in tables]
+    return " ".join(map(str, lines)).encode(), lambda labels: (labels[..., scopes].sum(-1) % 3 == sums).all(-1)
+
+
+@pytest.mark.parametrize(("variables", "equations"), [(60, 40), (60, 55), (2000, 1000)])
+def test_a_feasible_model_gets_an_allowed_labelling(variables, equations, random):
+    graph, allows = sums_modulo_three(random, variables, equations, planted=True)
+    result = pdvision.mrf(graph=graph)
+    assert allows(result.labels)
+    assert result.report.lower_bound <= result.report.energy
+
+
+def test_a_model_is_refused_exactly_if_it_forbids_every_labelling(random):
+    every, feasible = np.indices((3,) * 7).reshape(7, -1).T, []
+    for _ in range(40):
+        graph, allows = sums_modulo_three(random, 7, 7, planted=False)
+        feasible.append(allows(every).any())
+        if feasible[-1]:
+            assert allows(pdvision.mrf(graph=graph).labels)
+        else:
+            assert refusal(pdvision.mrf, graph=graph).code == "infeasible"
+    assert 5 < sum(feasible) < 35
+
+
+def test_a_search_that_reaches_its_limit_says_so(random):
+    report = pdvision.mrf(graph=sums_modulo_three(random, 300, 290, planted=True)[0], max_iterations=5).report
     assert (report.energy, report.converged) == (None, False)
-    assert "forbidden" in report.warnings[0]
+    assert "max_iterations" in report.warnings[0]
 
 
 def test_fuzzed_files_are_solved_or_refused(random):

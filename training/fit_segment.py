@@ -1,8 +1,8 @@
-"""Fits the weights of `segment`'s cues: three logistic regressions, written into the package.
+"""Fits the weights of `segment`'s cues: four logistic regressions, written into the package.
 
 The folder has a subfolder for each photo, with image.*, truth.png (255 object, 0 background) and scribbles*.png.
 Every second one is used, which leaves the others for testing. Each also serves cropped, in grey and with object
-and background swapped, under simulated strokes and boxes.
+and background swapped, under simulated strokes and boxes, and strokes that correct the errors which those leave.
 """
 
 import argparse
@@ -11,13 +11,16 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from pdvision.solvers.segmentation.energy import WEIGHTS_FILE, likeliest, weighed
+from pdvision.runtime.backbone import patch_features
+from pdvision.solvers.segmentation.energy import WEIGHTS_FILE, likeliest, principal, weighed
+from pdvision.solvers.segmentation.maps import Cues, Map, Mask, resized
 from pdvision.solvers.segmentation.paths import geodesic
-from pdvision.solvers.segmentation.scene import Cues, Mask, Scene, opponent_colours, resized
+from pdvision.solvers.segmentation.scene import Scene, stretched
 
 Random = np.random.Generator
 SAMPLES, RIDGE = 2000, 6e-4
@@ -72,13 +75,13 @@ def cases(folder: Path, random: Random) -> Iterator[Case]:
     truth = np.array(Image.open(folder / "truth.png").convert("L")) > 127
 
     def view(image: NDArray[Any], truth: Mask) -> tuple[Scene, Mask]:
-        scene = Scene(opponent_colours(image, truth.shape))
+        scene = Scene(stretched(image, truth.shape), patch_features)
         return scene, resized(truth, scene.shape) > 0.5
 
     scene, small = view(image, truth)
     for path in sorted(folder.glob("scribbles*.png")) + sorted(folder.glob("scribbles.png")) * 2:
         strokes = np.array(Image.open(path))
-        yield Case(scene, small, scene.shrunk(strokes == 2), scene.shrunk(strokes == 1))
+        yield Case(scene, small, *(principal(scene.shrunk(strokes == value)) for value in (2, 1)))
     row, column = (int(np.median(indices)) for indices in np.nonzero(truth))
     halves: list[Any] = [np.s_[: row + 40], np.s_[:, max(column - 30, 0) :]]
     views = [(scene, small)] * 3 + [view(image[half], truth[half]) for half in halves]
@@ -86,27 +89,65 @@ def cases(folder: Path, random: Random) -> Iterator[Case]:
     for scene, small in views:
         yield Case(scene, small, *simulated_strokes(small, random))
         if (outside := outside_a_box(small, random)).any():
-            yield Case(scene, small, simulated_strokes(small, random)[0] & (random.random() < 0.25), outside)
+            yield Case(scene, small, np.zeros_like(small), outside)
     yield Case(views[0][0], ~views[0][1], *simulated_strokes(views[0][1], random)[::-1])
 
 
-def fit(examples: list[tuple[Case, Cues]], random: Random) -> dict[str, float]:
-    """By Newton's method. Small objects count for more, as they do in the intersection over union."""
-    rows = []
-    for case, cues in examples:
-        chosen = random.choice(np.flatnonzero(~case.outside), SAMPLES)
-        importance = np.full(case.truth.shape, (case.truth.sum() / (~case.outside).sum()) ** -0.7)
-        rows.append(
-            [values.ravel()[chosen] for values in (case.truth, importance, *cues.values(), np.ones_like(importance))]
-        )
-    truth, importance, *columns = np.concatenate(rows, 1)
-    features, weights = np.array(columns), np.zeros(len(columns))
-    importance /= importance.sum()
+def corrections(case: Case, log_odds: Map, random: Random) -> tuple[Mask, Mask]:
+    """Strokes on the object and on the background, in up to four of the largest errors."""
+    wrong, strokes = ((log_odds > 0) != case.truth) & ~case.outside, np.zeros_like(case.truth)
+    for _ in range(random.integers(1, 5)):
+        parts = cv2.connectedComponents((wrong & case.truth).astype(np.uint8))[1]
+        parts -= cv2.connectedComponents((wrong & ~case.truth).astype(np.uint8))[1]
+        if wrong.any():
+            ids, sizes = np.unique(parts[wrong], return_counts=True)
+            largest = parts == ids[sizes.argmax()]
+            depth = distance_from(~largest)
+            strokes |= line(depth > 0.4 * depth.max(), depth**4, random)
+            wrong &= ~largest
+    return strokes & case.truth, strokes & ~case.truth
+
+
+def samples(case: Case, maps: list[Map], random: Random) -> NDArray[Any]:
+    """Rows: the truth, each pixel's importance, and the maps. Small objects count for more, as they do in the IoU."""
+    chosen = random.choice(np.flatnonzero(~case.outside), SAMPLES)
+    importance = np.full(case.truth.shape, (case.truth.sum() / (~case.outside).sum()) ** -0.7)
+    return np.array([values.ravel()[chosen] for values in (case.truth, importance, *maps)])
+
+
+def regress(truth: Map, importance: Map, features: Map, offset: Map | float = 0) -> Map:
+    """By Newton's method."""
+    weights, importance = np.zeros(len(features)), importance / importance.sum()
     for _ in range(15):
-        share = 1 / (1 + np.exp(-weights @ features))
+        share = 1 / (1 + np.exp(-weights @ features - offset))
         curvature = features * (importance * share * (1 - share)) @ features.T + RIDGE * np.eye(len(weights))
         weights -= np.linalg.solve(curvature, features @ (importance * (share - truth)) + RIDGE * weights)
+    return weights
+
+
+def fit(examples: list[tuple[Case, Cues]], random: Random) -> dict[str, float]:
+    rows = np.hstack([samples(case, [*cues.values(), np.ones(case.truth.shape)], random) for case, cues in examples])
+    weights = regress(rows[0], rows[1], rows[2:])
     return dict(zip([*examples[0][1], "constant"], weights.round(4).tolist(), strict=True))
+
+
+def fit_correction(answers: list[tuple[Case, Map]], random: Random) -> dict[str, float]:
+    """One set of weights serves strokes of both classes. None is negative, so that a stroke never backfires."""
+    first, odds = answers[0]
+    names, parts = list(first.scene.stroke_reach(0 * odds, first.truth)), []
+    for case, odds in answers:
+        inside, outside = corrections(case, odds, random)
+        if not case.inside.any() and random.random() < 0.5:
+            inside |= simulated_strokes(case.truth, random)[0]
+        raised, lowered = case.scene.stroke_reach(odds, inside), case.scene.stroke_reach(-odds, outside)
+        maps = [raised.get(name, 0 * odds) - lowered.get(name, 0 * odds) for name in names]
+        parts.append(samples(case, [np.clip(odds, -6, 6), *maps], random))
+    rows, kept, weights = np.hstack(parts), np.ones(len(names), bool), np.zeros(len(names))
+    while True:
+        weights[kept] = regress(rows[0], rows[1], 3 * rows[3:][kept], rows[2]) * 3
+        if weights.min() >= 0:
+            return dict(zip(names, weights.round(4).tolist(), strict=True))
+        kept, weights = weights > 0, np.maximum(weights, 0)
 
 
 def main() -> None:
@@ -114,22 +155,17 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     folders, random = sorted(parser.parse_args().folder.glob("*/"))[::2], np.random.default_rng(0)
     everything = [case for folder in folders for case in cases(folder, random)]
-    first = {
-        "strokes": [
-            (case, case.scene.stroke_cues(case.inside, case.outside)) for case in everything if case.inside.any()
-        ],
-        "box": [
-            (case, case.scene.box_cues(~case.outside, case.outside)) for case in everything if not case.inside.any()
-        ],
-    }
-    stages = {name: fit(examples, random) for name, examples in first.items()}
-    second = []
-    for name, examples in first.items():
+    stroked = [(case, case.scene.stroke_cues(case.inside, case.outside)) for case in everything if case.inside.any()]
+    boxed = [(case, case.scene.box_cues(~case.outside, case.outside)) for case in everything if not case.inside.any()]
+    stages, second = {"strokes": fit(stroked, random), "box": fit(boxed, random)}, []
+    for name, examples in (("strokes", stroked), ("box", boxed)):
         for case, cues in examples:
             guess = weighed(cues, stages[name])
             inside = case.inside if name == "strokes" else likeliest(guess, ~case.outside)
             second.append((case, case.scene.guess_cues(guess, inside, case.outside)))
     stages["guess"] = fit(second, random)
+    answers = [(case, weighed(cues, stages["guess"])) for case, cues in second]
+    stages["correction"] = fit_correction(answers, random)
     WEIGHTS_FILE.write_text(
         json.dumps({"photos": [folder.name for folder in folders], "stages": stages}, indent=2) + "\n"
     )

@@ -31,6 +31,7 @@ class Report:
     sigma: float | None = None
     objects: list[str] | None = None
     disparity_range: list[int] | None = None
+    weight: float | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -44,6 +45,7 @@ class Result:
     labels: NDArray[Any]
     overlay: NDArray[Any]
     cutout: NDArray[Any]
+    matte: NDArray[Any]
     disparity: NDArray[Any]
     confidence: NDArray[Any]
     occluded: NDArray[Any]

@@ -113,7 +113,7 @@ class Tasks(ABC, Generic[Answer]):
             A picture file, a TIFF stack, or an array of (height, width) with or without channels.
         edge_weights
             (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-            axis.
+            axis. With edges: one for each.
         guide
             An image whose edges are kept, in place of edge_weights.
         weight
@@ -220,6 +220,69 @@ class Tasks(ABC, Generic[Answer]):
         """
         return self._run("tv-l1", "image", "image", locals())
 
+    def tgv(
+        self,
+        image: Source,
+        *,
+        weight: float | None = None,
+        ratio: float | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Second-order smoothing, which keeps ramps as well as edges: total generalised variation.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        weight
+            How strongly to smooth. Default: 0.1.
+        ratio
+            What a bend costs, relative to a step. Large values approach TV. Default: 2.0.
+        model
+            The name of the model to run.
+        method
+            The solver proves its answer, and auto takes it. The network proves nothing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The minimiser, in the input's type and shape.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.tgv([[0, 1, 2, 3], [0, 1, 2, 3]], weight=5)
+        >>> result.image.round(2).tolist()
+        [[0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0]]
+        """
+        return self._run("tgv", "image", "image", locals())
+
     def denoise(
         self,
         image: Source,
@@ -269,12 +332,155 @@ class Tasks(ABC, Generic[Answer]):
         """
         return self._run("denoise", "image", "image", locals())
 
+    def deblur(
+        self,
+        image: Source,
+        psf: Source | None = None,
+        *,
+        blur: float | Sequence[float] | None = None,
+        weight: float | None = None,
+        noise: Literal["gaussian", "poisson"] | None = None,
+        regulariser: Literal["tv", "tgv"] | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Undoes a known blur, under Gaussian or Poisson noise.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        psf
+            The point spread function, centred at size // 2. It is normalised.
+        blur
+            In place of psf: a Gaussian's standard deviation in pixels, one number or one for each axis.
+        weight
+            More is smoother. Without it, it is chosen from the noise.
+        noise
+            poisson suits counts of photons. Default: gaussian.
+        regulariser
+            For the solver: tv (its default) favours flat areas, and tgv ramps.
+        model
+            The name of the model to run.
+        method
+            The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
+            regulariser, tolerance, max_iterations or spacing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The sharp image, in the input's type and shape.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.deblur([[0, 0, 1, 3, 4, 4]], [[1, 2, 1]], regulariser="tv", weight=0.001)
+        >>> abs(result.image).round().tolist()
+        [[0.0, 0.0, 0.0, 4.0, 4.0, 4.0]]
+        """
+        return self._run("deblur", "image,psf", "image", locals())
+
+    def inpaint(
+        self,
+        image: Source,
+        mask: Source | None = None,
+        *,
+        regulariser: Literal["tv", "tgv"] | None = None,
+        model: str | None = None,
+        method: Literal["auto", "solver", "network"] | None = None,
+        tolerance: float | None = None,
+        max_iterations: int | None = None,
+        volume: bool | None = None,
+        spacing: Literal["file"] | Sequence[float] | None = None,
+        dtype: Literal["float32"] | None = None,
+        axes: str | None = None,
+        nodata: float | None = None,
+        output: str | Sequence[str] | None = None,
+        **unknown: Never,
+    ) -> Answer:
+        """Fills holes and scratches from their surroundings. Known pixels stay exactly as they are.
+
+        Parameters
+        ----------
+        image
+            A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+        mask
+            The image's size: non-zero is filled. Without it, the NaN and nodata pixels are.
+        regulariser
+            For the solver: tv (its default) favours flat areas, and tgv ramps.
+        model
+            The name of the model to run.
+        method
+            The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
+            regulariser, tolerance, max_iterations or spacing. Default: auto.
+        tolerance
+            The accuracy to prove; 0 runs to max_iterations.
+        max_iterations
+            The most iterations that the solver may take.
+        volume
+            Read an array as (depth, height, width).
+        spacing
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        dtype
+            Return unrounded values, 8 and 16 bits scaled to [0, 1].
+        axes
+            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        nodata
+            The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+        output
+            The outputs to fetch.
+
+        Returns
+        -------
+        Result
+            `image`: The filled image, in the input's type and shape.
+            `report`: What ran, and what it proved.
+
+        Examples
+        --------
+        >>> result = client.inpaint([[0, 1, np.nan, 3, 4]], regulariser="tgv")
+        >>> result.image.round(1).tolist()
+        [[0.0, 1.0, 2.0, 3.0, 4.0]]
+        """
+        return self._run("inpaint", "image,mask", "image", locals())
+
     def graph_cut(
         self,
-        costs: Source,
+        costs: Source | None = None,
         edge_weights: Source | None = None,
+        edges: Source | None = None,
+        probabilities: Source | None = None,
+        guide: Source | None = None,
+        initial: Source | None = None,
         *,
         weight: float | None = None,
+        contrast: float | None = None,
+        label_axis: int | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -292,9 +498,21 @@ class Tasks(ABC, Generic[Answer]):
             (2, height, width): what each label costs at each pixel. Infinity forbids.
         edge_weights
             (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-            axis.
+            axis. With edges: one for each.
+        edges
+            (edges, 2): any graph. The costs are then (labels, nodes).
+        probabilities
+            In place of costs, such as a network's softmax: cost = −ln p.
+        guide
+            An image along whose edges labels may change, in place of edge_weights.
+        initial
+            Labels to start from. The answer is no worse.
         weight
-            The cost of two neighbours with different labels. Default: 1.0.
+            The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
+        contrast
+            The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+        label_axis
+            The labels' axis: -1 for the last.
         model
             The name of the model to run.
         method
@@ -322,7 +540,7 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels.tolist()
         [[0, 0, 0, 1]]
         """
-        return self._run("graph-cut", "costs,edge_weights", "labels", locals())
+        return self._run("graph-cut", "costs,edge_weights,edges,probabilities,guide,initial", "labels", locals())
 
     def segment(
         self,
@@ -332,6 +550,7 @@ class Tasks(ABC, Generic[Answer]):
         box: Sequence[float] | None = None,
         background: str | None = None,
         weight: float | None = None,
+        soft: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         output: str | Sequence[str] | None = None,
@@ -351,6 +570,8 @@ class Tasks(ABC, Generic[Answer]):
             In a colour drawing, the colour of the background's strokes, such as #0000ff.
         weight
             A factor on the smoothness. Default: 1.0.
+        soft
+            Give the cutout the matte's soft edge.
         model
             The name of the model to run.
         method
@@ -364,6 +585,7 @@ class Tasks(ABC, Generic[Answer]):
             `labels`: 0 for the background, and 1, 2, … for the objects.
             `overlay`: The objects tinted, on the dimmed image.
             `cutout`: The image, transparent outside the objects.
+            `matte`: The objects' opacity, from 0 to 1: soft along the cut.
             `report`: What ran, and what it proved.
 
         Examples
@@ -380,11 +602,17 @@ class Tasks(ABC, Generic[Answer]):
         edge_weights: Source | None = None,
         regions: Source | None = None,
         graph: Source | None = None,
+        edges: Source | None = None,
+        probabilities: Source | None = None,
+        guide: Source | None = None,
+        initial: Source | None = None,
         *,
-        weight: float | None = None,
         pairwise: Literal["potts", "linear", "truncated-linear"] | ArrayLike | None = None,
         truncation: float | None = None,
         region_weight: float | None = None,
+        weight: float | None = None,
+        contrast: float | None = None,
+        label_axis: int | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -402,19 +630,31 @@ class Tasks(ABC, Generic[Answer]):
             (labels, height, width): what each label costs at each pixel. Infinity forbids.
         edge_weights
             (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-            axis.
+            axis. With edges: one for each.
         regions
             (height, width): a region's id for each pixel.
         graph
             A UAI file, in place of costs.
-        weight
-            The factor on the pairwise cost. Default: 1.0.
+        edges
+            (edges, 2): any graph. The costs are then (labels, nodes).
+        probabilities
+            In place of costs, such as a network's softmax: cost = −ln p.
+        guide
+            An image along whose edges labels may change, in place of edge_weights.
+        initial
+            Labels to start from. The answer is no worse.
         pairwise
             The cost of two neighbours' labels: potts, linear, truncated-linear, or a matrix. Default: potts.
         truncation
             Where truncated-linear stops rising, in labels.
         region_weight
             The cost of each region whose pixels do not all take one label.
+        weight
+            The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
+        contrast
+            The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+        label_axis
+            The labels' axis: -1 for the last.
         model
             The name of the model to run.
         method
@@ -442,7 +682,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels.tolist()
         [[0, 0, 0, 2]]
         """
-        return self._run("mrf", "costs,edge_weights,regions,graph", "labels", locals())
+        return self._run(
+            "mrf", "costs,edge_weights,regions,graph,edges,probabilities,guide,initial", "labels", locals()
+        )
 
     def stereo(
         self,
@@ -554,7 +796,7 @@ class Tasks(ABC, Generic[Answer]):
         features
             (channels, height, width), in place of an image.
         model
-            The name of the model to run.
+            The name of the model to run. It is required.
         tolerance
             The accuracy to prove; 0 runs to max_iterations.
         max_iterations

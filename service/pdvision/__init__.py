@@ -3,7 +3,21 @@
 from importlib.metadata import version
 
 from pdvision.errors import InputError, SetupError, TooLargeError
-from pdvision.functions import cluster, crf, denoise, graph_cut, mrf, rof, segment, stereo, tv_l1, wrof
+from pdvision.functions import (
+    cluster,
+    crf,
+    deblur,
+    denoise,
+    graph_cut,
+    inpaint,
+    mrf,
+    rof,
+    segment,
+    stereo,
+    tgv,
+    tv_l1,
+    wrof,
+)
 from pdvision.taskkit.report import Report, Result
 
 __version__ = version("pdvision")
@@ -16,12 +30,15 @@ __all__ = [
     "TooLargeError",
     "cluster",
     "crf",
+    "deblur",
     "denoise",
     "graph_cut",
+    "inpaint",
     "mrf",
     "rof",
     "segment",
     "stereo",
+    "tgv",
     "tv_l1",
     "wrof",
 ]

@@ -10,6 +10,7 @@ from typing import Literal, Never
 from numpy.typing import ArrayLike
 
 from pdvision.taskkit.library import call
+from pdvision.taskkit.options import Default
 from pdvision.taskkit.report import Result
 from pdvision.tasks import TASKS
 
@@ -111,7 +112,7 @@ def wrof(
         A picture file, a TIFF stack, or an array of (height, width) with or without channels.
     edge_weights
         (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-        axis.
+        axis. With edges: one for each.
     guide
         An image whose edges are kept, in place of edge_weights.
     weight
@@ -224,6 +225,72 @@ def tv_l1(
     return call(TASKS["tv-l1"], locals())
 
 
+def tgv(
+    image: Source,
+    *,
+    weight: float = 0.1,
+    ratio: float = 2.0,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Second-order smoothing, which keeps ramps as well as edges: total generalised variation.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    weight
+        How strongly to smooth.
+    ratio
+        What a bend costs, relative to a step. Large values approach TV.
+    model
+        The name of the model to run.
+    method
+        The solver proves its answer, and auto takes it. The network proves nothing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The minimiser, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.tgv([[0, 1, 2, 3], [0, 1, 2, 3]], weight=5)
+    >>> result.image.round(2).tolist()
+    [[0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0]]
+    """
+    return call(TASKS["tgv"], locals())
+
+
 def denoise(
     image: Source,
     *,
@@ -276,11 +343,160 @@ def denoise(
     return call(TASKS["denoise"], locals())
 
 
-def graph_cut(
-    costs: Source,
-    edge_weights: Source | None = None,
+def deblur(
+    image: Source,
+    psf: Source | None = None,
     *,
-    weight: float = 1.0,
+    blur: float | Sequence[float] | None = None,
+    weight: float | None = None,
+    noise: Literal["gaussian", "poisson"] = "gaussian",
+    regulariser: Literal["tv", "tgv"] | None = None,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Undoes a known blur, under Gaussian or Poisson noise.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    psf
+        The point spread function, centred at size // 2. It is normalised.
+    blur
+        In place of psf: a Gaussian's standard deviation in pixels, one number or one for each axis.
+    weight
+        More is smoother. Without it, it is chosen from the noise.
+    noise
+        poisson suits counts of photons.
+    regulariser
+        For the solver: tv (its default) favours flat areas, and tgv ramps.
+    model
+        The name of the model to run.
+    method
+        The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
+        regulariser, tolerance, max_iterations or spacing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The sharp image, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.deblur([[0, 0, 1, 3, 4, 4]], [[1, 2, 1]], regulariser="tv", weight=0.001)
+    >>> abs(result.image).round().tolist()
+    [[0.0, 0.0, 0.0, 4.0, 4.0, 4.0]]
+    """
+    return call(TASKS["deblur"], locals())
+
+
+def inpaint(
+    image: Source,
+    mask: Source | None = None,
+    *,
+    regulariser: Literal["tv", "tgv"] | None = None,
+    model: str | None = None,
+    method: Literal["auto", "solver", "network"] = "auto",
+    tolerance: float | None = None,
+    max_iterations: int | None = None,
+    volume: bool = False,
+    spacing: Literal["file"] | Sequence[float] | None = None,
+    dtype: Literal["float32"] | None = None,
+    axes: str | None = None,
+    nodata: float | None = None,
+    device: str = "auto",
+    models: str | os.PathLike[str] | None = None,
+    **unknown: Never,
+) -> Result:
+    """Fills holes and scratches from their surroundings. Known pixels stay exactly as they are.
+
+    Parameters
+    ----------
+    image
+        A picture file, a TIFF stack, or an array of (height, width) with or without channels.
+    mask
+        The image's size: non-zero is filled. Without it, the NaN and nodata pixels are.
+    regulariser
+        For the solver: tv (its default) favours flat areas, and tgv ramps.
+    model
+        The name of the model to run.
+    method
+        The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
+        regulariser, tolerance, max_iterations or spacing.
+    tolerance
+        The accuracy to prove; 0 runs to max_iterations.
+    max_iterations
+        The most iterations that the solver may take.
+    volume
+        Read an array as (depth, height, width).
+    spacing
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+    dtype
+        Return unrounded values, 8 and 16 bits scaled to [0, 1].
+    axes
+        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+    nodata
+        The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
+    device
+        auto, cpu or cuda.
+    models
+        A folder of your own models.
+
+    Returns
+    -------
+    Result
+        `image`: The filled image, in the input's type and shape.
+        `report`: What ran, and what it proved.
+
+    Examples
+    --------
+    >>> result = pdvision.inpaint([[0, 1, np.nan, 3, 4]], regulariser="tgv")
+    >>> result.image.round(1).tolist()
+    [[0.0, 1.0, 2.0, 3.0, 4.0]]
+    """
+    return call(TASKS["inpaint"], locals())
+
+
+def graph_cut(
+    costs: Source | None = None,
+    edge_weights: Source | None = None,
+    edges: Source | None = None,
+    probabilities: Source | None = None,
+    guide: Source | None = None,
+    initial: Source | None = None,
+    *,
+    weight: float = Default(1.0),
+    contrast: float = Default(0.1),
+    label_axis: int = 0,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -299,9 +515,21 @@ def graph_cut(
         (2, height, width): what each label costs at each pixel. Infinity forbids.
     edge_weights
         (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-        axis.
+        axis. With edges: one for each.
+    edges
+        (edges, 2): any graph. The costs are then (labels, nodes).
+    probabilities
+        In place of costs, such as a network's softmax: cost = −ln p.
+    guide
+        An image along whose edges labels may change, in place of edge_weights.
+    initial
+        Labels to start from. The answer is no worse.
     weight
-        The cost of two neighbours with different labels.
+        The factor on the pairwise cost. With probabilities and a guide it is 50.
+    contrast
+        The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04.
+    label_axis
+        The labels' axis: -1 for the last.
     model
         The name of the model to run.
     method
@@ -341,6 +569,7 @@ def segment(
     box: Sequence[float] | None = None,
     background: str | None = None,
     weight: float = 1.0,
+    soft: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     device: str = "auto",
@@ -361,6 +590,8 @@ def segment(
         In a colour drawing, the colour of the background's strokes, such as #0000ff.
     weight
         A factor on the smoothness.
+    soft
+        Give the cutout the matte's soft edge.
     model
         The name of the model to run.
     method
@@ -376,6 +607,7 @@ def segment(
         `labels`: 0 for the background, and 1, 2, … for the objects.
         `overlay`: The objects tinted, on the dimmed image.
         `cutout`: The image, transparent outside the objects.
+        `matte`: The objects' opacity, from 0 to 1: soft along the cut.
         `report`: What ran, and what it proved.
 
     Examples
@@ -392,11 +624,17 @@ def mrf(
     edge_weights: Source | None = None,
     regions: Source | None = None,
     graph: Source | None = None,
+    edges: Source | None = None,
+    probabilities: Source | None = None,
+    guide: Source | None = None,
+    initial: Source | None = None,
     *,
-    weight: float = 1.0,
     pairwise: Literal["potts", "linear", "truncated-linear"] | ArrayLike = "potts",
     truncation: float | None = None,
     region_weight: float | None = None,
+    weight: float = Default(1.0),
+    contrast: float = Default(0.1),
+    label_axis: int = 0,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -415,19 +653,31 @@ def mrf(
         (labels, height, width): what each label costs at each pixel. Infinity forbids.
     edge_weights
         (axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every
-        axis.
+        axis. With edges: one for each.
     regions
         (height, width): a region's id for each pixel.
     graph
         A UAI file, in place of costs.
-    weight
-        The factor on the pairwise cost.
+    edges
+        (edges, 2): any graph. The costs are then (labels, nodes).
+    probabilities
+        In place of costs, such as a network's softmax: cost = −ln p.
+    guide
+        An image along whose edges labels may change, in place of edge_weights.
+    initial
+        Labels to start from. The answer is no worse.
     pairwise
         The cost of two neighbours' labels: potts, linear, truncated-linear, or a matrix.
     truncation
         Where truncated-linear stops rising, in labels.
     region_weight
         The cost of each region whose pixels do not all take one label.
+    weight
+        The factor on the pairwise cost. With probabilities and a guide it is 50.
+    contrast
+        The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04.
+    label_axis
+        The labels' axis: -1 for the last.
     model
         The name of the model to run.
     method
@@ -566,7 +816,7 @@ def crf(
     features
         (channels, height, width), in place of an image.
     model
-        The name of the model to run.
+        The name of the model to run. It is required.
     tolerance
         The accuracy to prove; 0 runs to max_iterations.
     max_iterations

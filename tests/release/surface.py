@@ -31,7 +31,7 @@ def _parameters(name, function):
             continue
         plain = isinstance(parameter.default, str | int | float | None)
         default = "" if parameter.default is parameter.empty else f"={parameter.default!r}" if plain else "=..."
-        yield f"{name} takes {parameter.name}{default}"
+        yield from {f"{name} takes {parameter.name}{default}", f"{name} takes {parameter.name}"}  # It may gain one.
         if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
             yield f"{name} takes {parameter.name} at {index}"
 

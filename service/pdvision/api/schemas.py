@@ -38,6 +38,12 @@ def _as_form_field(schema: dict[str, Any]) -> dict[str, Any]:
     return field | ({"type": "string"} if any(kind.get("type") == "array" for kind in kinds) else kinds[0])
 
 
+def _left_blank(field: dict[str, Any]) -> dict[str, Any]:
+    """Swagger UI sends whatever it has filled in, and without an example it makes values up. A blank is the default."""
+    default = f" Default: {field['default']}." if "default" in field else ""
+    return {"examples": [""]} | field | {"description": field["description"] + default}
+
+
 def operation(task: Task[Any]) -> dict[str, Any]:
     options = task.options.model_json_schema()["properties"] | Delivery.model_json_schema()["properties"]
 
@@ -47,7 +53,7 @@ def operation(task: Task[Any]) -> dict[str, Any]:
         schema = {"type": "object", "properties": inputs | fields, "additionalProperties": False}
         return {"schema": schema | {"required": required}}
 
-    form = {name: _as_form_field(schema) for name, schema in options.items()}
+    form = {name: _left_blank(_as_form_field(schema)) for name, schema in options.items()}
     outputs = {"type": "object", "properties": dict.fromkeys(task.outputs, _FILE_OR_LISTS)}
     answer = {"type": "object", "properties": {"outputs": outputs, "report": TypeAdapter(Report).json_schema()}}
     success = {
@@ -63,7 +69,10 @@ def operation(task: Task[Any]) -> dict[str, Any]:
     return {
         "requestBody": {
             "required": True,
-            "content": {"multipart/form-data": body(_FILE, form), "application/json": body(_FILE_OR_LISTS, options)},
+            "content": {
+                "multipart/form-data": body(_FILE | {"examples": [""]}, form),
+                "application/json": body(_FILE_OR_LISTS, options),
+            },
         },
         "responses": problems(*_ERRORS.keys() - {404, 409}) | {"200": success, "202": accepted},
     }

@@ -136,8 +136,8 @@ def run_on_files(
     graph = next((item.name for item in task.inputs if item.kind == "uai"), None)
     graphs = {path for path in paths if graph and path.suffix.lower() == ".uai"}
     main = task.inputs[0].name
-    if not paths and (stand_ins := [item.name for item in task.inputs[1:] if fields[item.name]]):
-        main, paths = stand_ins[-1], [fields[stand_ins[-1]]]
+    if not paths and (stand_ins := [name for name in ("graph", "probabilities", "features") if fields.get(name)]):
+        main, paths, fields = stand_ins[0], [fields[stand_ins[0]]], {**fields, stand_ins[0]: None}
     files, names, failures = _listed(paths, task.inputs[0].kind == "table"), delivery.names(task), 0
     destinations = _destinations(names, outs, len(paths) > 1 or paths[0].is_dir(), delivery)
     partners = {name: Partners(path, name) for name, path in fields.items() if isinstance(path, Path) and path.is_dir()}

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from pdvision.limits import Limits
 
 _COMMENT = re.compile(r"#.*|^c .*", re.MULTILINE)
 _BYTES_A_VALUE = 100  # In the solver's tables and messages, or as a Python number on the way there.
+_FACTORS_A_CHUNK = 10_000
 _MOST_ARITY = 32  # What an array's shape can hold.
 
 
@@ -48,15 +48,42 @@ class _Numbers:
         return [int(value) for value in values]
 
 
-def _scopes(numbers: _Numbers, variables: int, limits: Limits) -> list[list[int]]:
-    scopes = []
-    for factor in range(numbers.integers(1, "the counts")[0]):
-        limits.go_on()
-        (arity,) = numbers.integers(1, "the sizes of the scopes", 0, min(variables, _MOST_ARITY))
-        scopes.append(numbers.integers(arity, f"the variables of factor {factor}", 0, variables - 1))
-        if len(set(scopes[-1])) < arity:
-            raise _malformed(f"factor {factor} names a variable twice")
-    return scopes
+def _scope_places(numbers: _Numbers, variables: int, limits: Limits) -> NDArray[np.int64]:
+    """Where each scope's size stands, and the end of the last."""
+    (count,), values = numbers.integers(1, "the counts"), numbers.values.data
+    places, most = [numbers.position], min(variables, _MOST_ARITY)
+    for factor in range(count):
+        if factor % _FACTORS_A_CHUNK == 0:
+            limits.go_on()
+        if places[-1] >= len(values):
+            raise _malformed("it ends within the scopes")
+        if not (0 <= (arity := values[places[-1]]) <= most and arity % 1 == 0):
+            raise _malformed(f"the sizes of the scopes must be whole numbers from 0 to {most}")
+        places.append(places[-1] + 1 + int(arity))
+    numbers.take(places[-1] - places[0], "the scopes")
+    return np.array(places)
+
+
+def _require(holds: NDArray[np.bool_], factors: NDArray[Any], fault: str) -> None:
+    """`holds` has a row for each of those factors."""
+    if not holds.all():
+        raise _malformed(fault.format(factors[holds.reshape(len(factors), -1).all(1).argmin()]))
+
+
+def _by_shape(values: NDArray[Any], places: NDArray[Any], counts: NDArray[Any]) -> list[tuple[Any, Any, Any]]:
+    """For each shape of table: that shape, its factors' numbers, and their variables."""
+    arities, groups = np.diff(places) - 1, []
+    for arity in np.unique(arities):
+        factors = np.flatnonzero(arities == arity)
+        scopes = values[places[factors, None] + 1 + np.arange(arity)]
+        named = (scopes >= 0) & (scopes < len(counts)) & (scopes == np.floor(scopes))
+        _require(named, factors, f"the variables of factor {{}} must be whole numbers from 0 to {len(counts) - 1}")
+        scopes = scopes.astype(np.int64)
+        _require(np.diff(np.sort(scopes)) > 0, factors, "factor {} names a variable twice")
+        order = np.lexsort([factors, *counts[scopes].T])
+        for part in np.split(order, np.flatnonzero(np.diff(counts[scopes[order]], axis=0).any(1)) + 1):
+            groups.append((tuple(counts[scopes[part[0]]].tolist()), factors[part], scopes[part]))
+    return groups
 
 
 def _check_size(values: int, limits: Limits) -> None:
@@ -79,24 +106,26 @@ def decode(data: bytes, limits: Limits) -> Graph:
     _check_size(max(variables, len(numbers.values)), limits)
     label_counts = numbers.integers(variables, "the numbers of labels", 1)
     limits.check_labels(max(label_counts), "graph")
-    scopes = _scopes(numbers, variables, limits)
-    _check_size((variables + sum(map(len, scopes))) * max(label_counts), limits)
-
-    groups: dict[tuple[int, ...], list[Any]] = defaultdict(list)
-    for factor, scope in enumerate(scopes):
-        shape = tuple(label_counts[variable] for variable in scope)
+    places, counts, values = _scope_places(numbers, variables, limits), np.array(label_counts), numbers.values
+    _check_size((variables + int(places[-1] - places[0]) - len(places) + 1) * max(label_counts), limits)
+    groups, sizes = _by_shape(values, places, counts), np.zeros(len(places) - 1, np.int64)
+    for shape, members, _ in groups:
         _check_size(size := math.prod(shape), limits)
-        if numbers.take(1, f"the table of factor {factor}")[0] != size:
-            raise _malformed(f"the table of factor {factor} must have {size} entries")
-        table = numbers.take(size, f"the table of factor {factor}")
-        if not 0 <= table.min() <= table.max() < math.inf:
-            raise _malformed(f"the entries of factor {factor} must be finite, and 0 or more: they are not logarithms")
-        groups[shape].append((scope, table.reshape(shape)))
-    if numbers.position < len(numbers.values):
+        sizes[members] = size
+    starts = numbers.position + np.concatenate([[0], np.cumsum(sizes + 1)])
+    faulty = (values.take(starts[:-1], mode="clip") != sizes) | (starts[1:] > len(values))
+    for factor in np.flatnonzero(faulty)[:1]:
+        if starts[factor] < len(values) and values[starts[factor]] != sizes[factor]:
+            raise _malformed(f"the table of factor {factor} must have {sizes[factor]} entries")
+        raise _malformed(f"it ends within the table of factor {factor}")
+    if starts[-1] < len(values):
         raise _malformed("numbers follow its last table")
-    with np.errstate(divide="ignore"):
-        factors = [
-            (np.array([scope for scope, _ in group], np.int64), -np.log([table for _, table in group]))
-            for group in groups.values()
-        ]
-    return Graph(np.array(label_counts), factors)
+
+    factors = []
+    for shape, members, scopes in groups:
+        tables = values[starts[members, None] + 1 + np.arange(math.prod(shape))]
+        fault = "the entries of factor {} must be finite, and 0 or more: they are not logarithms"
+        _require((tables >= 0) & (tables < math.inf), members, fault)
+        with np.errstate(divide="ignore"):
+            factors.append((scopes, -np.log(tables).reshape(-1, *shape)))
+    return Graph(counts, factors)

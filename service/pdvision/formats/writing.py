@@ -91,9 +91,9 @@ def _pixels(result: Raster, kind: Format) -> NDArray[Any]:
     if pixels.dtype == bool:
         pixels = pixels * np.uint8(255)
     elif pixels.dtype != dtype:
-        # Readers of such files take 0 for unknown, so a true 0 becomes 1.
+        # Readers of such files take 0 for unknown, so a true 0 becomes 1. Shares from 0 to 1 are always known.
         with np.errstate(over="ignore"):
-            scaled = np.rint(pixels * result.png_scale).clip(1)
+            scaled = np.rint(pixels * result.png_scale).clip(int(result.png_scale < _LARGEST))
         pixels = np.where(scaled <= _LARGEST, scaled, 0).astype(dtype)
     one_sample = result.axes[-1] == "S" if result.axes else pixels.ndim > 2 + result.pages
     return pixels[..., 0] if one_sample and pixels.shape[-1] == 1 else pixels
@@ -110,7 +110,7 @@ def _write_photo(stream: BinaryIO, result: Raster, kind: Format, quality: int) -
 def write(stream: BinaryIO, result: Raster, kind: Format, quality: int = 95) -> None:
     check_format(result, kind)
     if kind == "npy":
-        np.save(stream, result.with_alpha(), allow_pickle=False)
+        np.save(stream, np.asarray(result.with_alpha(), order="C"), allow_pickle=False)
     elif kind == "ply":
         stream.write(ply.encode_ply(result.values))
     elif kind == "tiff":

@@ -114,7 +114,7 @@ def _from_differences(image: NDArray[Any]) -> float:
     return float(np.median(np.abs(detail))) / (0.6745 * gain) if gain > 1 else 0.0
 
 
-def estimate_sigma(planes: list[Plane], quietest: float = 0) -> float:
+def estimate_sigma(planes: list[Plane], quietest: float = 0, white_only: bool = False) -> float:
     """Of white noise, in the image's own values.
 
     For correlated noise it is about the level of the white noise that is as strong at middle frequencies.
@@ -128,6 +128,8 @@ def estimate_sigma(planes: list[Plane], quietest: float = 0) -> float:
     if not whole[_HIGHEST]:
         return 0.0
     white = math.sqrt(whole[_HIGHEST])
+    if white_only:
+        return white
 
     in_chroma = _without_detail(chroma, _DETAIL_SLOPE)
     vouched_for = min(_without_detail(luma, _DETAIL_SLOPE), in_chroma)

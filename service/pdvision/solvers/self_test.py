@@ -4,8 +4,12 @@ import numpy as np
 
 from pdvision.devices import CPU, Gpu
 from pdvision.progress import silent
-from pdvision.solvers import stereo, tv
+from pdvision.solvers import primal_dual, stereo, tv
 from pdvision.solvers.networks import Describer
+from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem
+from pdvision.solvers.restoration.holes import Holes, grown
+from pdvision.solvers.restoration.inpainting import inpainting_problem
+from pdvision.solvers.restoration.regularisers import Regulariser
 
 _PATIENCE = 1500  # iterations; several times what the cases need
 
@@ -41,3 +45,15 @@ def stereo_fault(matcher: Describer, gpu: Gpu) -> str | None:
     )
     same = [np.mean(np.abs(np.subtract(a, b, dtype=float)) < 0.1) for a, b in zip(ours, theirs, strict=True)]
     return None if min(same) > 0.98 else "its stereo differs from the CPU's"
+
+
+def primal_dual_fault(gpu: Gpu) -> str | None:
+    image = np.random.default_rng(0).random((9, 35, 2))
+    holes, tv_term = Holes.within(grown(image[..., 0] > 0.9, 1), image, image[..., 0] > 0.9), Regulariser(0.1, (1, 1))
+    problems = [inpainting_problem(holes, holes.values, tv_term)]
+    problems += [deblurring_problem(Blurred(image, None, np.eye(3) / 3, poisson), tv_term) for poisson in (False, True)]
+    for problem in problems:
+        ours, theirs = (primal_dual.solve(problem, 0, 10, device).primal[0] for device in (gpu, CPU))
+        if not np.allclose(ours, theirs, atol=1e-4):
+            return "its primal-dual iteration differs from the CPU's"
+    return None

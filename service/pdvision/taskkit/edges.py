@@ -14,7 +14,8 @@ from pdvision.units import unit_of
 
 EDGE_WEIGHTS = Input(
     "edge_weights",
-    "(axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every axis.",
+    "(axes, height, width): the weight of each pixel's edge to the next along each axis. One map serves every axis. "
+    "With edges: one for each.",
     required=False,
 )
 

@@ -5,13 +5,22 @@ from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic_core import CoreSchema, core_schema
 
 from pdvision.errors import InputError
 from pdvision.taskkit.faults import told
 
 
+class Default(float):
+    """A signature's default, where it matters whether the caller has given that same number."""
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: object) -> CoreSchema:
+        return core_schema.float_schema()
+
+
 def is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or isinstance(value, Default) or (isinstance(value, str) and not value.strip())
 
 
 def _no_boolean(value: Any) -> Any:
@@ -32,6 +41,7 @@ def _axis_letters(value: str) -> str:
 
 
 NUMBER, COMMAS = BeforeValidator(_no_boolean), BeforeValidator(_comma_separated)
+ONE_OR_MORE = BeforeValidator(lambda value: [value] if isinstance(value, int | float | np.number) else value)
 NonNegative = Annotated[float, Field(ge=0), NUMBER]
 Positive = Annotated[float, Field(gt=0), NUMBER]
 Count = Annotated[int, Field(ge=1, le=10**9), NUMBER]

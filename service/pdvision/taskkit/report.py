@@ -1,8 +1,12 @@
 """What a task answers."""
 
+import math
+import statistics
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.formats import Raster
@@ -27,6 +31,7 @@ class Report:
     sigma: float | None = None
     objects: list[str] | None = None
     disparity_range: list[int] | None = None
+    weight: float | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -39,6 +44,26 @@ def with_model(report: Report, method: str, model: Model | FeatureModel | None) 
 
 def stopped_early(iterations: int) -> str:
     return f"Stopped after {iterations} iterations, before the tolerance was proven. Raise max_iterations."
+
+
+def combined(reports: list[Report], sizes: list[int]) -> Report:
+    """The frames' energies add up, and the bound is the RMS over all known values."""
+
+    def total(name: str, combine: Callable[[list[Any]], Any] = sum) -> Any:
+        values = [report[name] for report in reports]
+        return None if None in values else combine(values)
+
+    return replace(
+        reports[0],
+        iterations=total("iterations", max),
+        energy=total("energy"),
+        lower_bound=total("lower_bound"),
+        error_bound=total("error_bound", lambda bounds: math.hypot(*np.sqrt(np.divide(sizes, sum(sizes))) * bounds)),
+        sigma=total("sigma", statistics.fmean),
+        weight=total("weight", statistics.median),
+        converged=total("converged", all),
+        warnings=list(dict.fromkeys(warning for report in reports for warning in report.warnings)),
+    )
 
 
 @dataclass(frozen=True)
@@ -55,6 +80,7 @@ class Result:
     labels: NDArray[Any]
     overlay: NDArray[Any]
     cutout: NDArray[Any]
+    matte: NDArray[Any]
     disparity: NDArray[Any]
     confidence: NDArray[Any]
     occluded: NDArray[Any]

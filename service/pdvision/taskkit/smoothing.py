@@ -4,11 +4,11 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
+from pydantic import Field
 
 from pdvision.arrays import moments, used_edges
 from pdvision.devices import Device
@@ -18,24 +18,17 @@ from pdvision.runtime.model import Model
 from pdvision.solvers import tv
 from pdvision.taskkit.edges import axis_weights, largest_edge
 from pdvision.taskkit.missing import without_edges_to
-from pdvision.taskkit.options import SPACING, ImageOptions, NonNegative, Options, SolverOptions, Spacing
-from pdvision.taskkit.report import Answer, Report, stopped_early, with_model
+from pdvision.taskkit.options import NonNegative, Options
+from pdvision.taskkit.report import Answer, Report, combined, stopped_early, with_model
+from pdvision.taskkit.stack_options import StackOptions, faintness, spacing_of
 from pdvision.taskkit.stacks import Frame, Index, Stack, StackResult
-from pdvision.taskkit.task import Context, Inputs, Job, Output
+from pdvision.taskkit.task import Context, Job, Output
 
 WEIGHT = "How strongly to smooth."
 SMOOTHED = (Output("image", "The minimiser, in the input's type and shape."),)
 _LARGEST_WEIGHT = 1e30  # Relative to the image's range; float32 ends soon after.
-_FAINT_SHARE = 1 / 8  # Of an integer type's range.
 _TOO_WIDE = "The image's range is so much larger than the weight or the tolerance that float64 has too few digits."
 EdgesOf = Callable[[Index], NDArray[Any]]
-
-
-def _file_or_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    try:
-        return validate(value)
-    except ValueError:
-        raise ValueError("it must be file, or two or three positive numbers") from None
 
 
 class _EnergyOptions(Options):
@@ -45,57 +38,8 @@ class _EnergyOptions(Options):
     )
 
 
-class SmoothingOptions(ImageOptions, SolverOptions, _EnergyOptions):
-    spacing: Annotated[Literal["file"] | Spacing, WrapValidator(_file_or_numbers)] | None = Field(  # type: ignore[assignment]
-        None, description=f"{SPACING} With file, a TIFF's voxel size."
-    )
-
-    def stack(self, inputs: Inputs, context: Context) -> Stack:
-        return Stack(inputs["image"], "image", self.axes, self.volume, self.nodata, context.limits)
-
-
-def _spacing(stack: Stack, asked: tuple[float, ...] | str | None) -> tuple[tuple[float, ...] | None, list[str]]:
-    """With a hint, if the file's voxels are no cubes and the request ignores that."""
-    sizes = [stack.source.calibration.voxel_size.get(axis, 0) for axis in stack.space_axes]
-    own = tuple(size / min(sizes) for size in sizes) if min(sizes) > 0 else None
-    if not isinstance(asked, str):
-        uneven = asked is None and own and max(own) > 1.05
-        shape = " : ".join(f"{side:.3g}" for side in own or ())
-        return asked, [f"The file's voxels are {shape}, and were taken as equal-sided. Set spacing=file."] * bool(
-            uneven
-        )
-    if own is None:
-        raise InputError("invalid_option", "The image has no voxel size for each of its axes. Give numbers.", "spacing")
-    return own, []
-
-
-def _faintness(stack: Stack, options: SmoothingOptions) -> list[str]:
-    span = stack.extremes[1] - stack.extremes[0]
-    is_default = options.weight == type(options).model_fields["weight"].default
-    if not (is_default and stack.unit > 255 and 0 < span < _FAINT_SHARE * stack.unit):
-        return []
-    return [
-        f"The values span only {span:.0f} of their type's {stack.unit:.0f}, so the default weight smooths them nearly "
-        f"flat. Try weight={options.weight * span / stack.unit:.2g}."
-    ]
-
-
-def _combined(reports: list[Report], sizes: list[int]) -> Report:
-    """The frames' energies add up, and the bound is the RMS over all known values."""
-
-    def total(name: str, combine: Callable[[list[Any]], Any] = sum) -> Any:
-        values = [report[name] for report in reports]
-        return None if None in values else combine(values)
-
-    return replace(
-        reports[0],
-        iterations=total("iterations", max),
-        energy=total("energy"),
-        lower_bound=total("lower_bound"),
-        error_bound=total("error_bound", lambda bounds: math.hypot(*np.sqrt(np.divide(sizes, sum(sizes))) * bounds)),
-        converged=total("converged", all),
-        warnings=list(dict.fromkeys(warning for report in reports for warning in report.warnings)),
-    )
+class SmoothingOptions(StackOptions, _EnergyOptions):
+    pass
 
 
 @dataclass(frozen=True)
@@ -211,10 +155,14 @@ def plan_smoothing(
     edges_of: EdgesOf | None = None,
     edge_unit: float = 1,
 ) -> Job:
-    spacing, hints = _spacing(stack, options.spacing)
+    spacing, hints = spacing_of(stack, options.spacing)
     weights = axis_weights(options.weight * (1 if l1 else stack.unit) / edge_unit, spacing, len(stack.space))
     model = _network(task, stack, options, not edges_of and len(set(weights)) > 1, context)
-    hints = stack.warnings + hints + ([] if l1 else _faintness(stack, options))
+    hints = (
+        stack.warnings
+        + hints
+        + ([] if l1 else faintness(stack, options.weight, type(options).model_fields["weight"].default))
+    )
 
     @functools.lru_cache(1)
     def smoothing(index: Index) -> _Smoothing:
@@ -236,7 +184,7 @@ def plan_smoothing(
             result.store(index, values, one.frame.missing)
             reports.append(report)
             sizes.append(one.frame.known.size)
-        report = _combined(reports, sizes)
+        report = combined(reports, sizes)
         return Answer({"image": result.raster}, replace(report, warnings=hints + report.warnings))
 
     expected, first = stack.expected(options.dtype), smoothing(next(stack.indices())).problem

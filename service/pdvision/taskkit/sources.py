@@ -55,7 +55,7 @@ def read_source(source: Any, field: str, kind: Kind, limits: Limits) -> Raster:
         values = raster.values
         if values.dtype.kind not in "biuf" or values.itemsize > 8:
             raise InputError("unsupported_type", "It must hold real numbers of at most 64 bits.")
-        if values.size == 0:
+        if values.size == 0 and not (field == "edges" and values.ndim == 2):
             raise InputError("invalid_shape", "It is empty.")
         if kind == "stack":
             limits.check_stack(values.nbytes)

@@ -152,6 +152,23 @@ class StackResult:
     ) -> None:
         """`result` is in the units of the stack's values. Missing pixels come back as they were."""
         target = self._stack.arranged(self.raster.values)[index][..., colours]
+        self._convert(result, target)
+        self._restore(index, missing, colours)
+
+    def patch(self, index: Index, holes: Mask, values: NDArray[np.floating], missing: Mask | None) -> None:
+        """The frame exactly as it was given, but for the (pixels, channels) `values` in its holes."""
+        target, given = self._stack.arranged(self.raster.values)[index], self._stack.values[index]
+        if target.dtype == given.dtype:
+            target[:] = given
+        else:
+            with np.errstate(over="ignore"):  # Of the marks of missing pixels.
+                self._convert(given, target)
+            self._restore(index, missing, slice(None))
+        if len(values):
+            self._convert(values, converted := np.empty(values.shape, target.dtype))
+            target[np.unravel_index(np.flatnonzero(holes), holes.shape)] = converted
+
+    def _convert(self, result: NDArray[Any], target: NDArray[Any]) -> None:
         own = target.dtype
         if own.kind != "f":
             low, high = (0, 1) if own.kind == "b" else (np.iinfo(own).min, np.iinfo(own).max)
@@ -163,9 +180,12 @@ class StackResult:
             raise InputError("out_of_range", "The result is too large for float32. Leave dtype out.", "dtype")
         else:
             np.divide(result, self._unit, out=target, casting="same_kind")
+
+    def _restore(self, index: Index, missing: Mask | None, colours: slice) -> None:
+        target = self._stack.arranged(self.raster.values)[index][..., colours]
         if missing is not None:
             given = self._stack.values[index][..., colours][missing]
-            if given.dtype != own:  # A pixel's other channels may hold values.
+            if given.dtype != target.dtype:  # A pixel's other channels may hold values.
                 marks = np.clip(given, -_LARGEST_FLOAT32, _LARGEST_FLOAT32) if given.dtype.kind == "f" else given
                 given = np.where(given == self._stack.nodata, marks, marks / self._unit)
             target[missing] = given

@@ -10,7 +10,7 @@ from pdvision.errors import SetupError
 from pdvision.runtime.model import Model
 from pdvision.runtime.sessions import load_cuda_libraries
 from pdvision.runtime.store import ModelStore
-from pdvision.solvers.self_test import stereo_fault, tv_fault
+from pdvision.solvers.self_test import primal_dual_fault, stereo_fault, tv_fault
 
 _log = logging.getLogger("pdvision")
 # Of a probe's largest value. TF32's worst pixel lies some ten times further out than the 60 dB of its RMS.
@@ -27,6 +27,7 @@ def self_test(gpu: Gpu) -> str | None:
     store = ModelStore()
     return (
         tv_fault(gpu)
+        or primal_dual_fault(gpu)
         or _network_fault(store.find("wrof", "wrof"), gpu)
         or stereo_fault(store.find_features("stereo", "stereo"), gpu)
     )

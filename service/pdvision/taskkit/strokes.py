@@ -15,6 +15,10 @@ _WHITE = 255
 _SAME_COLOUR = 48  # How far compression and rounding move a colour, of 255.
 _MOST_COLOURS = 32
 _INVISIBLE = 16  # Greys up to this are values that a PNG optimiser has put in a palette.
+_TRIMAP = (
+    "The scribbles look like a trimap, but were read as strokes: 0 is unmarked, and grey an object. "
+    "Send 1 for the background, 2 for the object, and 0 where you do not know."
+)
 
 
 class Strokes(NamedTuple):
@@ -42,6 +46,9 @@ def _from_values(given: NDArray[Any]) -> Strokes:
     if given.min() < 0 or given.max() > _WHITE or (given.dtype.kind == "f" and (given % 1).any()):
         raise _invalid("Its values must be whole numbers from 0 to 255: 1 is background, 2 and up are objects.")
     values, warnings = given.astype(np.uint8) * np.uint8(_WHITE if given.dtype == bool else 1), []
+    levels = np.flatnonzero(np.bincount(values.ravel()))
+    if len(levels) == 3 and levels[0] == 0 and 100 <= levels[1] <= 155 and levels[2] == _WHITE:
+        warnings.append(_TRIMAP)
     # Anti-aliasing hems a stroke with lower values, which would fence it in as background.
     marked = values > 0
     hem = marked & ~connected(values, marked & (values == _largest_around(values, 2)))

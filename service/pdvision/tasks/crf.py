@@ -3,6 +3,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
@@ -15,6 +16,12 @@ from pdvision.taskkit.options import LearnedOptions
 from pdvision.taskkit.report import Report, with_model
 from pdvision.taskkit.task import Context, Input, Inputs, Job, Task
 from pdvision.units import as_channels
+
+
+class CrfOptions(LearnedOptions):
+    model: str | None = Field(
+        None, description="The name of the model to run. It is required.", examples=["piecewise-constant"]
+    )
 
 
 def _features(inputs: Inputs, model: FeatureModel, context: Context) -> NDArray[Any]:
@@ -34,7 +41,7 @@ def _features(inputs: Inputs, model: FeatureModel, context: Context) -> NDArray[
     return features
 
 
-def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
+def _plan(inputs: Inputs, options: CrfOptions, context: Context) -> Job:
     if len(inputs) != 1:
         code = "conflicting_options" if inputs else "missing_field"
         raise InputError(code, "Give an image or features: one of the two.", "image")
@@ -69,7 +76,7 @@ CRF = Task(
         dataclasses.replace(IMAGE, required=False),
         Input("features", "(channels, height, width), in place of an image.", required=False),
     ),
-    options=LearnedOptions,
+    options=CrfOptions,
     returns=(LABELS,),
     plan=_plan,
     example=('np.full((4, 4), 90, np.uint8), model="piecewise-constant"', "result.labels.shape"),

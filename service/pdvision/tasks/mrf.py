@@ -10,20 +10,20 @@ from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.cliques import Tables, pack
-from pdvision.solvers.mrf.monotone import ascend
+from pdvision.solvers.mrf.cliques import PnPotts, Tables
+from pdvision.solvers.mrf.graphs import minimise_tables
 from pdvision.solvers.mrf.networks import labels_by_network
 from pdvision.taskkit.edges import EDGE_WEIGHTS
+from pdvision.taskkit.energies import FURTHER_INPUTS, Energy, EnergyOptions, read_initial
 from pdvision.taskkit.images import check_finite
 from pdvision.taskkit.labelling import (
     LABELS,
     LARGEST_COST,
-    GridEnergy,
     finish_labelling,
     labelling_job,
     solver_report,
 )
-from pdvision.taskkit.options import NonNegative, Options, SolverOptions
+from pdvision.taskkit.options import NonNegative, Options
 from pdvision.taskkit.report import Report
 from pdvision.taskkit.task import Context, Input, Inputs, Job, Task
 
@@ -43,8 +43,7 @@ def _name_or_matrix(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
         raise ValueError("it must be potts, linear, truncated-linear, or a square matrix of finite numbers") from None
 
 
-class _EnergyOptions(Options):
-    weight: NonNegative = Field(1.0, description="The factor on the pairwise cost.")
+class _PairwiseOptions(Options):
     pairwise: Annotated[
         Literal["potts", "linear", "truncated-linear"] | list[list[float]], WrapValidator(_name_or_matrix)
     ] = Field("potts", description="The cost of two neighbours' labels: potts, linear, truncated-linear, or a matrix.")
@@ -54,7 +53,7 @@ class _EnergyOptions(Options):
     )
 
 
-class MrfOptions(SolverOptions, _EnergyOptions):
+class MrfOptions(EnergyOptions, _PairwiseOptions):
     pass
 
 
@@ -86,23 +85,35 @@ def _region_ids(regions: Raster, space: tuple[int, ...]) -> NDArray[Any]:
     return ids
 
 
-def _plan_grid(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
-    energy = GridEnergy.of(inputs, options.weight, options, context.limits)
+def _mixed_regions(ids: NDArray[Any], labels: int, weight: float) -> PnPotts:
+    order = np.argsort(ids, kind="stable")
+    return PnPotts(np.split(order, np.flatnonzero(np.diff(ids[order])) + 1), np.zeros(labels), weight)
+
+
+def _plan_arrays(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
+    energy = Energy.of(inputs, options, context.limits)
     pairwise = _pairwise(options, energy.labels)
     if ("regions" in inputs) != (options.region_weight is not None):
         missing = "region_weight" if "regions" in inputs else "regions"
         raise InputError("missing_field", "regions and region_weight go together: give both, or neither.", missing)
+    if (region_weight := options.region_weight or 0) > LARGEST_COST:
+        raise InputError("out_of_range", f"It exceeds {LARGEST_COST:g}. Lower it.", "region_weight")
     regions = _region_ids(inputs["regions"], energy.space) if "regions" in inputs else None
     model = context.store.find("mrf", options.model or "mrf") if options.asks_for_network() else None
-    if model and not pairwise.is_linear(energy.labels):
+    if model and not (pairwise.is_linear(energy.labels) and len(energy.space) == 2):
         raise InputError("not_trained", _LINEAR_ONLY, "pairwise")
 
     def compute(device: Device) -> tuple[NDArray[Any], Report]:
-        lattice = energy.lattice(pairwise, regions, min(options.region_weight or 0, LARGEST_COST))
+        if energy.links is not None:
+            cliques = [] if regions is None else [_mixed_regions(regions, energy.labels, region_weight)]
+            graph = energy.graph(pairwise, *cliques)
+            result = graph.solve(options.tolerance, options.max_iterations, energy.initial, context.progress)
+            return result.labels, solver_report(result)
+        lattice = energy.lattice(pairwise, regions, region_weight)
         start = labels_by_network(lattice, model, device, context.progress) if model else None
-        return finish_labelling(lattice, model, start, options, options.tolerance, context.progress)
+        return finish_labelling(lattice, model, start, energy.initial, options, options.tolerance, context.progress)
 
-    return energy.job(compute, model, pairwise.is_linear(energy.labels), regions is not None)
+    return energy.job(compute, model, pairwise, regions is not None)
 
 
 def _infeasible() -> InputError:
@@ -111,7 +122,7 @@ def _infeasible() -> InputError:
 
 def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     changed = options.model_dump(exclude_defaults=True).keys() - {"method", "tolerance", "max_iterations"}
-    for name in [*inputs.keys() - {"graph"}, *changed]:
+    for name in [*inputs.keys() - {"graph", "initial"}, *changed]:
         raise InputError("conflicting_options", "A graph states its whole energy. Leave this out.", name)
     try:
         graph = uai.decode(inputs["graph"].values.tobytes(), context.limits)
@@ -130,9 +141,10 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
             unary[0] += costs.sum()
     if np.isinf(unary.min(1)).any():
         raise _infeasible()
+    initial = read_initial(inputs, (len(unary),), graph.label_counts)
 
     def compute(device: Device) -> tuple[NDArray[Any], Report]:
-        result = ascend(unary, pack(groups), options.tolerance, options.max_iterations, context.progress)
+        result = minimise_tables(unary, groups, options.tolerance, options.max_iterations, initial, context.progress)
         if result.lower_bound == math.inf:
             raise _infeasible()
         return result.labels, solver_report(result)
@@ -143,9 +155,9 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     if options.asks_for_network() and ("graph" in inputs or "regions" in inputs or options.volume):
         raise InputError("not_trained", _LINEAR_ONLY, "method")
-    if "costs" not in inputs and "graph" not in inputs:
-        raise InputError("missing_field", "Give costs, or a graph.", "costs")
-    return (_plan_graph if "graph" in inputs else _plan_grid)(inputs, options, context)
+    if not inputs.keys() & {"costs", "probabilities", "graph"}:
+        raise InputError("missing_field", "Give costs, probabilities or a graph.", "costs")
+    return (_plan_graph if "graph" in inputs else _plan_arrays)(inputs, options, context)
 
 
 MRF = Task(
@@ -158,6 +170,7 @@ MRF = Task(
         EDGE_WEIGHTS,
         Input("regions", "(height, width): a region's id for each pixel.", required=False, kind="labels"),
         Input("graph", "A UAI file, in place of costs.", required=False, kind="uai"),
+        *FURTHER_INPUTS,
     ),
     options=MrfOptions,
     returns=(LABELS,),

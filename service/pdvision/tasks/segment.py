@@ -9,9 +9,10 @@ from pdvision.arrays import placeholder
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
+from pdvision.runtime.backbone import open_backbone, patch_features
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.networks import cut_by_network
-from pdvision.solvers.segmentation import BACKGROUND, build_energy, classify, compile_kernels
+from pdvision.solvers.segmentation import BACKGROUND, build_energy, classify, compile_kernels, matte
 from pdvision.taskkit import pictures
 from pdvision.taskkit.images import IMAGE, Image
 from pdvision.taskkit.labelling import network_report, solver_report
@@ -31,6 +32,7 @@ class _PromptOptions(Options):
         None, description="In a colour drawing, the colour of the background's strokes, such as #0000ff."
     )
     weight: Annotated[float, Field(ge=0, le=1e12), NUMBER] = Field(1.0, description="A factor on the smoothness.")
+    soft: bool = Field(False, description="Give the cutout the matte's soft edge.")
 
 
 class SegmentOptions(MethodOptions, _PromptOptions):
@@ -50,12 +52,13 @@ def _box_mask(box: tuple[float, ...], space: tuple[int, ...]) -> NDArray[np.bool
 
 
 def _outputs(
-    image: Image, labels: NDArray[np.uint8], overlay: NDArray[np.uint8], alpha: NDArray[Any]
+    image: Image, labels: NDArray[np.uint8], overlay: NDArray[np.uint8], alpha: NDArray[Any], soft: NDArray[np.float32]
 ) -> dict[str, Raster]:
     return {
         "labels": image.source.derived(labels, palette=pictures.PALETTE, exact=True),
         "overlay": image.source.derived(overlay),
         "cutout": dataclasses.replace(image.source, alpha=alpha),
+        "matte": image.source.derived(soft, png_scale=65535),
     }
 
 
@@ -87,21 +90,30 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
             result = mrf.solve(lattice, progress=context.progress)
             return result.labels, solver_report(result)
 
-        energy = build_energy(image.values, strokes.values, box, context.progress)
+        energy = build_energy(image.values, strokes.values, box, patch_features, context.progress)
         classes, report = classify(energy, options.weight, image.space, label)
         if box is not None:
             classes[~box] = BACKGROUND
         labels = np.where(strokes.values, strokes.values, classes) - np.uint8(BACKGROUND)
         opaque = np.array(image.unit, dtype) if image.source.alpha is None else image.source.alpha
         report = dataclasses.replace(report, warnings=warnings + report.warnings, objects=strokes.object_colours)
-        return Answer(_outputs(image, labels, pictures.overlay(image.values, labels), opaque * (labels > 0)), report)
+        soft, alpha = placeholder(image.space, np.float32), opaque * (labels > 0)
+        if options.soft or context.wants("matte"):
+            soft = matte(image.values, labels > 0)
+            np.copyto(soft, labels > 0, where=strokes.values > 0 if box is None else (strokes.values > 0) | ~box)
+        if options.soft:
+            alpha = (opaque * soft + np.float32(0.5 * (dtype.kind != "f"))).astype(alpha.dtype)
+        return Answer(_outputs(image, labels, pictures.overlay(image.values, labels), alpha, soft), report)
 
     blank, overlay = placeholder(image.space, np.uint8), placeholder((*image.space, 3), np.uint8)
     alpha = placeholder(image.space, dtype)
-    memory = 30 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 50_000_000
+    memory = 45 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 200_000_000
     memory += model.memory(image.space) if model else 0
     return Job(
-        _outputs(image, blank, overlay, alpha), compute, memory, model.gpu_memory(image.space) if model else None
+        _outputs(image, blank, overlay, alpha, placeholder(image.space, np.float32)),
+        compute,
+        memory,
+        model.gpu_memory(image.space) if model else None,
     )
 
 
@@ -122,9 +134,10 @@ SEGMENT = Task(
         Output("labels", "0 for the background, and 1, 2, … for the objects."),
         Output("overlay", "The objects tinted, on the dimmed image."),
         Output("cutout", "The image, transparent outside the objects."),
+        Output("matte", "The objects' opacity, from 0 to 1: soft along the cut.", on_request=True),
     ),
     plan=_plan,
     example=("np.pad(np.ones((20, 20)), 20), box=(15, 15, 30, 30)", "result.labels[30, [5, 30]].tolist()"),
     prints="[0, 1]",
-    warm_ups=(compile_kernels, *mrf.WARM_UPS),
+    warm_ups=(compile_kernels, open_backbone, *mrf.WARM_UPS),
 )

@@ -8,17 +8,16 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.devices import CPU, Device
 from pdvision.progress import Progress, silent
-from pdvision.solvers.mrf.cliques import PnPotts, pack
+from pdvision.solvers.mrf.cliques import PnPotts, Tables, pack
 from pdvision.solvers.mrf.lattice import Lattice
 from pdvision.solvers.mrf.lifting import Lifting, flows_by_smoothing
-from pdvision.solvers.mrf.monotone import Ascent
+from pdvision.solvers.mrf.monotone import Ascent, ascend
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.mrf.search import PRECISE_SHARE, Labelling, Search
+from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, PRECISE_SHARE, Labelling, Search
 from pdvision.solvers.mrf.strips import Strips
 
 _CHUNK_VALUES = 300_000_000  # A few tenths of a second between two calls of `progress`.
 _EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.
-_LEAST_FLOAT32_TOLERANCE = 1e-5
 _COARSE_ITERATIONS = 40
 _COARSEST_SIDE = 48
 _LINEAR_ITERATIONS = 100  # before the cut takes over
@@ -76,7 +75,7 @@ def _coarse_to_fine(lattice: Lattice, dtype: DTypeLike, energy: float, iteration
 
 
 def _pass_messages(lattice: Lattice, search: Search, linear: bool) -> Strips:
-    precise = search.tolerance < _LEAST_FLOAT32_TOLERANCE and not linear
+    precise = search.tolerance < LEAST_FLOAT32_TOLERANCE and not linear
     coarse = min(_COARSE_ITERATIONS, search.limit)
     strips = _coarse_to_fine(lattice, np.float64 if precise else np.float32, search.energy, coarse, search.progress)
     may_expand, next_expansion = not linear and not lattice.pairwise.matrix.size, _FIRST_EXPANSION
@@ -149,6 +148,8 @@ def _solve_small(labels: int, regions: NDArray[Any] | None = None) -> None:
 
 def compile_cliques() -> None:
     _solve_small(3, np.indices((6, 6))[0])
+    unequal = Tables([[0, 1], [1, 2], [0, 2]], [[[np.inf, 0], [0, np.inf]]])
+    ascend(np.zeros((3, 2)), pack([unequal]), None, None, silent)
 
 
 def compile_messages() -> None:

@@ -27,7 +27,7 @@ def _energy(costs: Any, weights: Any, steps: Any, pairwise: Pairwise, labels: An
 
 
 @allocating
-def _lower_to_zero(costs: Any) -> tuple[Any, Any]:
+def lower_to_zero(costs: Any) -> tuple[Any, Any]:
     """Subtracts each pixel's least cost, and returns it with its label."""
     least, labels = costs[0].copy(), np.zeros(costs.shape[1], np.int32)
     for label in range(1, len(costs)):
@@ -63,7 +63,7 @@ class Lattice:
             inner = (slice(None),) * axis + (slice(-1),)
             edges = 1 if edge_weights is None else edge_weights[axis][inner]
             np.multiply(edges, np.float64(weights[axis]), out=target.reshape(self.space)[inner])
-        least, self.cheapest = _lower_to_zero(self.costs)
+        least, self.cheapest = lower_to_zero(self.costs)
         self.floor, self.pairwise = float(least.sum()), pairwise
         if pairwise.matrix.size:
             self.floor += float(pairwise.matrix.min() * self.weights.sum())

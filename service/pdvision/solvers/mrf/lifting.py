@@ -56,10 +56,10 @@ class Lifting:
                 lattice.weights[axis], lattice.pairwise.slope, flows[axis, layer], scale, *self._edges(axis, layer)
             )
 
-        costs, residual = self._booked_costs(), self.net.residual
+        costs = self._booked_costs()
         costs -= costs.min(0)
-        self._layer(residual[-1], 0)[:] = costs[0]
-        self._layer(residual[-1], self.layers - 1)[:] -= costs[-1]
+        self._layer(self.net.excess, 0)[:] = costs[0]
+        self._layer(self.net.excess, self.layers - 1)[:] -= costs[-1]
         for layer in range(self.layers - 1):
             upwards, downwards = self._edges(axes, layer)
             upwards[:], downwards[:] = costs[layer + 1], np.inf

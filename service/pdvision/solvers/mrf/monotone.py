@@ -14,11 +14,13 @@ from numpy.typing import NDArray
 from pdvision.progress import Progress
 from pdvision.solvers.jit import inlined, kernel
 from pdvision.solvers.mrf import factors as packed
+from pdvision.solvers.mrf.constraints import ConstraintSearch
 from pdvision.solvers.mrf.factors import Factors, Shares
 from pdvision.solvers.mrf.incidence import Incidence
 from pdvision.solvers.mrf.search import PRECISE_SHARE, Labelling, Search
 
 _ROUNDING = 1e-14  # Of the cap.
+_ROUNDS_BEFORE_SEARCH, _FAILURES_AN_ITERATION = 20, 100
 _CHUNK_WORK = 100_000_000
 
 
@@ -93,6 +95,14 @@ def _decode(unary: Any, factors: Factors, incidence: Incidence, state: Shares, s
             packed.fix(factors, state, incidence.clique[slot], slot, best)
 
 
+@kernel
+def _add_messages(factors: Factors, incidence: Incidence, state: Shares, out: Any, beliefs: Any) -> None:
+    for slot in range(len(factors.nodes)):
+        packed.message(factors, state, incidence.clique[slot], slot, out)
+        for label in range(len(out)):
+            beliefs[factors.nodes[slot], label] += out[label]
+
+
 class Ascent:
     """`unary` is (variables, labels) and, like the factors, finite."""
 
@@ -117,6 +127,12 @@ class Ascent:
         _decode(self.unary, self.factors, self.incidence, self.state.copy(), self.scratch, labels)
         return labels
 
+    def beliefs(self) -> NDArray[np.float64]:
+        """What each label seems to cost, given all that its variable has heard."""
+        beliefs = self.unary.copy()
+        _add_messages(self.factors, self.incidence, self.state, self.scratch[0], beliefs)
+        return beliefs
+
     def energy(self, labels: NDArray[np.int32]) -> float:
         return float(self.unary[np.arange(len(labels)), labels].sum() + packed.energy(self.factors, labels))
 
@@ -138,6 +154,7 @@ def ascend(
     tolerance: float | None,
     max_iterations: int | None,
     progress: Progress,
+    start: NDArray[np.int32] | None = None,
 ) -> Labelling:
     """The energy is infinite if no allowed labelling was found, and the bound too if there is none."""
     least = unary.min(1, keepdims=True)
@@ -145,6 +162,18 @@ def ascend(
     ascent = Ascent(finite, factors)
     labels = ascent.labelling()
     search = Search(labels, ascent.energy(labels), least.sum() + factors.floor, tolerance, max_iterations, progress)
+    if start is not None:
+        search.offer(start, ascent.energy(start))
+    if search.energy >= cap:  # A few rounds of messages say which labels to try first.
+        for _ in range(min(_ROUNDS_BEFORE_SEARCH, search.limit)):
+            progress(0)
+            search.prove(ascent.iterate(1) - _ROUNDING * cap)
+        found = None if search.bound > cap / 2 else ConstraintSearch(finite, factors, ascent.incidence, cap)
+        if found and found.run(ascent.beliefs(), _FAILURES_AN_ITERATION * search.limit, progress):
+            search.offer(found.labels, ascent.energy(found.labels))
+        elif not found or found.is_exhausted:
+            return dataclasses.replace(search.result(), energy=math.inf, lower_bound=math.inf, converged=False)
+        search.bound = 0  # It has the cap's rounding.
     del ascent
     while Ascent(np.minimum(finite, 2 * search.energy), factors.below(2 * search.energy)).run(search):
         pass

@@ -11,6 +11,7 @@ from pdvision.progress import Progress
 
 DEFAULT_TOLERANCE = 1e-3
 DEFAULT_ITERATIONS = 2000
+LEAST_FLOAT32_TOLERANCE = 1e-5
 _ROUNDING = 1e-12  # Of sums in float64, as a share of the energy.
 _EXACT = 1e-10
 _LEAST_PATIENCE = 100

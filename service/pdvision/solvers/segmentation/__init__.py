@@ -2,6 +2,7 @@
 
 from pdvision.solvers.segmentation.cut import classify, compile_kernels
 from pdvision.solvers.segmentation.energy import BACKGROUND, Energy, build_energy
+from pdvision.solvers.segmentation.matting import matte
 from pdvision.solvers.segmentation.paths import connected
 
-__all__ = ["BACKGROUND", "Energy", "build_energy", "classify", "compile_kernels", "connected"]
+__all__ = ["BACKGROUND", "Energy", "build_energy", "classify", "compile_kernels", "connected", "matte"]

@@ -42,5 +42,6 @@ def classify(
 
 
 def compile_kernels() -> None:
-    energy = build_energy(np.eye(4)[..., None], np.diag(np.array([1, 0, 0, 2], np.uint8)), None, silent)
+    strokes = np.diag(np.array([1, 0, 0, 2], np.uint8))
+    energy = build_energy(np.eye(4)[..., None], strokes, None, lambda photo: photo, silent)
     classify(energy, 1, (4, 4), lambda lattice: (lattice.cheapest, None))

@@ -1,0 +1,129 @@
+"""Convex functions: their values, their conjugates', and the proximal maps of those that the solver takes.
+
+All are sums over pixels. `counts` (components, 1, pixels) says which entries take part.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import kl_div, xlog1py
+
+from pdvision.solvers.primal_dual.backend import BALL, CLIP, POISSON, QUADRATIC, Prox
+
+Array = NDArray[Any]
+
+
+class Penalty(Protocol):
+    """A G, on a variable."""
+
+    @property
+    def prox(self) -> Prox: ...
+
+    def value(self, x: Array, counts: Array | bool = True) -> float: ...
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float: ...
+
+
+class Function(Protocol):
+    """An F, on what operators give."""
+
+    @property
+    def conjugate_prox(self) -> Prox: ...
+
+    def value(self, x: Array, counts: Array | bool = True) -> float: ...
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float:
+        """Of a y whose `gauge` is at most 1."""
+
+    def gauge(self, y: Array) -> float:
+        """What y must be divided by, at least, for its conjugate to be finite."""
+
+
+def lengths(vectors: Array) -> Array:
+    return np.sqrt(np.einsum("ijk,ijk->k", vectors, vectors))
+
+
+@dataclass(frozen=True)
+class Interval:
+    """0 within it, and infinite outside."""
+
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def prox(self) -> Prox:
+        return Prox(CLIP, None, self.low, self.high)
+
+    def value(self, x: Array, counts: Array | bool = True) -> float:
+        return 0.0
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float:
+        """An open end takes y to be 0 on that side: whoever makes a dual feasible has seen to that."""
+        ends = ((self.low, y < 0), (self.high, y > 0))
+        return sum(end * float(y.sum(where=side & counts)) for end, side in ends if np.isfinite(end))
+
+
+@dataclass(frozen=True)
+class SquaredDistance:
+    """½ |x − data|²."""
+
+    data: Array
+
+    @property
+    def prox(self) -> Prox:
+        return Prox(QUADRATIC, self.data, 1)
+
+    @property
+    def conjugate_prox(self) -> Prox:
+        return Prox(QUADRATIC, self.data, -1)
+
+    def value(self, x: Array, counts: Array | bool = True) -> float:
+        return float((np.square(x - self.data) * counts).sum()) / 2
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float:
+        return float((y * (y / 2 + self.data) * counts).sum())
+
+    def gauge(self, y: Array) -> float:
+        return 0.0
+
+
+@dataclass(frozen=True)
+class Poisson:
+    """Σ x − data · ln x, less its least value."""
+
+    data: Array
+
+    @property
+    def conjugate_prox(self) -> Prox:
+        return Prox(POISSON, self.data)
+
+    def value(self, x: Array, counts: Array | bool = True) -> float:
+        return float(kl_div(self.data, np.maximum(x, 0)).sum(where=counts))
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float:
+        return -float(xlog1py(self.data, -y).sum(where=counts))
+
+    def gauge(self, y: Array) -> float:
+        return float(y.max()) * (1 + 1e-9)
+
+
+@dataclass(frozen=True)
+class Norm:
+    """`weight` times the length of each pixel's vector, over components and channels."""
+
+    weight: float
+
+    @property
+    def conjugate_prox(self) -> Prox:
+        return Prox(BALL, None, self.weight)
+
+    def value(self, x: Array, counts: Array | bool = True) -> float:
+        return self.weight * float(lengths(x * counts).sum())
+
+    def conjugate(self, y: Array, counts: Array | bool = True) -> float:
+        return 0.0
+
+    def gauge(self, y: Array) -> float:
+        return float(lengths(y).max()) / self.weight

@@ -1,0 +1,1 @@
+"""TGV, inpainting and deblurring. Each states its energy to the primal-dual solver, or has a denoiser stand in."""

@@ -1,0 +1,147 @@
+import math
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+from scipy.special import xlogy
+
+from pdvision.arrays import moments
+from pdvision.devices import Device
+from pdvision.errors import InputError
+from pdvision.progress import Progress
+from pdvision.solvers.noise import estimate_sigma
+from pdvision.solvers.primal_dual import compile_kernels
+from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
+from pdvision.solvers.restoration.priors import deblur_by_denoiser
+from pdvision.taskkit import psfs
+from pdvision.taskkit.denoisers import is_grey
+from pdvision.taskkit.images import STACK
+from pdvision.taskkit.options import COMMAS, ONE_OR_MORE, NonNegative, Options
+from pdvision.taskkit.report import Answer, Report
+from pdvision.taskkit.restoring import (
+    RestoringOptions,
+    Scale,
+    Spacing,
+    check_weight,
+    denoising_with,
+    frame_by_frame,
+    solved,
+    solver_memory,
+)
+from pdvision.taskkit.stacks import Frame, Index, Stack, StackResult
+from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
+
+_RANGE_IN_DEVIATIONS = 5  # As in a photo. Unlike the extremes, it is not moved by a hot pixel.
+_LEAST_WEIGHT, _LEAST_NOISE = 1e-7, 1e-3  # of that range. No PSF is known better than the latter.
+_JPEG_NOISE = 1.2  # grey levels: what compression adds to a blurred photo, which no estimate of white noise sees
+_PLANES_JUDGED = 8
+
+
+class _BlurOptions(Options):
+    blur: Annotated[tuple[NonNegative, ...], Field(min_length=1, max_length=3), COMMAS, ONE_OR_MORE] | None = Field(
+        None, description="In place of psf: a Gaussian's standard deviation in pixels, one number or one for each axis."
+    )
+    weight: NonNegative | None = Field(None, description="More is smoother. Without it, it is chosen from the noise.")
+    noise: Literal["gaussian", "poisson"] = Field("gaussian", description="poisson suits counts of photons.")
+
+
+class DeblurOptions(RestoringOptions, _BlurOptions):
+    pass
+
+
+def _psf(inputs: Inputs, options: DeblurOptions, space: tuple[int, ...]) -> NDArray[Any]:
+    if ("psf" in inputs) == (options.blur is not None):
+        code, detail = ("conflicting_options", ", not both") if options.blur else ("missing_field", "")
+        raise InputError(code, f"Give a psf, or the width of a Gaussian as blur{detail}.", "psf")
+    return (
+        psfs.gaussian(options.blur, space)
+        if options.blur
+        else psfs.read_psf(inputs["psf"], space, options.noise == "poisson")
+    )
+
+
+def _noise_level(stack: Stack, frame: Frame, psf: NDArray[Any], poisson: bool) -> float:
+    """In the image's own values. Under Poisson noise, at the mean value."""
+    shape = (-1, *frame.values.shape[-3:])
+    values = frame.values.reshape(shape)[..., : 1 if is_grey(stack) else None]
+    holes = [None] * len(values) if frame.missing is None else frame.missing.reshape(shape[:-1])
+    planes = list(zip(values, holes, strict=True))[:: -(-len(values) // _PLANES_JUDGED)]
+    if poisson:  # The estimate favours the quietest parts, which are the darkest. Squares of differences do not.
+        bends = np.diff(np.diff(np.stack([plane for plane, _ in planes]).astype(float), 2, 1), 2, 2)
+        return math.sqrt(np.square(bends).sum() / max(bends.size, 1)) / 6
+    # Detail that a shake lets pass would be taken for correlated noise.
+    return math.hypot(
+        estimate_sigma(planes, white_only=leak(psf) > 0.05), _JPEG_NOISE * (stack.source.origin == "jpeg")
+    )
+
+
+def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
+    stack, poisson = options.stack(inputs, context), options.noise == "poisson"
+    psf, spacing = _psf(inputs, options, stack.space), Spacing.of(stack, options)
+    if poisson and stack.extremes[0] < 0:
+        detail = f"It holds negative counts, down to {stack.extremes[0]:.3g}. Clip them to 0, or use noise=gaussian."
+        raise InputError("out_of_range", detail, "image")
+    model, channels = options.denoiser(stack, context.store), stack.values.shape[-1]
+    if options.weight and stack.extremes[1] > stack.extremes[0]:
+        check_weight(
+            options.weight / spacing.least * (1 if poisson else stack.unit / (stack.extremes[1] - stack.extremes[0]))
+        )
+
+    def compute(device: Device) -> Answer:
+        result = StackResult(stack, options.dtype)
+
+        def restore(index: Index, progress: Progress) -> Report:
+            frame = stack.frame(index)
+            mean, deviation = moments(frame.known if frame.known.size else frame.values)
+            span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or stack.unit
+            scale = Scale(0 if poisson else mean - span / 2, span)
+            # The weight in the API's units, for each unit of it in the solver's.
+            unit, light = spacing.least * (1 if poisson else span / stack.unit), (mean / span or 1) if poisson else 1
+            if options.weight is None:
+                noise = max(_noise_level(stack, frame, psf, poisson) / span, _LEAST_NOISE)
+                weight = weight_for(noise, psf, channels) / light
+            else:
+                weight = max(options.weight / unit, _LEAST_WEIGHT) if deviation else 1
+                noise = noise_for(weight * light, psf, channels)
+            blurred = Blurred(scale.down(frame.values), frame.missing, psf, poisson)
+            if model:
+                image = deblur_by_denoiser(blurred, noise, denoising_with(model, device, colours=True), progress)
+                report = Report(method="network", model=model.name)
+            else:
+                problem = deblurring_problem(blurred, spacing.regulariser(weight * spacing.least, options.ratio))
+                counts = frame.known / stack.unit if poisson else np.zeros(1)
+                least = float((counts - xlogy(counts, counts)).sum(dtype=float))
+                image, report = solved(problem, options, device, progress, (span / stack.unit) ** (2 - poisson), least)
+                image = blurred.framed(image)
+            result.store(index, scale.up(np.maximum(image, 0) if poisson else image), frame.missing)
+            return replace(
+                report,
+                weight=weight * unit if deviation else options.weight,
+                sigma=None if options.weight is not None else noise * span / stack.unit,
+            )
+
+        return frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
+
+    space = tuple(side + own for side, own in zip(stack.space, psf.shape, strict=True))
+    values, expected = math.prod(space) * channels, stack.expected(options.dtype)
+    if model:
+        memory, on_gpu = 110 * values + model.memory(space) + 20_000_000, model.gpu_memory(space, channels)
+    else:
+        memory = solver_memory(values, len(space), options.ratio is not None)
+        on_gpu = memory // 2
+    return Job({"image": expected}, compute, memory + expected.values.nbytes, on_gpu)
+
+
+DEBLUR = Task(
+    name="deblur",
+    summary="Undoes a known blur, under Gaussian or Poisson noise.",
+    inputs=(STACK, Input("psf", "The point spread function, centred at size // 2. It is normalised.", required=False)),
+    options=DeblurOptions,
+    returns=(Output("image", "The sharp image, in the input's type and shape."),),
+    plan=_plan,
+    example=('[[0, 0, 1, 3, 4, 4]], [[1, 2, 1]], regulariser="tv", weight=0.001', "abs(result.image).round().tolist()"),
+    prints="[[0.0, 0.0, 0.0, 4.0, 4.0, 4.0]]",
+    warm_ups=(compile_kernels,),
+)

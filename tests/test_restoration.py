@@ -1,0 +1,221 @@
+"""`tgv`, `inpaint` and `deblur` as users call them."""
+
+import cv2
+import numpy as np
+import pytest
+from scipy.ndimage import gaussian_filter
+from scipy.signal import convolve
+from skimage.restoration import wiener
+
+import pdvision
+from conftest import ROOT
+from pdvision.cli import main
+from support import opened, psnr, refusal, saved, tiff
+
+ROWS, COLUMNS = np.indices((96, 128))
+SCRATCH = cv2.line(np.zeros(ROWS.shape, np.uint8), (10, 0), (40, 95), 1, 2) > 0
+SHAKE = np.array([[1, 0, 0, 0, 0], [0, 1, 1, 0, 0], [0, 0, 1, 0, 0], [0, 0, 1, 0, 0], [0, 0, 1, 2, 3]]) / 11
+METHODS = pytest.mark.parametrize("method", ["solver", "network"])
+
+
+@pytest.fixture
+def photo():
+    return opened((ROOT / "samples/cat.jpg").read_bytes())[70:166, 130:258]
+
+
+def test_tgv_keeps_the_ramps_that_rof_turns_into_stairs(random):
+    roofs = np.abs(COLUMNS - 60) / 100 + ROWS / 150 + 0.3 * (ROWS > 50)
+    noisy = roofs + random.normal(0, 0.05, roofs.shape)
+    best = max(psnr(pdvision.rof(noisy, weight=weight).image, roofs) for weight in (0.04, 0.06, 0.1))
+    result = pdvision.tgv(noisy, weight=0.07)
+    assert psnr(result.image, roofs) > best + 1.5
+    assert result.report.converged
+
+
+@METHODS
+@pytest.mark.parametrize("channels", [0, slice(None)])
+def test_a_scratch_is_filled_and_nothing_else_changes(method, channels, photo):
+    truth = photo[..., channels]
+    damaged = truth.copy()
+    damaged[SCRATCH] = 255
+    result = pdvision.inpaint(damaged, SCRATCH, method=method)
+    assert np.array_equal(result.image[~SCRATCH], truth[~SCRATCH])
+    assert psnr(result.image, truth) > psnr(cv2.inpaint(damaged, np.uint8(SCRATCH), 3, cv2.INPAINT_TELEA), truth)
+    assert np.array_equal(pdvision.inpaint(truth, SCRATCH, method=method).image, result.image)
+
+
+@pytest.mark.parametrize("regulariser", [None, "tgv"])
+@pytest.mark.parametrize("holes", ["wide", "sparse"])
+def test_terrain_keeps_its_slope_its_marks_and_its_digits(regulariser, holes, random):
+    terrain = 4000 + 0.7 * ROWS - 0.3 * COLUMNS + 1e-9 * random.random(ROWS.shape)
+    missing = np.hypot(ROWS - 50, COLUMNS - 60) < 25 if holes == "wide" else random.random(ROWS.shape) < 0.95
+    result = pdvision.inpaint(np.where(missing, -9999, terrain), nodata=-9999, regulariser=regulariser).image
+    assert np.array_equal(result[~missing], terrain[~missing])
+    assert np.abs(result - terrain)[missing].mean() < 0.5
+
+
+@METHODS
+def test_missing_pixels_outside_the_mask_stay_and_take_no_part(method):
+    image = np.where(COLUMNS < 25, -9999, 500).astype(np.int16)
+    result = pdvision.inpaint(image, SCRATCH & (ROWS > 35), nodata=-9999, method=method).image
+    assert np.array_equal(result, np.where(SCRATCH & (ROWS > 35), 500, image))
+
+
+def test_masks_however_they_are_saved(photo):
+    white, clear = np.uint8(255 * SCRATCH), np.zeros((*SCRATCH.shape, 3), np.uint8)
+    expected = pdvision.inpaint(photo, SCRATCH, method="solver").image
+    layers = [np.dstack([clear, white]), np.dstack([clear + 255, white]), np.dstack([white, clear[..., 1:]])]
+    for mask in (
+        saved(white),
+        saved(SCRATCH),
+        saved(white, "JPEG", quality=90),
+        tiff(white / 255),
+        SCRATCH.tolist(),
+        *layers,
+        *map(saved, layers),
+    ):
+        assert np.array_equal(pdvision.inpaint(photo, mask, method="solver").image, expected)
+
+
+def test_an_empty_or_inverted_mask_is_pointed_out(photo):
+    result = pdvision.inpaint(photo, 0 * SCRATCH, dtype="float32")
+    assert np.allclose(result.image, photo / 255)
+    assert "no pixel" in result.report.warnings[0]
+    assert "inverted" in pdvision.inpaint(photo, ~SCRATCH, max_iterations=1).report.warnings[0]
+
+
+def test_a_stack_shares_one_mask_and_a_volume_fills_across_its_slices(photo):
+    frames = np.moveaxis(photo, 2, 0)
+    result = pdvision.inpaint(frames, SCRATCH, axes="TYX", method="solver").image
+    assert np.array_equal(result[1], pdvision.inpaint(frames[1], SCRATCH, method="solver").image)
+    volume = np.stack([frames[0, :20, :20] / 255] * 5)
+    lost = volume * np.array([1, 1, np.nan, 1, 1])[:, None, None]
+    result = pdvision.inpaint(lost, volume=True, spacing=(0.2, 1, 1))
+    assert result.report.method == "solver"
+    assert np.abs(result.image - volume).mean() < 0.01
+
+
+@METHODS
+@pytest.mark.parametrize("channels", [[0], [0, 1, 2]])
+def test_deblurring_beats_wiener_up_to_the_borders(method, channels, photo, random):
+    scene = photo[..., channels] / 255
+    truth, blurred = scene[2:-2, 2:-2], convolve(scene, SHAKE[..., None], "valid")
+    blurred += random.normal(0, 0.01, blurred.shape)
+    result = pdvision.deblur(blurred, SHAKE, method=method)
+    padded = np.pad(blurred, ((16, 16), (16, 16), (0, 0)), "symmetric").transpose(2, 0, 1)
+    theirs = [
+        np.dstack([wiener(plane, SHAKE, balance) for plane in padded])[16:-16, 16:-16] for balance in (0.01, 0.03, 0.1)
+    ]
+    assert psnr(result.image, truth) > max(psnr(each, truth) for each in theirs)
+    rim = np.pad(np.zeros(np.subtract(truth.shape[:2], 6), bool), 3, constant_values=True)
+    assert psnr(result.image[rim], truth[rim]) > psnr(blurred[rim], truth[rim]) + 1
+    assert result.report.sigma == pytest.approx(0.01, rel=0.3)
+    again = pdvision.deblur(blurred, SHAKE, method=method, weight=result.report.weight)
+    assert psnr(again.image, result.image) > 55
+
+
+@METHODS
+def test_photon_counts_stay_counts_in_any_type(method, random):
+    spots = 3 + 200.0 * (np.hypot(ROWS % 32 - 16, COLUMNS % 32 - 16) < 4)
+    counts = random.poisson(gaussian_filter(spots, 2))
+    result = pdvision.deblur(counts.astype(float), blur=2, noise="poisson", method=method).image
+    assert result.min() >= 0
+    assert result.sum() == pytest.approx(counts.sum(), rel=0.03)
+    assert psnr(result, spots) > psnr(counts, spots) + 3
+    stored = pdvision.deblur(counts.astype(np.uint16), blur=2, noise="poisson", method=method).image
+    assert np.abs(stored - result).mean() < 0.4
+
+
+def test_a_volume_is_deblurred_along_each_axis(random):
+    cube = np.pad(np.ones((6, 10, 10)), 6)
+    blurred = gaussian_filter(cube, (2, 1, 1)) + random.normal(0, 0.01, cube.shape)
+    assert psnr(pdvision.deblur(blurred, blur=(2, 1, 1), volume=True).image, cube) > psnr(blurred, cube) + 10
+
+
+def test_psfs_however_they_are_saved(photo):
+    def deblurred(psf):
+        return pdvision.deblur(photo[:30, :30, 0] / 255, psf, max_iterations=20).image
+
+    grey = np.uint8(np.rint(SHAKE * 550))
+    for psf in (
+        saved(grey),
+        saved(np.dstack([grey] * 3)),
+        tiff(SHAKE),
+        np.pad(SHAKE, 9),
+        np.pad(SHAKE, (1, 0)),
+        SHAKE.tolist(),
+    ):
+        assert np.allclose(deblurred(psf), deblurred(SHAKE), atol=1e-5)
+    cornered = np.fft.ifftshift(gaussian_filter(np.pad([[1.0]], 7), 1))
+    assert "fftshift" in pdvision.deblur(photo[:30, :30], cornered, max_iterations=1).report.warnings[0]
+
+
+@METHODS
+def test_missing_pixels_do_not_ring(method):
+    edge = gaussian_filter(1.0 * (COLUMNS > 80), 1.5)
+    result = pdvision.deblur(np.where(SCRATCH, -9999, edge), blur=1.5, nodata=-9999, method=method).image
+    assert (result[SCRATCH] == -9999).all()
+    assert np.abs(result[~SCRATCH & (COLUMNS < 60)]).max() < 0.02
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1, 4), (2, 2, 3), (20, 20, 2)])
+@pytest.mark.parametrize("flat", [False, True])
+def test_tiny_and_flat_images(shape, flat, random):
+    image, mask = np.full(shape, 7.0) if flat else random.random(shape), np.eye(*shape[:2]) * (shape[:2] != (1, 1))
+    results = [pdvision.tgv(image), pdvision.tgv(image, weight=0)]
+    for method in ("solver", "network"):
+        results += [
+            pdvision.inpaint(image, mask, method=method),
+            pdvision.deblur(image, [[1]], weight=0, method=method),
+        ]
+        results += [pdvision.deblur(image * factor, blur=0.2, noise="poisson", method=method) for factor in (1, 0)]
+        assert np.allclose(results.pop().image, 0, atol=1e-3)
+    for result in results:
+        assert np.abs(result.image - image).max() < (1e-2 if flat else 1)
+
+
+def test_the_command_line_takes_the_second_file(photo, tmp_path):
+    for name, values in (("photo", photo), ("mask", SCRATCH)):
+        (tmp_path / f"{name}.png").write_bytes(saved(values))
+    assert (
+        main(
+            [
+                "inpaint",
+                str(tmp_path / "photo.png"),
+                "--mask",
+                str(tmp_path / "mask.png"),
+                "-o",
+                str(tmp_path / "out.png"),
+            ]
+        )
+        == 0
+    )
+    assert np.array_equal(opened((tmp_path / "out.png").read_bytes()), pdvision.inpaint(photo, SCRATCH).image)
+
+
+@pytest.mark.parametrize(
+    ("task", "fields", "field", "cause"),
+    [
+        ("inpaint", {"mask": np.ones((8, 8))}, "mask", "covers everything"),
+        ("inpaint", {"mask": np.ones((8, 7))}, "mask", "shape"),
+        ("inpaint", {}, "mask", "nodata"),
+        ("inpaint", {"mask": np.eye(8), "method": "network", "regulariser": "tv"}, "regulariser", "solver"),
+        ("deblur", {"psf": [[1, -1]]}, "psf", "sums to 0"),
+        ("deblur", {"psf": np.ones((9, 3))}, "psf", "larger than the image"),
+        ("deblur", {"psf": np.ones((3, 3, 3))}, "psf", "volume"),
+        ("deblur", {"psf": [[1, np.nan]]}, "psf", "NaN"),
+        ("deblur", {"psf": [[1]], "blur": 1}, "psf", "not both"),
+        ("deblur", {}, "psf", "blur"),
+        ("deblur", {"blur": 30}, "blur", "wider than the image"),
+        ("deblur", {"blur": (1, 1, 1)}, "blur", "one for each axis"),
+        ("deblur", {"blur": 1, "noise": "poisson"}, "image", "negative counts"),
+        ("deblur", {"blur": 1, "weight": 1e300}, "weight", "Lower"),
+        ("tgv", {"weight": 1e300}, "weight", "Lower"),
+        ("tgv", {"spacing": (1e-300, 1)}, "spacing", "unit"),
+        ("tgv", {"method": "network"}, "method", "solver"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(task, fields, field, cause):
+    error = refusal(getattr(pdvision, task), np.eye(8) - 0.5, **fields)
+    assert error.field == field
+    assert cause in error.detail
