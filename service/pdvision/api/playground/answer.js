@@ -1,12 +1,14 @@
-// What stands under the image: the report in words, the download, and the request to copy.
+// What stands under the image: the report in words, the downloads, and the request to copy.
+// An answer has its `call`, `report` and `file`, and `offers`: an output, a format and a caption each. The first is the file.
 
-import { apiKey } from "./api.js";
+import { say } from "./notices.js";
+import { asCurl, asPython, fileNames } from "./snippets.js";
 
 const byId = (id) => document.getElementById(id);
 const METHODS = { solver: "The solver", network: "The network", crf: "The learned CRF" };
-const EXTENSIONS = { png: "png", tiff: "tiff", "x-npy": "npy", "x-portable-floatmap": "pfm" };
 const rounded = (value) => Number(value.toPrecision(2));
 
+let current;
 let urls = [];
 
 function inWords(report) {
@@ -18,64 +20,60 @@ function inWords(report) {
     words.push(`Proven: the result is within ${report.error_bound.toPrecision(2)} (RMS) of the exact answer.`);
   } else if (report.lower_bound !== null) {
     const gap = Math.max(report.energy - report.lower_bound, 0) / (Math.abs(report.energy) || 1);
-    words.push(`Proven: ${gap < 1e-9 ? "no other labelling has a lower energy" : `its energy is within ${rounded(100 * gap)}% of the optimum`}.`);
+    words.push(`Proven: ${gap < 1e-9 ? "no other answer has a lower energy" : `its energy is within ${rounded(100 * gap)}% of the optimum`}.`);
   } else if (report.sigma === null) {
     words.push("This method proves no bound on its error.");
   }
   return words.join(" ");
 }
 
-const forShell = (text) => (/^[\w@=.,:/-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
-// In -F, curl gives commas and semicolons a meaning unless the name is in double quotes.
-const forCurl = (name) => (/^\w[\w.-]*$/.test(name) ? name : `"./${name.replace(/["\\]/g, "\\$&")}"`);
-
-function asCurl({ task, files, options }, target) {
-  const fields = [
-    ...Object.entries(files).map(([name, file]) => `${name}=@${forCurl(file.name)}`),
-    ...Object.entries(options).map(([name, value]) => `${name}=${value}`),
-  ];
-  const key = apiKey() ? ['-H "Authorization: Bearer $API_KEY"'] : [];
-  const url = forShell(new URL(`v1/${task}`, location).href);
-  return ["curl", ...key, ...fields.map((field) => `-F ${forShell(field)}`), url, "-o", target].join(" ");
+/** For a picture that came as `file`. */
+export function offersOf(output, file, before) {
+  const own = file.type.replace(/.*\/(x-)?/, "").replace("portable-floatmap", "pfm");
+  const lossy = before.isArray || output === "labels" ? [] : output === "cutout" ? ["webp"] : ["jpeg", "webp"];
+  return [...new Set([own, "tiff", "npy", ...lossy])].map((format) => [output, format, `as .${format}`]);
 }
 
-function asPython({ task, files, options: { format, ...options } }, output) {
-  const named = Object.entries(files).map(([name, file]) => [name, file.name]);
-  const parts = [...named, ...Object.entries(options)].map(([name, value]) => `${name}=${JSON.stringify(value)}`);
-  return [
-    ...(apiKey() ? ["import os"] : []),
-    "from pdvision_client import Client",
-    "",
-    `client = Client(${JSON.stringify(new URL(".", location).href)}${apiKey() ? ', api_key=os.environ["API_KEY"]' : ""})`,
-    `result = client.${task.replace("-", "_")}(${parts.join(", ")})`,
-    `print(result.${output}.shape, result.report)`,
-  ].join("\n");
-}
-
-function link(anchor, file, name) {
+function link(file, name) {
   urls.push(URL.createObjectURL(file));
-  return Object.assign(anchor, { href: urls.at(-1), download: name });
+  return Object.assign(document.createElement("a"), { href: urls.at(-1), download: name, textContent: name });
 }
 
-const element = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+function chosen() {
+  const [output, format] = current.offers[byId("format").selectedIndex];
+  const call = { ...current.call, options: { ...current.call.options, output, format } };
+  return [call, `${call.task}-${output}.${format}`];
+}
+
+function writeSnippets() {
+  byId("curl").textContent = asCurl(...chosen());
+  byId("python").textContent = asPython(...chosen());
+}
 
 export function showAnswer(answer) {
   urls.splice(0).forEach(URL.revokeObjectURL);
-  Object.assign(byId("answer"), { hidden: !answer, className: "" });
-  if (!answer) return;
-  const { call, output, file, report } = answer;
-  const target = `${call.task}-${output}.${EXTENSIONS[file.type.split("/")[1]]}`;
-  byId("report").textContent = inWords(report);
-  byId("warnings").replaceChildren(...report.warnings.map((warning) => element("li", warning)));
-  link(byId("download"), file, target).textContent = `Download ${target}`;
-  byId("curl").textContent = asCurl(call, target);
-  byId("python").textContent = asPython(call, output);
-  const inputs = [...new Set(Object.values(call.files))].map((input) => link(element("a", input.name), input, input.name));
-  byId("inputs").replaceChildren("It reads:", ...inputs);
+  Object.assign(byId("answer"), { hidden: !answer, disabled: false });
+  if (!(current = answer)) return;
+  const [{ files }, kept] = [answer.call, byId("format").value];
+  byId("report").textContent = inWords(answer.report);
+  byId("format").replaceChildren(...answer.offers.map(([, , caption]) => new Option(caption, caption, false, caption === kept)));
+  writeSnippets();
+  const inputs = new Map(fileNames(files).map(([field, name]) => [name, files[field]]));
+  byId("inputs").replaceChildren("Save these where you run it:", ...[...inputs].map(([name, file]) => link(file, name)));
 }
 
-export const markOutdated = () => byId("answer").classList.add("outdated");
+export const markOutdated = (outdated = true) => (byId("answer").disabled = outdated);
 
+/** `fetchOther(call)` gives any file but the one at hand. */
+export function onDownload(fetchOther) {
+  byId("download").addEventListener("click", async () => {
+    const [call, target] = chosen();
+    const file = byId("format").selectedIndex ? await fetchOther(call) : current.file;
+    if (file) link(file, target).click();
+  });
+}
+
+byId("format").addEventListener("input", writeSnippets);
 for (const button of document.querySelectorAll("[data-copy]")) {
   button.addEventListener("click", async () => {
     const code = byId(button.dataset.copy);
@@ -83,6 +81,6 @@ for (const button of document.querySelectorAll("[data-copy]")) {
     getSelection().selectAllChildren(code);
     // Over plain HTTP, browsers give only localhost a clipboard.
     const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
-    byId("status").textContent = copied ? "Copied." : "Selected below: copy it from there.";
+    say(copied ? "Copied." : "Selected below: copy it from there.");
   });
 }

@@ -1,19 +1,35 @@
-// The forms' fields: sliders' values, files, and errors beside their cause.
+// The forms' fields. A number may have a logarithmic slider beside it, and a blank means the service's default.
 
-const status = document.getElementById("status");
+const sliderOf = (number) => number.closest(".field").querySelector("[data-decades]");
+const rounded = (value) => Number(value.toPrecision(2));
 
-export const valueOf = (slider) => Number((10 ** slider.value).toPrecision(2));
-
-export function setValue(slider, value) {
-  slider.value = Math.log10(value);
-  labelSliders();
+function follow(number, value = number.valueAsNumber) {
+  if (value > 0) Object.assign(sliderOf(number), { value: Math.log10(value), ariaValueText: rounded(value) });
 }
 
-export function labelSliders() {
-  for (const slider of document.querySelectorAll("[data-log]")) {
-    if (!slider.previousElementSibling) slider.before(Object.assign(document.createElement("span"), { className: "value" }));
-    slider.previousElementSibling.textContent = slider.ariaValueText = valueOf(slider);
-  }
+/** Fits the slider to data whose values span `unit`. */
+export function setUnit(number, unit) {
+  const slider = sliderOf(number);
+  [slider.min, slider.max] = slider.dataset.decades.split(" ").map((end) => (Number(end) + Math.log10(unit)).toFixed(2));
+  follow(number);
+}
+
+export function setValue(number, value) {
+  number.value = rounded(value);
+  follow(number);
+}
+
+/** Shows what the service has chosen for a blank. */
+export function setChosen(number, value) {
+  if (number.value || !value) return;
+  number.placeholder = `automatic: ${rounded(value)}`;
+  follow(number, value);
+}
+
+/** The fields that are filled in and on show, as options. */
+export function given(...inputs) {
+  const filled = inputs.filter((input) => input.value.trim() && !input.disabled && !input.closest(".field").hidden);
+  return Object.fromEntries(filled.map((input) => [input.name, input.type === "number" ? input.valueAsNumber : input.value.trim()]));
 }
 
 export function setFile(input, file) {
@@ -22,28 +38,9 @@ export function setFile(input, file) {
   input.files = carrier.files;
 }
 
-export function say(text) {
-  Object.assign(status, { textContent: text, className: "" });
-}
-
-export function clearError() {
-  document.getElementById("error")?.remove();
-  for (const input of document.querySelectorAll("[aria-invalid]")) {
-    input.removeAttribute("aria-invalid");
-    input.removeAttribute("aria-describedby");
-  }
-}
-
-export function showError(error, form) {
-  clearError();
-  if (error.status === 401) document.getElementById("key-field").hidden = false;
-  const input = error.status === 401 ? document.getElementById("key") : form.elements.namedItem(error.field ?? "");
-  const field = input?.closest(".field");
-  const beside = field && !field.hidden;
-  Object.assign(status, { textContent: beside ? "No result: see the marked field." : error.message, className: "error" });
-  if (!beside) return;
-  const textContent = error.status === 401 ? "This server needs a valid key." : error.message;
-  field.append(Object.assign(document.createElement("p"), { id: "error", className: "error", role: "alert", textContent }));
-  input.setAttribute("aria-invalid", "true");
-  input.setAttribute("aria-describedby", "error");
+for (const slider of document.querySelectorAll("[data-decades]")) {
+  const number = slider.closest(".field").querySelector("[type=number]");
+  setUnit(number, 1);
+  slider.addEventListener("input", () => (number.value = slider.ariaValueText = rounded(10 ** slider.value)));
+  number.addEventListener("input", () => follow(number));
 }

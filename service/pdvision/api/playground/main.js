@@ -1,36 +1,62 @@
 // Joins the modes to the page. A mode has a form, samples, and `run`, which gives an answer or a hint.
 
-import { markOutdated, showAnswer } from "./answer.js";
-import { checkKey } from "./api.js";
+import { markOutdated, onDownload, showAnswer } from "./answer.js";
+import { post } from "./api.js";
 import { cut } from "./cut.js";
-import { clearError, labelSliders, say, setFile, showError } from "./fields.js";
+import { deblur } from "./deblur.js";
+import { setFile } from "./fields.js";
+import { inpaint } from "./inpaint.js";
+import { watchKey } from "./key.js";
+import { clearNotices, say, showError, warn } from "./notices.js";
 import { pictureOf } from "./pictures.js";
+import { setAfter, setBefore } from "./slices.js";
 import { smooth } from "./smooth.js";
 import { stereo } from "./stereo.js";
-import { showAfter, showBefore, useFor } from "./viewer.js";
+import { useFor } from "./viewer.js";
 
-const MODES = [smooth, cut, stereo];
-const PAUSE_MS = 120; // A slider in motion sends nothing.
-const progress = document.getElementById("progress");
-const fileInputs = (form) => [...form.querySelectorAll("[type=file]")];
+const MODES = { smooth, deblur, inpaint, cut, stereo };
+const PAUSE_MS = 150; // A slider in motion sends nothing.
+const [progress, cancel, again] = ["progress", "cancel", "again"].map((id) => document.getElementById(id));
+const neededFiles = (form) => [...form.querySelectorAll("[type=file]:not([data-optional])")];
 
 let mode, latest;
 
 function present(answer) {
-  showAfter(answer?.picture);
+  if (answer?.before) setBefore(answer.before);
+  setAfter(answer?.picture);
   showAnswer(answer);
   mode.present?.(answer);
 }
 
+/** Each call ends the one before, on the server too, and gives nothing once it has been ended itself. */
+async function working(work) {
+  latest?.abort();
+  const { signal } = (latest = new AbortController());
+  [progress.hidden, cancel.hidden, again.hidden] = [false, false, true];
+  progress.removeAttribute("value");
+  markOutdated();
+  say("Working…");
+  const onWait = (why) => signal.aborted || say(why);
+  const onProgress = (share) => signal.aborted || !share || (progress.value = share);
+  const outcome = await work({ signal, onWait, onProgress }).catch((error) => ({ error }));
+  if (signal.aborted) return null;
+  progress.hidden = cancel.hidden = true;
+  say(outcome.error ? "No result." : (outcome.hint ?? "Done."));
+  if (outcome.error) showError(outcome.error, mode.form);
+  return outcome;
+}
+
 async function compute(job) {
-  const inputs = fileInputs(mode.form);
+  const inputs = [...mode.form.querySelectorAll("[type=file]")];
   const files = Object.fromEntries(inputs.filter((input) => input.files[0]).map((input) => [input.name, input.files[0]]));
-  const { name } = inputs[0];
+  const [{ name }, axes] = [inputs[0], mode.form.elements.axes?.value.trim().toUpperCase()];
   let before = null;
   try {
-    if (files[name]) before = await pictureOf(files[name], name, job);
+    if (files[name]) before = await pictureOf(files[name], job, { axes });
+  } catch (error) {
+    throw Object.assign(error, { field: error.field === "image" ? name : error.field });
   } finally {
-    if (!job.signal.aborted) showBefore(before);
+    if (!job.signal.aborted) setBefore(before);
   }
   if (!before) return { hint: "" };
   await new Promise((resume) => setTimeout(resume, PAUSE_MS));
@@ -38,20 +64,12 @@ async function compute(job) {
   return mode.run(files, before, job);
 }
 
-/** Each call ends the one before, on the server too, so that no old answer lands on a newer one. */
 async function refresh() {
-  latest?.abort();
-  const { signal } = (latest = new AbortController());
-  progress.hidden = false;
-  markOutdated();
-  clearError();
-  say("Working…");
-  const outcome = await compute({ signal, onWait: (why) => signal.aborted || say(why) }).catch((error) => ({ error }));
-  if (signal.aborted) return;
-  progress.hidden = true;
+  clearNotices();
+  const outcome = await working(compute);
+  if (!outcome) return;
   present(outcome.report && outcome);
-  if (outcome.error) showError(outcome.error, mode.form);
-  else say(outcome.hint ?? "Done.");
+  for (const warning of outcome.report?.warnings ?? []) warn(warning);
 }
 
 function take(inputs, files) {
@@ -60,26 +78,32 @@ function take(inputs, files) {
   refresh();
 }
 
+/** The address is #tab, or #tab/task. */
 function choose() {
+  const [asked, task] = location.hash.slice(1).split("/");
+  const name = Object.hasOwn(MODES, asked) ? asked : "smooth";
   if (mode) present(null);
-  mode = MODES.find(({ form }) => `${location.hash}-form` === `#${form.id}`) ?? smooth;
-  for (const { form } of MODES) form.hidden = form !== mode.form;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = `${link.hash}-form` === `#${mode.form.id}`;
+  mode = MODES[name];
+  for (const { form } of Object.values(MODES)) form.hidden = form !== mode.form;
+  for (const link of document.querySelectorAll("nav a")) link.setAttribute("aria-current", link.hash === `#${name}`);
+  setBefore(null);
   useFor(mode);
+  mode.onOpen?.(task);
   return refresh();
 }
 
-for (const { form, samples, local = [] } of MODES) {
+for (const { form, samples, onSample, local = [] } of Object.values(MODES)) {
   form.addEventListener("submit", (event) => event.preventDefault());
   form.addEventListener("input", ({ target }) => {
-    labelSliders();
-    if (target.type === "file") mode.onNewFile?.();
+    if (neededFiles(form).includes(target)) mode.onNewFile?.();
     if (!local.includes(target.name)) refresh();
   });
   form.querySelector(".sample").addEventListener("click", async () => {
     const fetched = async (name) => new File([await (await fetch(`playground/samples/${name}`)).blob()], name);
-    const files = await Promise.all(samples.map(fetched)).catch(() => showError(new Error("The server cannot be reached."), form));
-    if (files && form === mode.form) take(fileInputs(form), files);
+    const files = await Promise.all(samples.map(fetched)).catch(() => warn("The server cannot be reached.", "error"));
+    if (!files || form !== mode.form) return;
+    onSample?.();
+    take(neededFiles(form), files);
   });
 }
 
@@ -88,13 +112,23 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   // By name, left comes before right, and im0 before im1.
   const files = [...event.dataTransfer.files].sort((one, other) => one.name.localeCompare(other.name));
-  const inputs = fileInputs(mode.form);
+  const inputs = neededFiles(mode.form);
   const aimedAt = event.target.closest(".drop")?.querySelector("input") ?? inputs.find((input) => !input.files[0]);
   if (files.length) take(files.length === 1 && aimedAt ? [aimedAt] : inputs, files);
 });
 addEventListener("hashchange", choose);
-document.getElementById("key").addEventListener("change", refresh);
+cancel.addEventListener("click", () => {
+  latest.abort();
+  [progress.hidden, cancel.hidden, again.hidden] = [true, true, false];
+  present(null);
+  say("Cancelled.");
+});
+again.addEventListener("click", refresh);
+onDownload(async (call) => {
+  const outcome = await working((job) => post(call, job));
+  if (outcome) markOutdated(false);
+  return outcome?.file;
+});
 
-labelSliders();
-await choose();
-checkKey().catch((error) => showError(error, mode.form));
+choose();
+watchKey(refresh);

@@ -1,45 +1,69 @@
-// Files and arrays as something that a canvas draws.
+// Files and arrays as pictures. A picture has `further` axes' lengths, a `range`, and `slice(indices)` for a canvas.
 
-import { post, readNpy } from "./api.js";
+import { decode, readNpy } from "./api.js";
 
-const pictures = new WeakMap();
+const remembered = new WeakMap();
 
-export function rangeOf(values) {
-  let [low, high] = [Infinity, -Infinity];
-  for (const value of values) [low, high] = [Math.min(low, value), Math.max(high, value)];
-  return [low, high];
+/** Without the extremes, which may be marks of missing pixels, and without the few values beyond the percentiles. */
+export function usualRange(values, share = 0.005) {
+  const step = Math.ceil(values.length / 50000) | 1;
+  const all = Float64Array.from({ length: Math.ceil(values.length / step) }, (_, at) => values[at * step]);
+  const finite = all.filter(Number.isFinite).sort();
+  const inner = finite.filter((value) => value > finite[0] && value < finite.at(-1));
+  const sample = inner[0] < inner.at(-1) ? inner : finite;
+  return [share, 1 - share].map((part) => sample[Math.floor(part * sample.length)] ?? 0);
 }
 
-/** `colourAt(pixel)` gives red, green and blue. */
-export function painted(width, height, colourAt) {
+/** `paint(bytes, at, pixel)` writes red, green, blue and perhaps alpha from `at` on. */
+export function painted(width, height, paint) {
   const image = new ImageData(width, height);
   image.data.fill(255);
-  for (let pixel = 0; pixel < width * height; pixel++) image.data.set(colourAt(pixel), 4 * pixel);
+  for (let pixel = 0; pixel < width * height; pixel++) paint(image.data, 4 * pixel, pixel);
   const canvas = new OffscreenCanvas(width, height);
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }
 
-/** Browsers show no TIFF, PFM or .npy, so the service decodes those: smoothing by 0 changes nothing. */
-async function decodedByService(file, field, job, range) {
-  const call = { task: "rof", files: { image: file }, options: { weight: 0, dtype: "float32", format: "npy" } };
-  const answer = await post(call, job).catch((error) => {
-    throw Object.assign(error, { field });
-  });
-  const { shape, values } = await readNpy(answer.file);
-  const slices = shape.length === 4 || shape[2] > 4 ? shape.shift() : 1;
-  const [height, width, channels = 1] = shape;
-  const [low, high] = range ?? rangeOf(values);
-  const middle = (slices >> 1) * height * width;
-  const level = (pixel, channel) => values[(middle + pixel) * channels + (channels > 2 ? channel : 0)] - low;
-  const colourAt = (pixel) => [0, 1, 2].map((channel) => (255 * level(pixel, channel)) / (high - low || 1));
-  return Object.assign(painted(width, height, colourAt), { range: [low, high] });
+/** What black and white stand for. An ordinary photo keeps its own. */
+function windowOf(values) {
+  const [low, high] = usualRange(values);
+  const white = values instanceof Uint8Array ? 255 : 1;
+  return low >= 0 && high <= white && high - low > 0.3 * white ? [0, white] : [low, high];
 }
 
-/** A volume shows its middle slice. `range` is what black and white stand for, if the browser has no say. */
-export async function pictureOf(file, field, job, range) {
-  if (!pictures.has(file)) {
-    pictures.set(file, await createImageBitmap(file).catch(() => decodedByService(file, field, job, range)));
+export function pictureOfArray({ shape, values }, { axes = "", range = windowOf(values), hasAlpha = false } = {}) {
+  const strides = shape.map((_, axis) => shape.slice(axis + 1).reduce((size, side) => size * side, 1));
+  const coloured = shape.length > 2 && shape.at(-1) <= 4 && /(^|[CS])$/.test(axes);
+  const channels = coloured ? shape.at(-1) : 1;
+  const [y, x] = axes ? [..."YX"].map((letter) => axes.indexOf(letter)) : [2, 1].map((back) => shape.length - coloured - back);
+  const further = [...shape.keys()].slice(0, shape.length - coloured).filter((axis) => axis !== y && axis !== x);
+  const [low, gain] = [range[0], 255 / (range[1] - range[0] || 1)];
+  function slice(indices) {
+    const first = further.reduce((sum, axis, at) => sum + indices[at] * strides[axis], 0);
+    return painted(shape[x], shape[y], (bytes, at, pixel) => {
+      const from = first + Math.floor(pixel / shape[x]) * strides[y] + (pixel % shape[x]) * strides[x];
+      for (let colour = 0; colour < 3; colour++) bytes[at + colour] = (values[from + (channels > 2 ? colour : 0)] - low) * gain;
+      if (hasAlpha && channels % 2 === 0) bytes[at + 3] = 255 * values[from + channels - 1];
+    });
   }
-  return pictures.get(file);
+  return { further: further.map((axis) => [axes[axis] ?? `Axis ${axis}`, shape[axis]]), range, slice, isArray: true };
+}
+
+/** Browsers show JPEG and 8-bit PNG as the service reads them. They cut off 16 bits, and do not all turn the rest upright. */
+async function kindOf(file) {
+  const head = new TextDecoder("latin1").decode(await file.slice(0, 65536).arrayBuffer());
+  const plainPng = head.startsWith("PNG", 1) && head.charCodeAt(24) <= 8 && !head.includes("eXIf");
+  return plainPng || head.startsWith("ÿØ") ? "plain" : head.startsWith("NUMPY", 1) ? "array" : "other";
+}
+
+/** A result is shown `like` its input: by the same decoder, and with the same black and white. */
+export async function pictureOf(file, job, { axes = "", like } = {}) {
+  if (remembered.get(file)?.axes === axes) return remembered.get(file).picture;
+  const kind = await kindOf(file);
+  const bitmap = kind === "plain" && !like?.isArray && (await createImageBitmap(file).catch(() => null));
+  const picture = bitmap
+    ? { further: [], range: [0, 1], slice: () => bitmap }
+    : pictureOfArray(await readNpy(await decode(file, axes, job)), { axes, range: like?.range, hasAlpha: kind !== "array" });
+  remembered.set(file, { axes, picture });
+  return picture;
 }

@@ -1,34 +1,42 @@
-import { post } from "./api.js";
-import { setValue, valueOf } from "./fields.js";
-import { pictureOf } from "./pictures.js";
+import { given, setChosen, setUnit, setValue } from "./fields.js";
+import { pictureAnswer, unitOf } from "./images.js";
 
-const WEIGHTS = { rof: 0.1, wrof: 0.3, "tv-l1": 0.6 };
+const WEIGHTS = { denoise: 0.1, rof: 0.1, wrof: 0.3, "tv-l1": 0.6, tgv: 0.1 };
 const form = document.getElementById("smooth-form");
-const { task, weight, method, norm, estimate, sigma } = form.elements;
+const { task, weight, method, norm, sigma, axes } = form.elements;
+
+let unit = 1;
+
+function suitWeight() {
+  const own = task.value === "tv-l1" ? 1 : unit; // Its weight is a size, and no contrast.
+  setUnit(weight, own);
+  setValue(weight, WEIGHTS[task.value] * own);
+}
 
 function offerOptions() {
   for (const field of form.querySelectorAll("[data-tasks]")) field.hidden = !field.dataset.tasks.split(" ").includes(task.value);
-  sigma.disabled = estimate.checked;
+  suitWeight();
+  history.replaceState(null, "", `#smooth/${task.value}`);
 }
 
-task.addEventListener("input", () => setValue(weight, WEIGHTS[task.value] ?? WEIGHTS.rof));
-form.addEventListener("input", offerOptions);
-offerOptions();
-
-function options() {
-  if (task.value === "denoise") return estimate.checked ? {} : { sigma: valueOf(sigma) };
-  return { weight: valueOf(weight), method: method.value, norm: norm.value };
-}
+task.addEventListener("input", offerOptions);
 
 export const smooth = {
   form,
   samples: ["noisy-cat.png"],
   wipeAt: 50,
-  async run(files, before, job) {
-    const call = { task: task.value, files: { ...files, ...(task.value === "wrof" && { guide: files.image }) }, options: options() };
-    const { file, report } = await post(call, job);
-    const picture = await pictureOf(file, null, job, before.range);
-    if (sigma.disabled && report.sigma && !job.signal.aborted) setValue(sigma, report.sigma);
-    return { call, output: "image", file, report, picture };
+  onOpen(asked) {
+    if (Object.hasOwn(WEIGHTS, asked)) task.value = asked;
+    offerOptions();
+  },
+  present: (answer) => setChosen(sigma, answer?.report.sigma),
+  run(files, before, job) {
+    if (unit !== unitOf(before)) {
+      setUnit(sigma, (unit = unitOf(before)));
+      suitWeight();
+    }
+    const options = given(weight, method, norm, sigma, axes);
+    if (task.value === "wrof") [files.guide, options.contrast] = [files.image, Number((0.1 * unit).toPrecision(2))];
+    return pictureAnswer({ task: task.value, files, options }, before, job);
   },
 };

@@ -1,15 +1,30 @@
 import { post, readNpy } from "./api.js";
-import { setFile } from "./fields.js";
-import { painted } from "./pictures.js";
-import { showAfter } from "./viewer.js";
+import { given, setFile } from "./fields.js";
+import { warn } from "./notices.js";
+import { painted, pictureOfArray, usualRange } from "./pictures.js";
+import { setAfter } from "./slices.js";
 
-const RAMPS = {
-  disparity: [[24, 16, 90], [30, 100, 220], [30, 200, 190], [140, 225, 60], [255, 190, 30], [215, 35, 35]],
-  confidence: [[0, 0, 0], [255, 255, 255]],
+const FAR_TO_NEAR = [[24, 16, 90], [30, 100, 220], [30, 200, 190], [140, 225, 60], [255, 190, 30], [215, 35, 35]];
+const brief = (value) => Number(value.toPrecision(3));
+const MAPS = {
+  disparity: { stops: FAR_TO_NEAR, ends: (low, high) => [`Far: ${Math.floor(low)} px`, `Near: ${Math.ceil(high)} px`] },
+  depth: { stops: FAR_TO_NEAR.toReversed(), ends: (low, high) => [`Near: ${brief(low)}`, `Far: ${brief(high)}`] },
+  confidence: { stops: [[0, 0, 0], [255, 255, 255]], range: [0, 1], ends: () => ["Unsure: 0", "Sure: 1"] },
 };
+const OFFERS = [
+  ...["npy", "tiff", "pfm"].map((format) => ["disparity", format, `the disparity, as .${format}`]),
+  ["disparity", "png", "the disparity × 256, as a 16-bit .png"],
+  ["confidence", "tiff", "the confidence, as .tiff"],
+];
+const DEPTH_OFFERS = [
+  ["points", "ply", "the point cloud, as .ply"],
+  ["depth", "png", "the depth × 1000, as a 16-bit .png"],
+  ["depth", "tiff", "the depth, as .tiff"],
+];
 const byId = (id) => document.getElementById(id);
 const form = byId("stereo-form");
-const { left, right, swap, min_disparity, max_disparity, method, quality, show } = form.elements;
+const { left, right, swap, calibration, focal_length, baseline } = form.elements;
+const { min_disparity, max_disparity, min_confidence, quality, show } = form.elements;
 
 let maps = null;
 
@@ -21,33 +36,27 @@ function shades(stops) {
   });
 }
 
-/** Without the few stray values, which would leave the scene one colour. */
-function usualRange(values) {
-  const step = Math.ceil(values.length / 20000) | 1;
-  const sample = values.filter((_, at) => at % step === 0).sort();
-  const low = Math.floor(sample[Math.floor(0.005 * sample.length)]);
-  return [low, Math.max(Math.ceil(sample[Math.floor(0.995 * sample.length)]), low + 1)];
-}
-
 function draw() {
   byId("legend").hidden = !maps;
   if (!maps) return;
-  const { shape, values } = maps[show.value];
-  const isDisparity = show.value === "disparity";
-  const [low, high] = isDisparity ? usualRange(values) : [0, 1];
-  const colours = shades(RAMPS[show.value]);
-  const level = (value) => Math.min(Math.max(Math.round((255 * (value - low)) / (high - low)), 0), 255);
-  showAfter(painted(shape[1], shape[0], (pixel) => colours[level(values[pixel])]));
-  byId("ramp").getContext("2d").drawImage(painted(256, 1, (pixel) => colours[pixel]), 0, 0);
-  byId("legend-low").textContent = isDisparity ? `Far: ${low} px` : "Unsure: 0";
-  byId("legend-high").textContent = isDisparity ? `Near: ${high} px` : "Sure: 1";
+  if (!maps[show.value]) warn("Depth needs a calibration, or a focal length and a baseline.");
+  const name = maps[show.value] ? show.value : "disparity";
+  const { shape, values } = maps[name];
+  const [[low, high], colours] = [MAPS[name].range ?? usualRange(values), shades(MAPS[name].stops)];
+  const level = (value) => Math.min(Math.max(Math.round((255 * (value - low)) / (high - low || 1)), 0), 255);
+  const picture = painted(shape[1], shape[0], (bytes, at, pixel) => bytes.set(colours[level(values[pixel])] ?? [0, 0, 0], at));
+  setAfter({ slice: () => picture });
+  byId("ramp").getContext("2d").drawImage(painted(256, 1, (bytes, at, pixel) => bytes.set(colours[pixel], at)), 0, 0);
+  [byId("legend-low").textContent, byId("legend-high").textContent] = MAPS[name].ends(low, high);
 }
 
 function onPoint(_, [x, y]) {
   if (!maps) return;
   const at = (name) => maps[name].values[y * maps[name].shape[1] + x];
-  const hidden = at("occluded") ? ", hidden in the right view" : "";
-  byId("reading").value = `(${x}, ${y}): disparity ${at("disparity").toFixed(2)} px, confidence ${at("confidence").toFixed(2)}${hidden}`;
+  const parts = [`disparity ${at("disparity").toFixed(2)} px`, `confidence ${at("confidence").toFixed(2)}`];
+  if (maps.depth) parts.push(Number.isNaN(at("depth")) ? "no depth" : `depth ${brief(at("depth"))}`);
+  if (at("occluded")) parts.push("hidden in the right view");
+  byId("reading").value = `(${x}, ${y}): ${parts.join(", ")}`;
 }
 
 show.addEventListener("input", draw);
@@ -61,6 +70,10 @@ swap.addEventListener("click", () => {
 export const stereo = {
   form,
   samples: ["left.jpg", "right.jpg"],
+  onSample() {
+    setFile(calibration, null);
+    [focal_length.value, baseline.value] = [520, 0.2];
+  },
   wipeAt: 0,
   onPoint,
   local: ["show"],
@@ -70,11 +83,21 @@ export const stereo = {
   },
   async run(files, before, job) {
     if (!files.right) return { hint: "Now choose the right view." };
-    const range = [min_disparity, max_disparity].filter((input) => input.value).map((input) => [input.name, input.valueAsNumber]);
-    const options = { ...Object.fromEntries(range), method: method.value, quality: quality.value, format: "npy" };
+    const rig = files.calibration ? {} : given(focal_length, baseline);
+    const hasDepth = files.calibration || Object.keys(rig).length === 2;
+    const range = { ...(!min_disparity.value && { max_disparity: "auto" }), ...given(min_disparity, max_disparity) };
+    const options = { ...range, ...(hasDepth && { ...rig, ...given(min_confidence) }), ...given(quality), format: "npy" };
     const call = { task: "stereo", files, options };
-    const answer = await post(call, job, ["disparity", "confidence", "occluded"]);
-    const [disparity, confidence, occluded] = await Promise.all(answer.files.map(readNpy));
-    return { call, output: "disparity", file: answer.files[0], report: answer.report, maps: { disparity, confidence, occluded } };
+    const names = ["disparity", "confidence", "occluded", ...(hasDepth ? ["depth"] : []), ...(files.calibration ? ["rectified"] : [])];
+    const answer = await post(call, job, names);
+    const arrays = await Promise.all(answer.files.map(readNpy));
+    return {
+      call,
+      file: answer.files[0],
+      report: answer.report,
+      offers: [...OFFERS, ...(hasDepth ? DEPTH_OFFERS : [])],
+      maps: Object.fromEntries(names.map((name, index) => [name, arrays[index]])),
+      before: files.calibration && pictureOfArray(arrays.at(-1)),
+    };
   },
 };
