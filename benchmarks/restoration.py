@@ -47,7 +47,7 @@ def deblurring(images: list[Array]) -> None:
         blurred = (fftconvolve(image, psf, "valid") for image in images)
         noisy = [np.float32(each + random.normal(0, 0.01, each.shape)) for each in blurred]
         cases = [(image[6:-6, 6:-6], each, np.float32(psf)) for image, each in zip(images, noisy, strict=True)]
-        peers = ((wiener, (0.003, 0.006, 0.01, 0.02, 0.04, 0.08)), (richardson_lucy, (8, 15, 25, 40)))
+        peers = ((wiener, (0.003, 0.006, 0.01, 0.02, 0.04, 0.08)), (richardson_lucy, (8, 15, 25)))
         scores = [max(scored(mirrored(peer, setting), cases) for setting in settings) for peer, settings in peers]
         for method in ("solver", "auto"):
             scores.append(scored(lambda *given, method=method: pdvision.deblur(*given, method=method).image, cases))

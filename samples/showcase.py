@@ -1,7 +1,8 @@
-"""Makes the README's picture from the samples, with the shipped models."""
+"""Makes the README's picture with the shipped models. The sky is brightened alike on both sides."""
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
+from skimage import data
 
 import pdvision
 from make import HERE, PLAYGROUND
@@ -10,7 +11,10 @@ SIZE, GAP, CAPTION = (300, 200), 6, 26
 
 
 def main() -> None:
-    noisy = np.array(Image.open(PLAYGROUND / "noisy-cat.png"))[40:240, 90:390]
+    sky, blurred = (
+        data.hubble_deep_field()[330:480, 380:605],
+        np.array(Image.open(PLAYGROUND / "blurred-cat.png"))[:200, :300],
+    )
     coffee, left, right = (np.array(Image.open(PLAYGROUND / f"{name}.jpg")) for name in ("coffee", "left", "right"))
     strokes, marked = Image.new("L", coffee.shape[1::-1]), Image.fromarray(coffee)
     lines = {
@@ -23,8 +27,10 @@ def main() -> None:
             ImageDraw.Draw(marked).line(line, colour, 6)
     cutout = Image.fromarray(pdvision.segment(coffee, scribbles=np.array(strokes)).cutout)
     columns = {
-        "denoise": (noisy, pdvision.denoise(noisy).image),
-        "tv-l1": (coffee, pdvision.tv_l1(coffee, weight=2.5, norm="isotropic").image),
+        "denoise (a telescope's own noise)": [
+            np.uint8(255 * (each / 255) ** 0.5) for each in (sky, pdvision.denoise(sky).image)
+        ],
+        "deblur": (blurred, pdvision.deblur(blurred, blur=1.6).image),
         "segment": (marked, Image.alpha_composite(Image.new("RGBA", cutout.size, "gainsboro"), cutout)),
         "stereo": (left, pdvision.stereo(left, right, min_disparity=8, max_disparity=63).preview),
     }

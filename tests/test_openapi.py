@@ -4,8 +4,8 @@ import sys
 import pytest
 
 
-# schemathesis 4.32 crashes while it makes invalid forms for mrf, whose files are all optional.
-@pytest.mark.parametrize("mode", ["positive", "negative --exclude-path /v1/mrf"])
+# schemathesis 4.32 crashes while it makes invalid forms for the tasks whose files are all optional.
+@pytest.mark.parametrize("mode", ["positive", "negative --exclude-path /v1/mrf --exclude-path /v1/graph-cut"])
 def test_schemathesis_finds_no_server_error_and_no_departure(mode, url, tmp_path):
     """Most valid documents hold no image, so it is not asked whether they are accepted."""
     checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_headers_conformance"

@@ -65,7 +65,10 @@ def test_masks_however_they_are_saved(photo):
     white, clear = np.uint8(255 * SCRATCH), np.zeros((*SCRATCH.shape, 3), np.uint8)
     expected = pdvision.inpaint(photo, SCRATCH, method="solver").image
     layers = [np.dstack([clear, white]), np.dstack([clear + 255, white]), np.dstack([white, clear[..., 1:]])]
+    erased = saved(np.dstack([photo, 255 - white]))
     for mask in (
+        erased,
+        saved(white, "WEBP", quality=90),
         saved(white),
         saved(SCRATCH),
         saved(white, "JPEG", quality=90),
@@ -111,7 +114,7 @@ def test_deblurring_beats_wiener_up_to_the_borders(method, channels, photo, rand
     assert psnr(result.image[rim], truth[rim]) > psnr(blurred[rim], truth[rim]) + 1
     assert result.report.sigma == pytest.approx(0.01, rel=0.3)
     again = pdvision.deblur(blurred, SHAKE, method=method, weight=result.report.weight)
-    assert psnr(again.image, result.image) > 55
+    assert np.abs(again.image - result.image).max() < 0.01
 
 
 @METHODS
@@ -219,3 +222,39 @@ def test_bad_input_is_refused_with_its_cause(task, fields, field, cause):
     error = refusal(getattr(pdvision, task), np.eye(8) - 0.5, **fields)
     assert error.field == field
     assert cause in error.detail
+
+
+def test_what_borders_on_nothing_known_is_left_and_infinity_is_a_gap():
+    depth = np.stack([np.where(SCRATCH, np.inf, 5.0), np.full(SCRATCH.shape, np.inf)])
+    result = pdvision.inpaint(depth, axes="TYX")
+    assert np.allclose(result.image[0], 5)
+    assert np.isinf(result.image[1]).all()
+    assert "nothing known" in result.report.warnings[0]
+    coast = np.where(COLUMNS < 60, np.nan, 5.0)
+    assert np.array_equal(pdvision.inpaint(coast, SCRATCH | (COLUMNS == 90)).image, coast, equal_nan=True)
+
+
+def test_frames_do_not_spoil_each_other(random):
+    frame = gaussian_filter(random.random((20, 20)), 1) + random.normal(0, 0.01, (20, 20))
+    together = pdvision.tgv(np.stack([frame, frame + 1e6]), axes="TYX").image
+    assert np.allclose(together - [[[0]], [[1e6]]], pdvision.tgv(frame).image, atol=1e-3)
+    report = pdvision.deblur(np.stack([frame, 9 * frame, np.nan * frame]), blur=1, axes="TYX").report
+    assert "Each frame" in report.warnings[0]
+    assert report.weight == pytest.approx(5 * pdvision.deblur(frame, blur=1).report.weight)
+
+
+def test_photon_noise_is_found_in_a_line_and_beside_holes(random):
+    line, plane = random.poisson(100, (1, 2000)), np.where(COLUMNS < 90, np.nan, random.poisson(100, COLUMNS.shape))
+    for counts in (line, plane):
+        report = pdvision.deblur(counts, blur=(0, 1), noise="poisson", max_iterations=1).report
+        assert report.sigma == pytest.approx(10, rel=0.15)
+
+
+def test_slips_in_a_psf_or_weight_are_named(random):
+    spot = gaussian_filter(np.pad([[1.0]], 7), 1)
+    slips = {"background": spot + spot.max() / 20, "invert": 1 - (spot > 0.01), "fftshift": np.fft.ifftshift(spot[7])}
+    for word, psf in slips.items():
+        assert word in pdvision.deblur(random.random((20, 20)), psf).report.warnings[0]
+    assert pdvision.deblur(random.random((20, 20)), spot).report.warnings == []
+    assert "raised" in pdvision.deblur(random.random((20, 20)), spot, weight=0).report.warnings[0]
+    assert np.isfinite(pdvision.deblur(np.float16(65000 * np.eye(20)), spot).image).all()

@@ -77,7 +77,9 @@ class Client(Tasks[Result]):
             except StopIteration as end:
                 return end.value
             try:
-                resume = partial(steps.send, self._http.request(**step) if isinstance(step, dict) else time.sleep(step))
+                if not isinstance(step, dict):
+                    time.sleep(step)
+                resume = partial(steps.send, self._http.request(**step) if isinstance(step, dict) else None)
             except httpx.RequestError as failure:
                 resume = partial(steps.send, failure)
             except BaseException as interruption:

@@ -510,7 +510,7 @@ class Tasks(ABC, Generic[Answer]):
         weight
             The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
         contrast
-            The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
         label_axis
             The labels' axis: -1 for the last.
         model
@@ -652,7 +652,7 @@ class Tasks(ABC, Generic[Answer]):
         weight
             The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
         contrast
-            The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
         label_axis
             The labels' axis: -1 for the last.
         model

@@ -527,7 +527,7 @@ def graph_cut(
     weight
         The factor on the pairwise cost. With probabilities and a guide it is 50.
     contrast
-        The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04.
+        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04.
     label_axis
         The labels' axis: -1 for the last.
     model
@@ -675,7 +675,7 @@ def mrf(
     weight
         The factor on the pairwise cost. With probabilities and a guide it is 50.
     contrast
-        The guide's step at which an edge's weight falls to 1/e. With probabilities it is 0.04.
+        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04.
     label_axis
         The labels' axis: -1 for the last.
     model

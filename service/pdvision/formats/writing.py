@@ -93,7 +93,7 @@ def _pixels(result: Raster, kind: Format) -> NDArray[Any]:
     elif pixels.dtype != dtype:
         # Readers of such files take 0 for unknown, so a true 0 becomes 1. Shares from 0 to 1 are always known.
         with np.errstate(over="ignore"):
-            scaled = np.rint(pixels * result.png_scale).clip(int(result.png_scale < _LARGEST))
+            scaled = np.rint(pixels * result.png_scale).clip(int(result.png_scale != _LARGEST))
         pixels = np.where(scaled <= _LARGEST, scaled, 0).astype(dtype)
     one_sample = result.axes[-1] == "S" if result.axes else pixels.ndim > 2 + result.pages
     return pixels[..., 0] if one_sample and pixels.shape[-1] == 1 else pixels

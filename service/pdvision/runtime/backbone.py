@@ -15,7 +15,7 @@ from pdvision.runtime.sessions import open_session, run_session
 BACKBONE_FILE = Path(__file__).parent.parent / "models/backbone/dinov2-small.onnx"
 PATCH = 14
 _MOST_PATCHES, _LEAST_PIXELS = 750, 64  # The second is of the photo, for each patch.
-_MEAN, _STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])
+_MEAN, _STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], np.float32)
 _opening = threading.Lock()
 
 

@@ -60,8 +60,13 @@ def read_psf(raster: Raster, space: tuple[int, ...], poisson: bool) -> NDArray[A
 
 
 def doubts(psf: NDArray[Any]) -> list[str]:
-    at_corner = min(psf.shape[-2:]) > 6 and psf.argmax() == 0 and psf.flat[psf.size // 2] < psf.max() / 100
-    wraps = at_corner and psf.flat[1] > psf.max() / 100 < psf[(0,) * (psf.ndim - 1)][-2:].max()
-    return ["The PSF's peak lies in its corner, as for an FFT. Its centre belongs at size // 2: use fftshift."] * bool(
-        wraps
-    )
+    peak, least, long = psf.max(), psf.min(), [axis for axis, side in enumerate(psf.shape) if side > 6]
+    if long and psf.flat[psf.size // 2] == least < np.median(psf) == peak:
+        return ["The PSF is dark in its centre and bright around it. If it is drawn black on white, invert it."]
+    if long and least < peak / 4 and least * psf.size > 0.15:
+        return [f"An even background holds {least * psf.size:.0%} of the PSF's light. Subtract it."]
+    if long and psf.argmax() == 0 and psf.flat[psf.size // 2] < peak / 100:
+        far = [np.moveaxis(psf, axis, -1)[(0,) * (psf.ndim - 1)][-2:].max() for axis in long]
+        if min(far) > peak / 100:
+            return ["The PSF's peak lies in its corner, as for an FFT. Its centre belongs at size // 2: use fftshift."]
+    return []

@@ -1,7 +1,6 @@
 """What a task answers."""
 
 import math
-import statistics
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -59,8 +58,6 @@ def combined(reports: list[Report], sizes: list[int]) -> Report:
         energy=total("energy"),
         lower_bound=total("lower_bound"),
         error_bound=total("error_bound", lambda bounds: math.hypot(*np.sqrt(np.divide(sizes, sum(sizes))) * bounds)),
-        sigma=total("sigma", statistics.fmean),
-        weight=total("weight", statistics.median),
         converged=total("converged", all),
         warnings=list(dict.fromkeys(warning for report in reports for warning in report.warnings)),
     )

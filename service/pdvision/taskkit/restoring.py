@@ -19,6 +19,7 @@ from pdvision.solvers.primal_dual import Array, Problem, solve
 from pdvision.solvers.restoration.priors import Denoise
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO, Regulariser
 from pdvision.taskkit.edges import axis_weights
+from pdvision.taskkit.missing import missing_pixels
 from pdvision.taskkit.options import NUMBER, Options
 from pdvision.taskkit.report import Answer, Report, combined, stopped_early
 from pdvision.taskkit.stack_options import StackOptions, spacing_of
@@ -159,11 +160,13 @@ def frame_by_frame(
     warnings: list[str],
 ) -> Answer:
     """`restore` stores each frame in `result`."""
-    reports = []
+    reports, sizes = [], []
     for number, index in enumerate(stack.indices()):
         (part := part_of(progress, number, stack.count))(0)
         reports.append(restore(index, part))
-    report = combined(reports, [1] * len(reports))
+        missing = missing_pixels(stack.values[index], stack.nodata) if stack.has_holes else None
+        sizes.append(math.prod(stack.space) - (0 if missing is None else int(np.count_nonzero(missing))))
+    report = combined(reports, sizes)
     return Answer({"image": result.raster}, replace(report, warnings=stack.warnings + warnings + report.warnings))
 
 

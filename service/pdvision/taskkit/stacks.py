@@ -178,6 +178,8 @@ class StackResult:
                 target[part] = np.clip(self._rounded(result[part]), low, high)
         elif own != self._stack.values.dtype and max(map(abs, self._stack.extremes)) > _LARGEST_FLOAT32:
             raise InputError("out_of_range", "The result is too large for float32. Leave dtype out.", "dtype")
+        elif own == np.float16:
+            target[:] = np.clip(result, np.finfo(own).min, np.finfo(own).max)
         else:
             np.divide(result, self._unit, out=target, casting="same_kind")
 

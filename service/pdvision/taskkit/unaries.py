@@ -45,9 +45,9 @@ def _sum_to_one(values: NDArray[Any], axis: int) -> bool:
     by_label = np.moveaxis(values, axis, 0) if axis else values
     if not 0.98 < by_label[(slice(None),) + (0,) * (values.ndim - 1)].clip(-1, 2).sum(dtype=float) < 1.02:
         return False
-    sample = by_label[
-        :, *np.unravel_index(np.arange(0, by_label[0].size, by_label[0].size // _SAMPLE + 1), by_label.shape[1:])
-    ]
+    sample = np.moveaxis(by_label, 0, -1)[
+        np.unravel_index(np.arange(0, by_label[0].size, by_label[0].size // _SAMPLE + 1), by_label.shape[1:])
+    ].T
     return bool(sample.min() >= 0 and sample.max() <= 1 and np.allclose(sample.sum(0, dtype=float), 1, atol=0.02))
 
 

@@ -30,7 +30,7 @@ from pdvision.taskkit.restoring import (
     solved,
     solver_memory,
 )
-from pdvision.taskkit.stacks import Frame, Index, Stack, StackResult
+from pdvision.taskkit.stacks import Frame, Index, StackResult
 from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
 _RANGE_IN_DEVIATIONS = 5  # As in a photo. Unlike the extremes, it is not moved by a hot pixel.
@@ -62,19 +62,33 @@ def _psf(inputs: Inputs, options: DeblurOptions, space: tuple[int, ...]) -> NDAr
     )
 
 
-def _noise_level(stack: Stack, frame: Frame, psf: NDArray[Any], poisson: bool) -> float:
-    """In the image's own values. Under Poisson noise, at the mean value."""
+def _photon_noise(frame: Frame) -> float:
+    """At the mean value. `estimate_sigma` favours the quietest parts, which here are the darkest."""
+    bends = frame.values.astype(float)
+    if frame.missing is not None:
+        bends[frame.missing] = np.nan
+    for axis in np.flatnonzero(np.greater(bends.shape[:-1], 2)):
+        bends = np.diff(bends, 2, axis) / math.sqrt(6)
+    known = bends[np.isfinite(bends)]
+    return math.sqrt(np.square(known).mean()) if known.size and bends.size < frame.values.size else 0
+
+
+def _gaussian_noise(frame: Frame, psf: NDArray[Any], grey: bool, compressed: bool) -> float:
     shape = (-1, *frame.values.shape[-3:])
-    values = frame.values.reshape(shape)[..., : 1 if is_grey(stack) else None]
+    values = frame.values.reshape(shape)[..., : 1 if grey else None]
     holes = [None] * len(values) if frame.missing is None else frame.missing.reshape(shape[:-1])
     planes = list(zip(values, holes, strict=True))[:: -(-len(values) // _PLANES_JUDGED)]
-    if poisson:  # The estimate favours the quietest parts, which are the darkest. Squares of differences do not.
-        bends = np.diff(np.diff(np.stack([plane for plane, _ in planes]).astype(float), 2, 1), 2, 2)
-        return math.sqrt(np.square(bends).sum() / max(bends.size, 1)) / 6
     # Detail that a shake lets pass would be taken for correlated noise.
-    return math.hypot(
-        estimate_sigma(planes, white_only=leak(psf) > 0.05), _JPEG_NOISE * (stack.source.origin == "jpeg")
-    )
+    return math.hypot(estimate_sigma(planes, white_only=leak(psf) > 0.05), _JPEG_NOISE * compressed)
+
+
+def _of_weights(used: list[float], asked: float | None) -> list[str]:
+    if not used or (asked is None and max(used) == min(used)) or (asked and max(used) < 1.001 * asked):
+        return []
+    ends = f"{min(used):.3g}" + f" to {max(used):.3g}" * (max(used) > min(used))
+    if asked is None:
+        return [f"Each frame got the weight that suits its noise: {ends}. The energy and its bound are at those."]
+    return [f"So low a weight leaves the answer undetermined. It was raised to {ends}."]
 
 
 def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
@@ -90,17 +104,21 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
         )
 
     def compute(device: Device) -> Answer:
-        result = StackResult(stack, options.dtype)
+        result, grey, weights = StackResult(stack, options.dtype), is_grey(stack), []
 
         def restore(index: Index, progress: Progress) -> Report:
             frame = stack.frame(index)
             mean, deviation = moments(frame.known if frame.known.size else frame.values)
             span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or stack.unit
-            scale = Scale(0 if poisson else mean - span / 2, span)
-            # The weight in the API's units, for each unit of it in the solver's.
-            unit, light = spacing.least * (1 if poisson else span / stack.unit), (mean / span or 1) if poisson else 1
+            scale, light = (Scale(0, span), mean / span or 1) if poisson else (Scale(mean - span / 2, span), 1)
+            unit = spacing.least * (1 if poisson else span / stack.unit)  # of the solver's weight, in the API's units
             if options.weight is None:
-                noise = max(_noise_level(stack, frame, psf, poisson) / span, _LEAST_NOISE)
+                level = (
+                    _photon_noise(frame)
+                    if poisson
+                    else _gaussian_noise(frame, psf, grey, stack.source.origin == "jpeg")
+                )
+                noise = max(level / span, _LEAST_NOISE)
                 weight = weight_for(noise, psf, channels) / light
             else:
                 weight = max(options.weight / unit, _LEAST_WEIGHT) if deviation else 1
@@ -116,13 +134,15 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
                 image, report = solved(problem, options, device, progress, (span / stack.unit) ** (2 - poisson), least)
                 image = blurred.framed(image)
             result.store(index, scale.up(np.maximum(image, 0) if poisson else image), frame.missing)
-            return replace(
-                report,
-                weight=weight * unit if deviation else options.weight,
-                sigma=None if options.weight is not None else noise * span / stack.unit,
-            )
+            if deviation:
+                weights.append((weight * unit, noise * span / stack.unit))
+            return report
 
-        return frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
+        answer = frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
+        weight, sigma = np.median(weights, 0).tolist() if weights else (options.weight, None)
+        warnings = answer.report.warnings + _of_weights([each for each, _ in weights], options.weight)
+        sigma = sigma if options.weight is None else None
+        return replace(answer, report=replace(answer.report, weight=weight, sigma=sigma, warnings=warnings))
 
     space = tuple(side + own for side, own in zip(stack.space, psf.shape, strict=True))
     values, expected = math.prod(space) * channels, stack.expected(options.dtype)

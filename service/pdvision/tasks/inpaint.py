@@ -1,12 +1,14 @@
 import math
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.ndimage import label
 
 from pdvision.devices import Device
 from pdvision.errors import InputError
+from pdvision.formats import Raster
 from pdvision.progress import Progress
 from pdvision.solvers.filling import filled
 from pdvision.solvers.noise import estimate_sigma
@@ -34,22 +36,31 @@ _REACH, _TGV_REACH = 2, 8  # How far from a hole known pixels take part.
 _MOSTLY = 0.9
 
 
-def _holes_of(stack: Stack, mask: Mask | None, index: Index) -> tuple[Mask, Mask | None]:
-    """The pixels to fill, and the missing ones that stay so."""
-    missing = missing_pixels(stack.values[index], stack.nodata) if stack.has_holes else None
-    if mask is None:
-        return np.zeros(stack.space, bool) if missing is None else missing, None
-    return mask[index], None if missing is None else missing & ~mask[index]
+class _Gaps(NamedTuple):
+    """The pixels to fill, those that take no part, and how many were asked for but border on nothing known."""
+
+    holes: Mask
+    absent: Mask | None
+    stranded: int
+
+    @classmethod
+    def of(cls, stack: Stack, mask: Mask | None, index: Index) -> "_Gaps":
+        missing = missing_pixels(stack.values[index], stack.nodata) if stack.has_holes else None
+        holes = mask[index] if mask is not None else np.zeros(stack.space, bool) if missing is None else missing
+        if mask is None or missing is None:
+            return cls(~holes, holes, holes.size) if holes.all() else cls(holes, None, 0)
+        parts = label(holes)[0]
+        reached = holes & np.isin(parts, np.unique(parts[grown(~(holes | missing), 1)]))
+        return cls(reached, (holes | missing) & ~reached, int(np.count_nonzero(holes & ~reached)))
+
+    def region(self, reach: int) -> Mask:
+        return grown(self.holes, reach) if self.absent is None else grown(self.holes, reach) & ~self.absent
 
 
-def _region(holes: Mask, absent: Mask | None, reach: int) -> Mask:
-    region = grown(holes, reach) if absent is None else grown(holes, reach) & ~absent
-    if holes.any() and not (region & ~holes).any():
-        detail = (
-            "It covers everything, or borders on no known pixel, so there is nothing to fill from. Non-zero means fill."
-        )
-        raise InputError("nothing_known", detail, "mask")
-    return region
+def _with_infinity_missing(image: Raster) -> Raster:
+    """Disparity and depth maps mark their gaps so."""
+    infinite = np.isinf(image.values) if image.values.dtype.kind == "f" and image.nodata is None else np.False_
+    return replace(image, nodata=float(image.values.flat[infinite.argmax()])) if infinite.any() else image
 
 
 def _by_network(
@@ -70,7 +81,7 @@ def _by_network(
 
 
 def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
-    stack = options.stack(inputs, context)
+    stack = options.stack({"image": _with_infinity_missing(inputs["image"])}, context)
     mask = read_mask(inputs["mask"], stack) if "mask" in inputs else None
     if mask is None and not stack.has_holes:
         raise InputError("missing_field", "No pixel is NaN or nodata. Give a mask, or the value of nodata.", "mask")
@@ -80,14 +91,19 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
         stack.values.shape[-1],
         spacing.regulariser(1, options.ratio),
     )
-    pixels, marked = 0, 0
+    pixels, marked, stranded = 0, 0, 0
     shown: tuple[int, ...] = (1, 1)
     for index in stack.indices():
         context.limits.go_on()
-        holes, absent = _holes_of(stack, mask, index)
-        pixels, marked = max(pixels, np.count_nonzero(_region(holes, absent, reach))), marked + np.count_nonzero(holes)
+        gaps = _Gaps.of(stack, mask, index)
+        holes, pixels = gaps.holes, max(pixels, int(np.count_nonzero(gaps.region(reach))))
+        marked, stranded = marked + int(np.count_nonzero(holes)), stranded + gaps.stranded
         shown = max(shown, windows_on(holes)[0].shape, key=math.prod) if model and holes.any() else shown
+    if stranded and not marked:
+        detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."
+        raise InputError("nothing_known", f"{detail} Non-zero means fill.", "mask")
     doubts = {
+        f"{stranded:,} pixels border on nothing known, and were left as they are.": stranded,
         "The mask marks no pixel, so nothing was filled. Non-zero means fill.": not marked,
         "The mask marks nearly everything. Non-zero means fill: is it inverted?": mask is not None
         and marked > _MOSTLY * mask.size,
@@ -101,9 +117,11 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
             else Report(method="solver", iterations=0, energy=0, lower_bound=0, converged=True)
         )
 
+        untouched = replace(untouched, lower_bound=None, converged=None) if options.ratio else untouched
+
         def restore(index: Index, progress: Progress) -> Report:
-            image, (holes, absent) = stack.values[index], _holes_of(stack, mask, index)
-            region, values, report = _region(holes, absent, reach), np.empty((0, channels)), untouched
+            image, gaps, values = stack.values[index], _Gaps.of(stack, mask, index), np.empty((0, channels))
+            holes, absent, region, report = gaps.holes, gaps.absent, gaps.region(reach), untouched
             if holes.any():
                 near = Holes.within(region, image, holes)
                 known = near.values[..., ~near.unknown]
@@ -136,7 +154,10 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
     return Job(
         {"image": expected},
         compute,
-        memory + expected.values.nbytes + 8 * stack.frame_size // channels + 3 * stack.frame_size * stack.has_holes,
+        memory
+        + expected.values.nbytes
+        + (8 + 16 * stack.has_holes) * stack.frame_size // channels
+        + 3 * stack.frame_size * stack.has_holes,
         on_gpu,
     )
 

@@ -81,6 +81,9 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
     if model and (model.card.axes != 2 or (present > BACKGROUND).sum() > 1):
         raise InputError("not_trained", "The network cuts out one object of a 2D image. Use method=solver.", "method")
     dtype = image.values.dtype
+    if options.soft and dtype.kind != "f" and image.unit == 1:
+        detail = f"An alpha of {dtype} is 0 or 1. Ask for the output matte, or send 8 or 16 bits, or floats."
+        raise InputError("invalid_option", detail, "soft")
 
     def compute(device: Device) -> Answer:
         def label(lattice: mrf.Lattice) -> tuple[NDArray[Any], Report]:

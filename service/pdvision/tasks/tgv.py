@@ -34,18 +34,20 @@ def _plan(inputs: Inputs, options: TgvOptions, context: Context) -> Job:
         raise InputError("not_trained", "No network was trained for TGV. Use method=solver.", "method")
     stack = options.stack(inputs, context)
     (low, high), spacing = stack.extremes, Spacing.of(stack, options)
-    scale = Scale(low, high - low or stack.unit)
-    regulariser = spacing.regulariser(options.weight * stack.unit / scale.span, options.ratio)
-    check_weight(regulariser.weight * (high > low))
+    check_weight(options.weight * stack.unit / spacing.least / (high - low or math.inf))
 
     def compute(device: Device) -> Answer:
         result, domain = StackResult(stack, options.dtype), Domain(stack.space)
 
         def restore(index: Index, progress: Progress) -> Report:
             frame = stack.frame(index)
-            if not regulariser.weight or high == low:
+            least = float(frame.values.min())
+            scale = Scale(least, float(frame.values.max()) - least)
+            if not options.weight or not scale.span:
                 result.store(index, frame.values.astype(float), frame.missing)
                 return Report(method="solver", iterations=0, energy=0, lower_bound=0, error_bound=0, converged=True)
+            check_weight(weight := options.weight * stack.unit / scale.span)
+            regulariser = spacing.regulariser(weight, options.ratio)
             present = None if frame.missing is None else ~frame.missing.ravel()
             problem = tgv_problem(domain, scale.down(domain.take(frame.values))[None], regulariser, present)
             image, report = solved(problem, options, device, progress, (scale.span / stack.unit) ** 2)

@@ -18,9 +18,10 @@ function inWords(report) {
   if (report.sigma) words.push(`It removed noise of σ = ${rounded(report.sigma)}.`);
   if (report.error_bound !== null) {
     words.push(`Proven: the result is within ${report.error_bound.toPrecision(2)} (RMS) of the exact answer.`);
-  } else if (report.lower_bound !== null) {
-    const gap = Math.max(report.energy - report.lower_bound, 0) / (Math.abs(report.energy) || 1);
-    words.push(`Proven: ${gap < 1e-9 ? "no other answer has a lower energy" : `its energy is within ${rounded(100 * gap)}% of the optimum`}.`);
+  } else if (report.lower_bound !== null && report.energy !== null) {
+    const gap = Math.max(report.energy - report.lower_bound, 0);
+    const exact = gap <= 1e-9 * Math.abs(report.energy);
+    words.push(`Proven: ${exact ? "no other answer has a lower energy" : `its energy, ${report.energy.toPrecision(6)}, is within ${rounded(gap)} of the least`}.`);
   } else if (report.sigma === null) {
     words.push("This method proves no bound on its error.");
   }

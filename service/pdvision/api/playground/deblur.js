@@ -9,14 +9,15 @@ forget.addEventListener("click", () => {
   setFile(psf, null);
   form.dispatchEvent(new Event("input"));
 });
-form.addEventListener("input", () => (forget.hidden = !psf.files[0]));
 
 export const deblur = {
   form,
   samples: ["blurred-cat.png"],
   wipeAt: 50,
   present: (answer) => setChosen(weight, answer?.report.weight),
+  onSample: () => setFile(psf, null),
   run(files, before, job) {
+    forget.hidden = !files.psf;
     setUnit(weight, noise.value === "poisson" ? 10 : unitOf(before));
     const options = given(...(files.psf ? [] : [blur]), weight, noise, regulariser, axes);
     return pictureAnswer({ task: "deblur", files, options }, before, job);

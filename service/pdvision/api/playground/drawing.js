@@ -5,6 +5,7 @@ import { magnification } from "./viewer.js";
 const marks = document.getElementById("marks");
 // Each ink is one channel, so that a blend at a stroke's rim tells whose it is.
 const INKS = { object: "#f00", mask: "#f00", second: "#0f0", background: "#00f", erase: "#000" };
+const isTyped = ({ type }) => ["text", "number", "password"].includes(type);
 const BLANK = { strokes: [], box: "" };
 
 function paint(pen, strokes) {
@@ -77,11 +78,11 @@ export function drawingOn(form) {
     return new File([await pen.canvas.convertToBlob()], name);
   }
 
-  undo.addEventListener("click", () => history.pop() && changed());
+  undo.addEventListener("click", () => history.length > 1 && history.pop() && changed());
   clear.addEventListener("click", () => record(BLANK));
   box.addEventListener("change", () => record({ box: box.value }));
   addEventListener("keydown", (event) => {
-    if ((event.ctrlKey || event.metaKey) && event.key === "z" && !form.hidden && event.target !== box) undo.click();
+    if ((event.ctrlKey || event.metaKey) && event.key === "z" && !form.hidden && !isTyped(event.target)) undo.click();
   });
 
   return {

@@ -103,6 +103,7 @@ for (const { form, samples, onSample, local = [] } of Object.values(MODES)) {
     const files = await Promise.all(samples.map(fetched)).catch(() => warn("The server cannot be reached.", "error"));
     if (!files || form !== mode.form) return;
     onSample?.();
+    if (form.elements.axes) form.elements.axes.value = "";
     take(neededFiles(form), files);
   });
 }

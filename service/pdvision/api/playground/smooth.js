@@ -5,7 +5,7 @@ const WEIGHTS = { denoise: 0.1, rof: 0.1, wrof: 0.3, "tv-l1": 0.6, tgv: 0.1 };
 const form = document.getElementById("smooth-form");
 const { task, weight, method, norm, sigma, axes } = form.elements;
 
-let unit = 1;
+let [unit, offered] = [1, null];
 
 function suitWeight() {
   const own = task.value === "tv-l1" ? 1 : unit; // Its weight is a size, and no contrast.
@@ -15,7 +15,8 @@ function suitWeight() {
 
 function offerOptions() {
   for (const field of form.querySelectorAll("[data-tasks]")) field.hidden = !field.dataset.tasks.split(" ").includes(task.value);
-  suitWeight();
+  if (offered !== task.value) suitWeight();
+  offered = task.value;
   history.replaceState(null, "", `#smooth/${task.value}`);
 }
 

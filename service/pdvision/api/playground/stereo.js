@@ -64,6 +64,7 @@ swap.addEventListener("click", () => {
   const [one, other] = [left.files[0], right.files[0]];
   setFile(left, other);
   setFile(right, one);
+  maps = null;
   form.dispatchEvent(new Event("input"));
 });
 
@@ -74,6 +75,7 @@ export const stereo = {
     setFile(calibration, null);
     [focal_length.value, baseline.value] = [520, 0.2];
   },
+  onNewFile: () => (maps = null),
   wipeAt: 0,
   onPoint,
   local: ["show"],

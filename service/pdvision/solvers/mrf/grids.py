@@ -84,7 +84,9 @@ def _pass_messages(lattice: Lattice, search: Search, linear: bool) -> Strips:
         search.prove(strips.iterate(count))
         labels = strips.labelling()
         search.offer(labels, lattice.energy(labels))
-        if may_expand and search.iterations >= next_expansion and not search.converged:
+        # Expansions cost dozens of iterations, and a gap that is nearly closed seldom needs as many.
+        nearly = search.energy - search.bound < 2 * search.tolerance * search.energy
+        if may_expand and search.iterations >= next_expansion * (1.5 if nearly else 1) and not search.converged:
             _expand(lattice, search)
             next_expansion *= 3
     return strips

@@ -5,6 +5,7 @@ strip's last row to the next strip's first runs against that order, and one lane
 touch only through those seams, so they run side by side, and no result depends on the threads.
 """
 
+import itertools
 import math
 from typing import Any
 
@@ -19,6 +20,7 @@ from pdvision.threads import run_parts
 
 _LEAST_ROWS = 16  # Of a strip, before another group pays: shorter strips take more iterations.
 _MOST_GROUPS = 16
+_CACHED_VALUES = 150_000
 
 
 def _layout(space: tuple[int, ...]) -> tuple[int, int, int]:
@@ -76,10 +78,17 @@ class Strips:
         return np.moveaxis(sheet, (-2, -1), (1, 2))
 
     def _pieces(self, flat: NDArray[Any], blocks: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        """Views of the same values in a (values, pixels) array and in `blocks`, a strip at a time."""
+        """Views of the same values in a (values, pixels) array and in `blocks`.
+
+        A group's lanes share their cache lines, so they take turns every few rows.
+        """
         turned = np.moveaxis(flat.reshape(-1, *self.space), self.axis + 1, 1)
-        pieces = [turned[:, first : first + self.rows] for first in range(0, self.length, self.rows)]
-        return [(piece, blocks[:, *divmod(strip, LANES), : piece.shape[1]]) for strip, piece in enumerate(pieces)]
+        step, pieces = max(_CACHED_VALUES // (len(turned) * self.places * LANES), 1), []
+        for group, row, lane in itertools.product(range(self.groups), range(0, self.rows, step), range(LANES)):
+            first = (group * LANES + lane) * self.rows + row
+            piece = turned[:, first : first + min(step, self.rows - row)]
+            pieces.append((piece, blocks[:, group, lane, row : row + piece.shape[1]]))
+        return pieces
 
     def _write(self, flat: NDArray[Any], factor: float, blocks: NDArray[Any]) -> None:
         for piece, block in self._pieces(flat, blocks):

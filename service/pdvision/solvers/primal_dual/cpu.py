@@ -105,7 +105,7 @@ def _shared_out(work: Any, shaped: NDArray[Any], *arguments: Any) -> None:
 
 
 class HostBackend:
-    updates_per_chunk = 100_000_000
+    updates_per_chunk = 10_000_000
     most_taps = 160.0
 
     def put(self, values: NDArray[Any]) -> NDArray[Any]:

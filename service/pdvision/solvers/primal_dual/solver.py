@@ -98,6 +98,7 @@ def solve(
         if latest < energy:
             best, energy = x, latest
         if bound is not None:
+            progress(max(share, done / limit))
             bound = max(bound, problem.lower_bound(x, y) or 0)
         gap = abs(before - latest) if bound is None else energy - bound
         settled = math.isfinite(energy) and gap <= tolerance * energy + exact

@@ -38,7 +38,10 @@ def deblur_by_denoiser(blurred: Blurred, noise: float, denoise: Denoise, progres
         np.pad(blurred.seen, padding),
         transfer_function(psf, tuple(side // 2 for side in psf.shape), space),
     )
-    used, mean = (slice(None), *map(slice, blurred.seen.shape)), np.float32(data[:, seen].mean())
+    used, mean = (
+        (slice(None), *map(slice, blurred.seen.shape)),
+        np.float32(data.sum(where=seen) / max(len(data) * seen.sum(), 1)),
+    )
 
     def filtered(values: Floats, factors: NDArray[Any]) -> Floats:
         return fft.irfft2(fft.rfft2(values, workers=THREADS) * factors, space, workers=THREADS)
@@ -77,7 +80,7 @@ def windows_on(holes: Mask) -> tuple[NDArray[np.intp], Mask]:
     height, width = holes.shape
     runs = []
     for top in range(0, height, _BAND):
-        columns = np.flatnonzero(grown(holes[top : top + _BAND].any(0), _MARGIN))
+        columns = np.flatnonzero(grown(holes[top : top + _BAND].max(0), _MARGIN))
         runs += [(top, columns)] * bool(len(columns))
     if sum(len(columns) for _, columns in runs) * (_BAND + 2 * _MARGIN) > 0.8 * holes.size:
         return np.arange(holes.size).reshape(holes.shape), holes

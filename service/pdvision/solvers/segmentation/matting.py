@@ -16,7 +16,7 @@ _DOUBT = 0.05  # of the image's range. Where the two sides differ by less, the c
 
 
 def _tile(colours: Floats, objects: Mask, reach: int) -> Floats:
-    def around(values: NDArray[Any], half: int) -> Floats:
+    def around(values: NDArray[Any], half: int) -> NDArray[Any]:
         return cv2.blur(values.astype(np.float32), (2 * half + 1,) * 2).reshape(*objects.shape, -1)
 
     share = around(objects, reach)
