@@ -24,9 +24,12 @@ expect.set_options(timeout=60_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    path = program("chromium", "chromium-browser", "google-chrome")
+    """`BROWSER=firefox` takes that, which cannot be sent touches."""
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        if os.environ.get("BROWSER") == "firefox":
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox", "firefox-esr"))
+        else:
+            yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
 
 
 @pytest.fixture(params=[(1280, 860), (360, 700)], ids=["desktop", "phone"])
@@ -62,6 +65,8 @@ def shown(page, canvas):
 
 def touch(page, *moments):
     """Each moment has every finger's place."""
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium can be sent touches")
     session = page.context.new_cdp_session(page)
     for kind, fingers in zip(
         ["touchStart"] * 2 + ["touchMove"] * (len(moments) - 1) + ["touchEnd"],

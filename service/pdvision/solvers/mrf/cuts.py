@@ -37,7 +37,7 @@ def _levelled(edges: Any, weights: Any, arcs: Any, forwards: Any, excess: Any) -
     for _ in range(_LEVELLING_PASSES):
         for block in range(blocks):
             for step in range(64):  # Edges in a row share a node, and would wait for each other.
-                edge = np.uintp(64 * block + (step * 9 & 63))
+                edge: Any = np.uintp(64 * block + (step * 9 & 63))
                 if edge < len(edges):
                     one, other = edges[edge, 0], edges[edge, 1]
                     wanted = flows[edge] + _RELAXATION * (excess[one] - excess[other])

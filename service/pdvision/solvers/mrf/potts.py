@@ -72,7 +72,8 @@ def _sweep(costs: Any, messages: Any, links: _Links, factor: float, backwards: b
             np.intp(links.onward[node + 1] - links.onward[node]),
             np.intp(links.backward[node + 1] - links.backward[node]),
         )
-        sending, chains = earlier if backwards else later, max(earlier, later, 1)
+        sending = earlier if backwards else later
+        chains: Any = max(earlier, later, 1)
         if sending < chains:
             bound += least_lane(lowest) * (1 - sending / chains)
         share = splat(1 / chains, scratch)
