@@ -265,4 +265,6 @@ def test_every_model_on_cuda_agrees_with_the_cpu(name, cuda):
 def test_cuda_takes_the_primal_dual_solvers_steps(function, options):
     ours, theirs = on_both(function, LEFT[:12, :20] / 255, max_iterations=40, **options)
     assert np.abs(ours.image - theirs.image).max() < 1e-4 < np.abs(ours.image - LEFT[:12, :20] / 255).max()
-    assert ours.report.lower_bound == pytest.approx(theirs.report.lower_bound, rel=1e-3)
+    assert ours.report.energy == pytest.approx(theirs.report.energy, rel=1e-3)
+    if "regulariser" not in options:  # TGV under a blur has no bound.
+        assert ours.report.lower_bound == pytest.approx(theirs.report.lower_bound, rel=1e-3)

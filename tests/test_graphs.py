@@ -125,8 +125,9 @@ def test_probabilities_snap_to_the_guide(task, softmax):
         result = task(probabilities=given, guide=photo)
         assert np.array_equal(result.labels, truth)
         assert result.report.warnings == []
-    last = task(probabilities=np.moveaxis(chances, 0, -1), label_axis=-1, guide=photo, weight=1).report.energy
-    assert last == pytest.approx(task(-np.log(chances), guide=photo).report.energy)
+    alike = {"guide": photo, "weight": 1, "contrast": 0.1}
+    last = task(probabilities=np.moveaxis(chances, 0, -1), label_axis=-1, **alike).report.energy
+    assert last == pytest.approx(task(-np.log(chances), **alike).report.energy)
 
 
 def test_slips_are_named(softmax):

@@ -223,7 +223,9 @@ def test_only_a_denoiser_is_exported_in_integers(capsys):
     assert "--int8 is for a denoiser" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("folder", sorted(SHIPPED.iterdir()), ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", sorted(card.parent for card in SHIPPED.glob("*/card.json")), ids=lambda folder: folder.name
+)
 def test_a_shipped_model_matches_its_checkpoint_and_recipe(folder):
     path = ROOT / f"training/checkpoints/{folder.name}.pt"
     state, card = Checkpoint.load(path), json.loads((folder / "card.json").read_text(encoding="utf-8"))

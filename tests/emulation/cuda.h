@@ -92,7 +92,7 @@ static float rsqrtf(float x) { return 1 / std::sqrt(x); }
 template <class T> std::string letter() {
     using U = std::remove_cv_t<std::remove_pointer_t<T>>;
     char kind = std::is_same_v<U, int> ? 'i' : std::is_same_v<U, long long> ? 'l' : std::is_same_v<U, double> ? 'd'
-              : std::is_same_v<U, bool> ? '?' : std::is_void_v<U> ? 'v' : 'f';
+              : std::is_same_v<U, bool> ? '?' : std::is_same_v<U, unsigned char> ? 'B' : std::is_void_v<U> ? 'v' : 'f';
     return std::string(std::is_pointer_v<T> ? "*" : "") + kind + " ";
 }
 template <class... A> std::string signature(void (*)(A...)) { return (letter<A>() + ...); }
