@@ -79,7 +79,7 @@ def http_server(app: FastAPI, settings: Settings) -> uvicorn.Server:
         host=settings.host,
         port=settings.port,
         http=_impatient_protocol(settings.patience),
-        timeout_graceful_shutdown=settings.grace,
+        timeout_graceful_shutdown=settings.grace - 1,  # Cancelling and leaving take the last second.
         log_config=None,
         access_log=False,
     )

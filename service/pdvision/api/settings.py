@@ -38,7 +38,7 @@ class Settings(BaseModel):
     patience: float = Field(
         30, gt=0, le=1e9, description="Seconds in which a connection must move 128 KiB, or its head."
     )
-    grace: int = Field(280, ge=1, le=10**9, description="Seconds that admitted requests get to finish after SIGTERM.")
+    grace: int = Field(280, ge=1, le=10**9, description="Seconds from SIGTERM to the exit, at most.")
     job_lifetime: float = Field(600, gt=0, le=1e9, description="Seconds for which a finished job keeps its answer.")
     max_bytes: Size = Field(ByteSize(2**31), description="Of a request, and of an array once decoded.")
     max_pixels: PositiveInt = Field(_LIMITS.max_pixels, description="Of an image.")

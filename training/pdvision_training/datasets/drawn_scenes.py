@@ -1,4 +1,4 @@
-"""Made-up stereo scenes with exact disparity: slanted planes, thin rods, fences and blank walls."""
+"""Made-up stereo scenes with exact disparity: slanted planes, thin rods, fences, tiles and blank walls."""
 
 from collections import namedtuple
 from collections.abc import Sequence
@@ -16,10 +16,11 @@ _ENDLESS = 1e4
 
 # A patch of surface. Its disparity is level + across * u + down * v + bend * v ** 2, at (u, v) from its middle (x, y).
 # Its outline is a turned superellipse, and its look a texture over a shaded paint. Lengths are the left view's pixels.
+# The texture may repeat, as tiles do, and be hardened towards two tones, as print is.
 Surface = namedtuple(
     "Surface",
     "x y radius_a radius_b angle power waviness bar_period level across down bend "
-    "texture_a texture_b zoom_a zoom_b contrast red green blue shade_a shade_b pattern_period truth_offset",
+    "texture_a texture_b zoom_a zoom_b contrast red green blue shade_a shade_b period_a period_b hardness truth_offset",
 )
 
 
@@ -28,6 +29,11 @@ def _mirrored(at: float, size: int) -> float:
     at = abs(at)
     at -= 2 * (size - 1) * int(at / (2 * (size - 1)))
     return min(at, 2 * (size - 1) - at, size - 1.001)
+
+
+@inlined
+def _repeated(at: float, period: float) -> float:
+    return abs(at - period * np.floor(at / period + 0.5)) if period else at
 
 
 @inlined
@@ -50,6 +56,9 @@ def _cover(surface: Any, a: float, b: float) -> float:
 @allocating
 def _draw(surface: Any, texture: Any, right: bool, view: Any, nearest: Any, truth: Any) -> None:
     cos, sin, paint = np.cos(surface.angle), np.sin(surface.angle), (surface.red, surface.green, surface.blue)
+    column = _mirrored(surface.texture_a + surface.zoom_a * surface.period_a / 4, texture.shape[1])
+    row = _mirrored(surface.texture_b + surface.zoom_b * surface.period_b / 4, texture.shape[0])
+    middle = texture[int(row), int(column), 1] / 255
     for y in range(view.shape[0]):
         v = y - surface.y
         level = surface.level + surface.down * v + surface.bend * v * v
@@ -63,16 +72,17 @@ def _draw(surface: Any, texture: Any, right: bool, view: Any, nearest: Any, trut
             if not cover:
                 continue
             shade = min(max(1 + surface.shade_a * a + surface.shade_b * b, 0.5), 1.5)
-            if surface.pattern_period:
-                a = abs(a - surface.pattern_period * np.floor(a / surface.pattern_period + 0.5))
+            a, b = _repeated(a, surface.period_a), _repeated(b, surface.period_b)
             column = _mirrored(surface.texture_a + surface.zoom_a * a, texture.shape[1])
             row = _mirrored(surface.texture_b + surface.zoom_b * b, texture.shape[0])
             i, j = int(row), int(column)
             for channel in range(3):
                 upper = texture[i, j, channel] * (j + 1 - column) + texture[i, j + 1, channel] * (column - j)
                 lower = texture[i + 1, j, channel] * (j + 1 - column) + texture[i + 1, j + 1, channel] * (column - j)
-                value = surface.contrast * (upper + (row - i) * (lower - upper)) / 255
-                value += (1 - surface.contrast) * paint[channel] * shade
+                value = (upper + (row - i) * (lower - upper)) / 255
+                if surface.hardness:
+                    value = min(max(0.5 + surface.hardness * (value - middle), 0.1), 0.85)
+                value = surface.contrast * value + (1 - surface.contrast) * paint[channel] * shade
                 view[y, x, channel] += cover * (value - view[y, x, channel])
             if cover >= 0.5:
                 nearest[y, x] = disparity
@@ -97,12 +107,14 @@ class Painter:
         random, chance, zoom = self.random, self._chance, self._log_uniform(0.3, 1.2)
         y, x = random.uniform(0, self.truth.shape)
         paint = np.minimum(random.uniform(0.05, 0.9) * np.exp(random.normal(0, 0.2, 3)), 1)
+        periods = self._log_uniform(12, 80) * np.array([1, random.uniform(0.7, 1.4) * chance(0.7)]) * chance(0.12)
+        hardness = self._log_uniform(4, 30) * chance(0.6 if periods[0] else 0.06)
         fields = (
             *(x, y, *radii, random.normal(0, 0.1) if chance(0.5) else random.uniform(0, 2 * np.pi), 8, 0, 0),
             *(level, *np.clip((across, down), -_STEEPEST, _STEEPEST), 0),
             *(*random.uniform(0, 500, 2), zoom, zoom * self._log_uniform(0.6, 1.5)),
             self._log_uniform(0.01, 0.5) if chance(0.35) else 1,
-            *(*paint, *random.normal(0, 0.002, 2), self._log_uniform(8, 60) * chance(0.07), 0),
+            *(*paint, *random.normal(0, 0.002, 2), *periods, hardness, 0),
         )
         return Surface._make(fields)
 
@@ -115,7 +127,7 @@ class Painter:
         """A wall, and often a floor and a side wall. Some walls are steep, and some have a blank opening."""
         random, endless = self.random, (_ENDLESS, _ENDLESS)
         steep = random.uniform(-_STEEPEST, _STEEPEST, 2) * random.permutation([1, random.random() ** 2])
-        slopes = steep if self._chance(0.15) else random.normal(0, 0.03, 2)
+        slopes = steep if self._chance(0.3) else random.normal(0, 0.03, 2)
         wall = self._surface(endless, far + span * random.uniform(0, 0.3), *slopes)
         self._paint(wall)
         if self._chance(0.3):
