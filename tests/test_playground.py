@@ -19,15 +19,22 @@ from servers import eventually, in_thread, metric
 from support import opened, program, saved, tiff
 
 SAMPLES = ROOT / "service/pdvision/api/playground/samples"
+SCREENSHOT_STYLE = "sha256-YjaKGiklmzC6"  # Playwright adds `body {}`, and Firefox reports that our policy blocks it.
 expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")
-def browser():
-    """`BROWSER=firefox` takes that, which cannot be sent touches."""
+def browser(tmp_path_factory):
+    """`BROWSER=firefox` takes that, whose driver offers no touches, clipboard or events for downloads."""
     with sync_playwright() as playwright:
         if os.environ.get("BROWSER") == "firefox":
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=program("firefox", "firefox-esr"))
+            path, folder = program("firefox", "firefox-esr"), tmp_path_factory.mktemp("downloads")
+            uncached = {"browser.sessionhistory.max_total_viewers": 0}  # The driver misses a page that Back restores.
+            firefox = playwright.firefox.launch(
+                channel="moz-firefox", executable_path=path, downloads_path=folder, firefox_user_prefs=uncached
+            )
+            firefox.downloads = folder
+            yield firefox
         else:
             yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser", "google-chrome"))
 
@@ -37,7 +44,7 @@ def page(browser, url, request):
     """`SCREENSHOTS=DIR` keeps a picture of how each test left it."""
     size = dict(zip(("width", "height"), request.param, strict=True))
     page, faults = browser.new_page(base_url=url, viewport=size, has_touch=True), []
-    page.on("pageerror", faults.append)
+    page.on("pageerror", lambda error: faults.append(error))
     page.on(
         "request", lambda sent: re.match(r"(blob:)?http://127\.0\.0\.1:|data:", sent.url) or faults.append(sent.url)
     )
@@ -46,7 +53,7 @@ def page(browser, url, request):
         page.screenshot(path=f"{folder}/{request.node.name}.png", full_page=True)
     assert "/docs" in page.url or page.evaluate("document.documentElement.scrollWidth") <= size["width"]
     page.close()
-    assert faults == []
+    assert [fault for fault in faults if SCREENSHOT_STYLE not in str(fault)] == []
 
 
 def done(page):
@@ -54,7 +61,10 @@ def done(page):
 
 
 def type_in(page, name, value):
-    page.locator(f"form:visible [name={name}]").fill(str(value))
+    field = page.locator(f"form:visible [name={name}]")
+    field.press("ControlOrMeta+a")
+    field.press("Delete")
+    field.press_sequentially(str(value))
 
 
 def shown(page, canvas):
@@ -82,6 +92,10 @@ def sample(page):
 
 
 def downloaded(page, link="#download"):
+    if folder := getattr(page.context.browser, "downloads", None):
+        page.click(link)
+        eventually(lambda: [file.suffix != ".part" and file.stat().st_size > 0 for file in folder.iterdir()] == [True])
+        return next(folder.iterdir()).replace(folder.with_suffix(".last")).read_bytes()
     with page.expect_download() as download:
         page.click(link)
     return download.value.path().read_bytes()
@@ -122,7 +136,9 @@ def test_smoothing_follows_the_slider_and_the_wipe_shows_both(page):
     assert np.array_equal(result(page), pdvision.rof(SAMPLES / "noisy-cat.png", weight=0.2, method="solver").image)
     expect(page.locator("#report")).to_contain_text(re.compile("The solver took .* on the CPU. Proven: .* within"))
     page.locator("#viewport").press("+")
-    screen = np.array(Image.open(io.BytesIO(page.locator("#viewport").screenshot())).convert("L"), float)[20:90, 20:-20]
+    screen = np.array(
+        Image.open(io.BytesIO(page.locator("#viewport").screenshot(caret="initial"))).convert("L"), float
+    )[20:90, 20:-20]
     before, after = (np.abs(np.diff(half[:, 15:-15])).mean() for half in np.array_split(screen, 2, 1))
     assert before > 4 * after
 
@@ -135,6 +151,8 @@ def test_the_copied_requests_give_the_same_result(page, grey, tmp_path, monkeypa
     page.select_option("[name=task]", "wrof")
     choose(page, "image", name, saved(grey))
     expected, names = result(page), {}
+    if page.context.browser.browser_type.name != "chromium":
+        pytest.skip("only Chromium lets a test read the clipboard")
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy as curl").click()
     expect(page.locator("#status")).to_have_text("Copied.")
