@@ -4,7 +4,6 @@ The image is the folder's first photo, enlarged five times.
 """
 
 import numpy as np
-from pdvision.runtime.levels import level_count
 from PIL import Image
 
 import pdvision
@@ -16,7 +15,7 @@ def main() -> None:
     photo = Image.fromarray(photos(parser(__doc__, "BSD68").parse_args().folder, 1)[0])
     f = np.asarray(photo.resize((5 * photo.width, 5 * photo.height)))[..., None]
     model, rows = ModelStore().find("rof", "rof"), []
-    trained, served = level_count((max(model.card.recipe["data"]["crops"]),), "rof"), level_count(f.shape[:2], "rof")
+    trained, served = map(model.needs.level_count, [model.card.recipe["data"]["crops"], f.shape[:2]])
     depths = range(trained - 1, served + 1)
     for weight in (0.75, 3.0):
         exact = pdvision.rof(f, weight=weight, method="solver").image

@@ -1,3 +1,4 @@
+import ast
 import doctest
 import json
 import os
@@ -79,3 +80,12 @@ def test_a_recipe_is_valid_and_all_its_keys_are_documented(path):
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES if "training" in page.stem)
     sections = [section for section in read_recipe(path).model_dump().values() if isinstance(section, dict)]
     assert [key for section in sections for key in section if not re.search(rf"[`.]{key}`", manual)] == []
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "benchmarks").glob("*.py")), ids=lambda path: path.stem)
+def test_a_benchmark_imports_only_what_the_project_has(script):
+    """The scripts themselves need peers and data sets."""
+    for node in ast.walk(ast.parse(script.read_bytes())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("pdvision"):
+            module = __import__(node.module, fromlist=[alias.name for alias in node.names])
+            assert [alias.name for alias in node.names if not hasattr(module, alias.name)] == []
