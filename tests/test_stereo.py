@@ -141,6 +141,14 @@ def test_each_method_finds_two_layers_over_the_full_width(options, method, most,
         assert result.report.lower_bound <= result.report.energy
 
 
+def test_a_wall_seen_at_a_grazing_angle_is_found():
+    """The right view holds it at half the width, so the disparity grows by half a pixel a pixel."""
+    left = np.array(Image.open(ROOT / "samples/cat.jpg"))[60:200, 100:400]
+    right = np.pad(Image.fromarray(left).reduce((2, 1)), ((0, 0), (0, 150), (0, 0)), "edge")
+    result = pdvision.stereo(left, right, max_disparity=159)
+    assert wrong(result, np.arange(300) / 2 + 0.25, by=2) < 0.3  # The first sweeps alone get half of it wrong.
+
+
 @pytest.mark.parametrize("method", ["crf", "solver", "network"])
 def test_disparity_is_finer_than_a_pixel(method):
     left, right, _ = layers(6.5, 14)

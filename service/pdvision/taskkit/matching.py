@@ -65,7 +65,10 @@ class Method:
         return model.memory((3 + labels, *space))
 
     def match(self, pair: stereo.Pair) -> tuple[stereo.Finished, Report]:
-        if isinstance(model := self.model, FeatureModel):
+        model = self.model
+        if isinstance(model, FeatureModel) and self.sweeps and model.finisher:
+            name, matched = "crf", pair.by_finished_sweeps(model)
+        elif isinstance(model, FeatureModel):
             name, matched = "crf", pair.by_matcher(model, self.sweeps) if model.is_matcher else pair.by_potts(model)
         else:
             name, matched = "network", pair.by_network(model) if model else pair.by_solver()

@@ -13,6 +13,7 @@ from pdvision.solvers.stereo.sweeps import sweep
 from pdvision.solvers.stereo.views import Estimate
 
 Described = dict[str, NDArray[Any]]
+Factors = tuple[float, float]  # On the price of a step of one label, and of a jump.
 
 
 def matching_of(
@@ -35,11 +36,11 @@ def penalties(matching: Matching, own: Described) -> tuple[Floats, Pairwise]:
     return _weights(matching, own), Pairwise.of_matrix((apart > 1) + (apart == 1) * own["step"].item())
 
 
-def sweep_penalties(own: Described, weight: float) -> Floats:
-    return own["sweep_penalties"] * np.float32(max(weight, 1e-9))
+def sweep_penalties(own: Described, weight: Factors) -> Floats:
+    return own["sweep_penalties"] * np.maximum(weight, 1e-9, dtype=np.float32)
 
 
-def swept(matching: Matching, own: Described, weight: float = 1, progress: Progress = silent) -> Estimate:
+def swept(matching: Matching, own: Described, weight: Factors = (1, 1), progress: Progress = silent) -> Estimate:
     """Training makes exp(-sharpness * belief) a label's chance, so a mean over three labels is the fraction."""
     labels, below, above, margin = sweep(matching, _weights(matching, own), sweep_penalties(own, weight), progress)
     lower, higher = (np.exp(-own["sharpness"] * belief) for belief in (below, above))

@@ -1,7 +1,7 @@
 """The ways to a pair's disparity: the learned CRF, the paper's energy, and the 3D network."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import cv2
@@ -25,6 +25,9 @@ from pdvision.solvers.stereo.views import Estimate, doubled, padded
 
 DEFAULT_ITERATIONS = 20
 _BLANK_SIDE, _GUESS = 21, 0.45
+# Cheap steps and dear jumps follow steep planes and hold a repeating pattern together, but blur the edges of things.
+_PLANAR = 0.25, 2
+_DOUBTFUL, _CLEARLY_SURER, _JUDGED_SIDE = 0.8, 0.05, 33  # The validation scenes' mean confidence is 0.88 or more.
 _USUAL_STD = 0.22  # Of a photo in [0, 1], which is what stereo-potts learned on.
 Side = Literal[0, 1]  # The left view's disparity, or the right's.
 # The solver's account is of the left view, and is None where none ran.
@@ -85,12 +88,25 @@ class Pair:
 
         return self._finished(match)
 
-    def by_matcher(self, model: Describer, sweeps: bool) -> Matched:
+    def by_finished_sweeps(self, model: Describer) -> Matched:
+        """A doubtful pair is swept again as if it were all planes, and each area takes the surer answer."""
+        if self.scale == 2:  # A thing keeps half of its outline but a quarter of its evidence.
+            return self.by_matcher(model, sweeps=True, factors=(1, 0.5))
+        first, _ = self.by_matcher(model, sweeps=True)
+        if first.confidence.mean() >= _DOUBTFUL:
+            return first, None
+        second, _ = replace(self, progress=lambda _: self.progress(0.99)).by_matcher(
+            model, sweeps=True, factors=_PLANAR
+        )
+        surer = cv2.blur(second.confidence - first.confidence, (_JUDGED_SIDE, _JUDGED_SIDE)) > _CLEARLY_SURER
+        return Finished._make(np.where(surer, *answers) for answers in zip(second, first, strict=True)), None
+
+    def by_matcher(self, model: Describer, sweeps: bool, factors: learned.Factors = (1, 1)) -> Matched:
         """By its sweeps, or by minimising its energy."""
-        space = self.views[0].shape[1:]
+        space, weight = self.views[0].shape[1:], (self.weight * factors[0], self.weight * factors[1])
         if sweeps and isinstance(self.device, Gpu) and len(self.disparities) <= pipeline.MOST_LABELS:
             maps = [model.run_on_gpu(padded(view), self.device) for view in self.views]
-            estimates = pipeline.swept(maps, space, self.disparities, self.weight, self.device, self.progress)
+            estimates = pipeline.swept(maps, space, self.disparities, weight, self.device, self.progress)
             if model.finisher:
                 finished = pipeline.finish_by_network(model.finisher, maps[0], estimates, self.scale, self.device)
             else:
@@ -102,7 +118,7 @@ class Pair:
             own = described[side]
             matching = learned.matching_of(own, described[1 - side], space, self.disparities, 1 - 2 * side)
             if sweeps:
-                return learned.swept(matching, own, self.weight, self.progress), None
+                return learned.swept(matching, own, weight, self.progress), None
             return self._minimise(cost_volume(matching, self.progress), *learned.penalties(matching, own))
 
         if not (sweeps and model.finisher):

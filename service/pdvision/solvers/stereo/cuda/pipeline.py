@@ -12,7 +12,7 @@ from pdvision.solvers.networks import Describer
 from pdvision.solvers.stereo import finishing as rules
 from pdvision.solvers.stereo.costs import FAINTNESS
 from pdvision.solvers.stereo.cues import CUES, aligned
-from pdvision.solvers.stereo.learned import Described, sweep_penalties
+from pdvision.solvers.stereo.learned import Described, Factors, sweep_penalties
 from pdvision.solvers.stereo.sweeps import LEVELS
 
 SWEEPS, FINISHING = Path(__file__).with_name("sweeps.cu"), Path(__file__).with_name("finishing.cu")
@@ -41,7 +41,7 @@ class Estimates(NamedTuple):
 
 
 def swept(
-    views: list[Described], space: tuple[int, ...], disparities: range, weight: float, gpu: Gpu, progress: Progress
+    views: list[Described], space: tuple[int, ...], disparities: range, weight: Factors, gpu: Gpu, progress: Progress
 ) -> Estimates:
     (height, width), pixels, per_lane = space, space[0] * space[1], _labels_per_lane(len(disparities))
     kernels, (rows, pitch) = gpu.kernels(SWEEPS, PER=per_lane), views[0]["descriptors"].shape[1:]
