@@ -110,7 +110,7 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
 
     blank, overlay = placeholder(image.space, np.uint8), placeholder((*image.space, 3), np.uint8)
     alpha = placeholder(image.space, dtype)
-    memory = 45 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 200_000_000
+    memory = 45 * blank.size + min(blank.size, 4_000_000) * (200 + 60 * max(len(present), 2)) + 80_000_000
     memory += model.memory(image.space) if model else 0
     return Job(
         _outputs(image, blank, overlay, alpha, placeholder(image.space, np.float32)),
