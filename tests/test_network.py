@@ -36,13 +36,14 @@ def run(network, image, weight):
 @pytest.mark.parametrize("axes", [2, 3])
 def test_synthesis_is_the_adjoint_of_analysis_but_for_learned_filters_on_the_border(axes):
     def adjoint(y, filters):
-        x = torch.zeros(1, filters.shape[1], *y.shape[2:], requires_grad=True)
+        x = torch.zeros(1, filters.shape[1], *y.shape[2:], dtype=y.dtype, requires_grad=True)
         return torch.autograd.grad(op.analyse(x, filters), x, y)[0]
 
     torch.manual_seed(0)
     filters, y = torch.randn(4, 2, *[3] * axes), torch.randn(1, 4, *[7] * axes)
-    apart = (op.synthesise(y, filters) - adjoint(y, filters)).abs()
-    assert apart[..., *[slice(1, -1)] * axes].max() < 1e-4 < 1 < apart.max()
+    precise = y.double(), filters.double()  # In float32, rounding alone reaches the bound.
+    apart = (op.synthesise(*precise) - adjoint(*precise)).abs()
+    assert apart[..., *[slice(1, -1)] * axes].max() < 1e-5 < 1 < apart.max()
 
     differences, y = op.difference_filters(1, axes, 1, 3), y[:, :axes]
     drop_leaving_edges(y[0].numpy())
