@@ -132,9 +132,8 @@ def test_decoding_can_be_stopped(read, data):
         if len(calls) > 3:
             raise InputError("stopped", "")
 
-    with pytest.raises(InputError):
-        read(data(), Limits(claim=claim))
-    assert 3 < len(calls) < 50
+    assert refusal(read, data(), Limits(claim=claim)).code == "stopped"
+    assert len(calls) == 4
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from pdvision.limits import Limits
 
 pyvips.cache_set_max(0)  # The cache would keep callers' images alive.
 
-_QUICK_PIXELS = 2**23
+_STRIP_PIXELS, _STRIP_ROWS = 2**18, 256  # libvips takes quadratic time in a strip's rows.
 _PROFILE = "icc-profile-data"
 # libjpeg only warns of the damage that makes it fill the rest of a picture with grey.
 _LOST_PIXELS = re.compile(
@@ -53,15 +53,15 @@ def as_rgb(values: NDArray[Any], space: str, profile: bytes | None) -> NDArray[A
     return image.numpy().reshape(*values.shape[:-1], -1).astype(values.dtype)
 
 
-def _stop_with(image: Any, limits: Limits) -> None:
-    def look(running: Any, _: Any) -> None:
-        try:
-            limits.go_on()
-        except Exception:  # It cannot pass through libvips, which fails by itself once killed.
-            running.set_kill(True)
-
-    image.set_progress(True)
-    image.signal_connect("eval", look)
+def _pixels(image: Any, limits: Limits) -> NDArray[Any]:
+    """In strips, on this thread: libvips' own workers can finish before they hear that they should stop."""
+    values = np.empty((image.height, image.width, image.bands), pyvips.vimage.FORMAT_TO_TYPESTR[image.format])
+    region, rows = pyvips.Region.new(image), min(-(-_STRIP_PIXELS // image.width), _STRIP_ROWS)
+    for top in range(0, image.height, rows):
+        limits.go_on()
+        strip = values[top : top + rows]
+        strip.ravel()[:] = np.frombuffer(region.fetch(0, top, image.width, len(strip)), values.dtype)
+    return values
 
 
 def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
@@ -73,9 +73,7 @@ def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
     profile, (tags, orientation) = _field(image, _PROFILE, None), exif.uprighted(_field(image, "exif-data", None))
     if image.interpretation == "cmyk":
         image, profile = _in_rgb(image), None
-    if image.height * image.width > _QUICK_PIXELS:
-        _stop_with(image, limits)
-    values = image.numpy().reshape(image.height, image.width, image.bands)
+    values = _pixels(image, limits)
     # An AVIF is turned by its own entries, which the decoder has followed.
     return Raster.of_picture(values, kind, profile, tags).upright(1 if kind == "avif" else orientation)
 
