@@ -19,7 +19,7 @@ ROOT = Path(__file__).parent.parent
 PAPER_WEIGHTS = (0.093, 0.19, 0.38, 0.75, 1.5, 3.0)
 # Up to a weight of 1/4 TV-l1 returns its input, which would flatter a mean.
 TV_WEIGHTS = {"rof": PAPER_WEIGHTS, "wrof": PAPER_WEIGHTS, "tv-l1": PAPER_WEIGHTS[2:]}
-SAMPLE = Image.open(ROOT / "samples/cat.jpg")
+SAMPLE = Image.open(ROOT / "samples/cat.jpg").copy()  # Loaded now: threads would race to.
 
 
 def parser(description: str | None, folder: str | None = None) -> argparse.ArgumentParser:

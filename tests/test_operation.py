@@ -1,7 +1,10 @@
 """The queue, the limits, keys, logs, metrics and shutdown, on real sockets."""
 
 import json
+import platform
 import signal
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -106,6 +109,33 @@ def test_a_claim_waits_for_memory_that_other_work_will_free():
     assert admission.claimed == 70
     with pytest.raises(TooLargeError):
         second.claim(91)
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="Other allocators hand memory back by themselves.")
+def test_memory_that_threads_and_networks_have_freed_is_handed_back():
+    program = """
+import numpy as np
+from concurrent.futures import ThreadPoolExecutor
+from pdvision.api.leftovers import release_leftovers, resident_bytes, share_one_heap
+from pdvision.runtime.store import ModelStore
+
+def released():
+    before = resident_bytes()
+    release_leftovers()
+    return before - resident_bytes()
+
+share_one_heap()
+model = ModelStore().find_features("stereo", "stereo")
+model.probe()
+np.ones(30_000_000, np.uint8)  # From now on, glibc keeps blocks of this size in its heaps.
+released()
+ThreadPoolExecutor(1).submit(lambda: len([np.ones(25_000_000, np.uint8) for _ in range(2)])).result()
+print(released())
+model.run(np.ones((model.card.channels, 600, 600)), more=True)
+print(released())
+"""
+    heap, arena = map(int, subprocess.check_output([sys.executable, "-c", program]).split())
+    assert min(heap, arena) > 40_000_000
 
 
 def test_claims_that_block_each_other_do_not_wait_for_ever():

@@ -10,7 +10,6 @@ from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
-import psutil
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from starlette.datastructures import State
@@ -21,6 +20,7 @@ from pdvision.api.answers import respond
 from pdvision.api.bodies import BODY_COPIES, Body, declared_length, media_types, read_body
 from pdvision.api.connections import CountedResponse
 from pdvision.api.jobs import Job, Jobs
+from pdvision.api.leftovers import release_leftovers, resident_bytes
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
@@ -33,7 +33,7 @@ from pdvision.tasks import compile_kernels
 
 _log = logging.getLogger("pdvision")
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
-_SLACK = KEPT_BYTES + 50_000_000  # For what no estimate sees: connections, more sessions, the allocator's gaps.
+_UNSEEN_BYTES = 50_000_000  # By any estimate: connections, and the sessions of more depths.
 
 
 async def _departure(request: Request) -> None:
@@ -50,6 +50,7 @@ class Workers:
         self.jobs = Jobs(self.admission, settings.job_lifetime)
         self.on_answer: Callable[[str, Report, float], None] = lambda task, report, seconds: None
         self.ready = self.failed = False
+        self._idle_bytes = 0  # The most that the process keeps between requests.
 
     def warm_up(self) -> None:
         """Compiles the kernels and runs each model, and then knows how much memory is left for requests."""
@@ -57,7 +58,9 @@ class Workers:
             compile_kernels()
             for model in self.store.models.values():
                 model.probe(self.device)
-            resting = psutil.Process().memory_info().rss + _SLACK
+            release_leftovers()
+            self._idle_bytes = resident_bytes() + KEPT_BYTES
+            resting = self._idle_bytes + _UNSEEN_BYTES
             self.admission.room = self.settings.memory - resting
             if self.admission.room <= 0:
                 raise SetupError(f"The service takes {resting / 1e6:,.0f} MB at rest. Raise --memory above that.")
@@ -81,7 +84,11 @@ class Workers:
         """Takes the body out of its list, so that nothing else keeps it in memory."""
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
-            return respond(task, bodies.pop(), as_json, Context(self.store, self.device, limits, ticket.progress))
+            context = Context(self.store, self.device, limits, ticket.progress)
+            release_leftovers(self._idle_bytes)  # Failed work frees its arrays only once it has been answered.
+            answer = respond(task, bodies.pop(), as_json, context)
+            release_leftovers(self._idle_bytes)
+            return answer
 
     @asynccontextmanager
     async def _until(self, deadline: float) -> AsyncIterator[None]:

@@ -45,8 +45,10 @@ def _settings(arguments: argparse.Namespace) -> Settings:
 def run_server(arguments: argparse.Namespace) -> int:
     from pdvision.api.app import create_app
     from pdvision.api.connections import http_server
+    from pdvision.api.leftovers import share_one_heap
     from pdvision.api.observability import start_logging
 
+    share_one_heap()
     settings, log = _settings(arguments), logging.getLogger("pdvision")
     start_logging(settings.log_format)
     device, store = choose_device(arguments.device), ModelStore(arguments.models)

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from pdvision.devices import CPU, Device, DeviceArray, Gpu
 from pdvision.errors import SetupError
@@ -95,6 +96,19 @@ def run_session(session: Any, feeds: Mapping[str, Any], memory: int) -> dict[str
     with _memory_errors(), _one_gpu_run if place == "cuda" else nullcontext():
         outputs = session.run(None, feeds, options)
     return {output.name: values for output, values in zip(session.get_outputs(), outputs, strict=True)}
+
+
+@functools.cache
+def _trivial_session() -> Any:
+    given, result = (helper.make_tensor_value_info(name, TensorProto.FLOAT, [1]) for name in ("x", "y"))
+    graph = helper.make_graph([helper.make_node("Neg", ["x"], ["y"])], "trivial", [given], [result])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
+    return open_session(model.SerializeToString())
+
+
+def shrink_arena() -> None:
+    """Frees the unused part of the CPU's pool, which onnxruntime does only at the end of a run."""
+    run_session(_trivial_session(), {"x": np.zeros(1, np.float32)}, KEPT_BYTES + 1)
 
 
 def run_bound(
