@@ -1,5 +1,6 @@
 """A labelling problem on a grid of pixels or voxels."""
 
+import itertools
 import math
 from typing import Any
 
@@ -80,12 +81,11 @@ class Lattice:
 
         def block_sums(values: NDArray[Any], crossing: int | None = None) -> NDArray[Any]:
             """Of (n, *space) values. Along the axis `crossing` only those of edges between blocks count."""
-            for axis in range(len(self.space)):
-                first, second = (np.moveaxis(values, axis + 1, 0)[start::2] for start in (0, 1))
-                sums = np.zeros_like(first) if axis == crossing else first.copy("K")
-                sums[: len(second)] += second
-                values = np.moveaxis(sums, 0, axis + 1)
-            return values
+            sums = np.zeros((len(values), *(-(-side // 2) for side in self.space)))
+            for corner in itertools.product(*((1,) if axis == crossing else (0, 1) for axis in range(len(self.space)))):
+                part = values[:, *(slice(start, None, 2) for start in corner)]
+                sums[*map(slice, part.shape)] += part
+            return sums
 
         edges = [block_sums(along.reshape(1, *self.space), axis)[0] for axis, along in enumerate(self.weights)]
         return Lattice(

@@ -5,8 +5,10 @@ strip's last row to the next strip's first runs against that order, and one lane
 touch only through those seams, so they run side by side, and no result depends on the threads.
 """
 
+import functools
 import itertools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -77,22 +79,34 @@ class Strips:
         sheet = flat[index * self.sheet :][: self.sheet].reshape(1, self.rows, *self.across, -1, LANES)[..., 1:, :]
         return np.moveaxis(sheet, (-2, -1), (1, 2))
 
-    def _pieces(self, flat: NDArray[Any], blocks: NDArray[Any]) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-        """Views of the same values in a (values, pixels) array and in `blocks`.
+    def _turned(self, flat: NDArray[Any]) -> NDArray[Any]:
+        """A view of (values, pixels) as (values, rows, *across)."""
+        return np.moveaxis(flat.reshape(-1, *self.space), self.axis + 1, 1)
+
+    def _in_pieces(self, blocks: NDArray[Any], work: Callable[[slice, NDArray[Any]], object]) -> None:
+        """`work` gets some of the grid's rows, and their view in `blocks`.
 
         A group's lanes share their cache lines, so they take turns every few rows.
         """
-        turned = np.moveaxis(flat.reshape(-1, *self.space), self.axis + 1, 1)
-        step, pieces = max(_CACHED_VALUES // (len(turned) * self.places * LANES), 1), []
-        for group, row, lane in itertools.product(range(self.groups), range(0, self.rows, step), range(LANES)):
-            first = (group * LANES + lane) * self.rows + row
-            piece = turned[:, first : first + min(step, self.rows - row)]
-            pieces.append((piece, blocks[:, group, lane, row : row + piece.shape[1]]))
-        return pieces
+        step = max(_CACHED_VALUES // (len(blocks) * self.places * LANES), 1)
+
+        def in_group(group: int) -> None:
+            for row, lane in itertools.product(range(0, self.rows, step), range(LANES)):
+                first = (group * LANES + lane) * self.rows + row
+                if (count := min(step, self.rows - row, self.length - first)) > 0:
+                    work(slice(first, first + count), blocks[:, group, lane, row : row + count])
+
+        run_parts(in_group, self.groups)
 
     def _write(self, flat: NDArray[Any], factor: float, blocks: NDArray[Any]) -> None:
-        for piece, block in self._pieces(flat, blocks):
-            np.multiply(piece, factor, out=block, casting="same_kind")
+        turned = self._turned(flat)
+        self._in_pieces(blocks, lambda rows, block: np.multiply(turned[:, rows], factor, block, casting="same_kind"))
+
+    def _read(self, blocks: NDArray[Any], dtype: DTypeLike) -> NDArray[Any]:
+        flat = np.empty((len(blocks), math.prod(self.space)), dtype)
+        turned = self._turned(flat)
+        self._in_pieces(blocks, lambda rows, block: np.copyto(turned[:, rows], block, "unsafe"))
+        return flat
 
     def _links(self) -> NDArray[np.int64]:
         shape = (self.groups, self.rows, *self.across)
@@ -161,10 +175,7 @@ class Strips:
 
         self._in_groups(lambda first, second, end: decode(first, second))
         self._in_groups(lambda first, second, end: decode(second, end))
-        labels = np.empty(math.prod(self.space), np.int32)
-        for piece, block in self._pieces(labels, self._sheet(self.labels, 0)):
-            piece[:] = block
-        return labels
+        return self._read(self._sheet(self.labels, 0), np.int32)[0]
 
     def _seams(self) -> NDArray[Any]:
         """(labels, group, lane, *across). A seam's message is to its second pixel."""
@@ -177,18 +188,21 @@ class Strips:
         blocks = self._blocks(1 + self.order.index(axis))
         if axis == self.axis:
             blocks[:, :, :, -1] = -self._seams()
-        messages = np.empty((self.count, math.prod(self.space)), self.state.dtype)
-        for piece, block in self._pieces(messages, blocks):
-            piece[:] = block
-        return messages
+        return self._read(blocks, self.state.dtype)
 
     def start_from(self, half: "Strips") -> None:
         """`half` solves `Lattice.halved`, each of whose edges stands for several side by side."""
+        factor = half.scale / self.scale / 2 ** (len(self.space) - 1)
+
+        def enlarge(coarse: NDArray[Any], rows: slice, block: NDArray[Any]) -> None:
+            piece = coarse[:, np.arange(rows.start, rows.stop) // 2] * factor
+            for axis, side in enumerate(self.across, 2):
+                piece = piece.take(np.arange(side) // 2, axis)
+            block[:] = piece
+
         for axis in range(len(self.space)):
-            messages = half.messages(axis).reshape(-1, *half.space)
-            for other, side in enumerate(self.space):
-                messages = messages.repeat(2, other + 1)[(slice(None),) * (other + 1) + (slice(side),)]
+            coarse = np.moveaxis(half.messages(axis).reshape(-1, *half.space), self.axis + 1, 1)
             blocks = self._blocks(1 + self.order.index(axis))
-            self._write(messages, half.scale / self.scale / 2 ** (len(self.space) - 1), blocks)
+            self._in_pieces(blocks, functools.partial(enlarge, coarse))
             if axis == self.axis:
                 self._seams()[:] = -blocks[:, :, :, -1]
