@@ -127,7 +127,7 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
                 known = near.values[..., ~near.unknown]
                 scale = Scale(known.min(), float(np.ptp(known)) or 1)
                 near = replace(near, values=scale.down(near.values) * ~near.unknown)
-                start = thin_plate(near, spacing.relative, progress)
+                start = thin_plate(near, spacing.relative, progress, rough=not (model or options.ratio))
                 if model:
                     denoise = denoising_with(model, device, colours=False)
                     values = _by_network(image, holes, absent, start[0].T[near.unknown], scale, denoise, progress)

@@ -15,6 +15,7 @@ from pdvision.solvers.restoration.regularisers import gradient
 Mask = NDArray[np.bool_]
 _TENSION = 0.3  # per pixel². It keeps a steep rim from overshooting far into its hole.
 _UPDATES_A_LEVEL, _FEWEST_STEPS, _MOST_STEPS = 10_000_000, 25, 400
+_ROUGH_STEPS = 6
 
 
 def grown(mask: Mask, reach: int) -> Mask:
@@ -83,12 +84,15 @@ def conjugate_gradients(
     return x
 
 
-def thin_plate(holes: Holes, spacing: tuple[float, ...], progress: Progress) -> Array:
-    """About the filling that bends least, from coarse to fine. Some values are known, of about the size 1."""
+def thin_plate(holes: Holes, spacing: tuple[float, ...], progress: Progress, rough: bool = False) -> Array:
+    """About the filling that bends least, from coarse to fine. Some values are known, of about the size 1.
+
+    A `rough` one starts TV as well, whose optimum is no nearer to the finer one.
+    """
     if not holes.unknown.any():
         return holes.values.astype(np.float32)
     coarse, parents = holes.halved()
-    x = np.where(holes.unknown, thin_plate(coarse, spacing, progress)[..., parents], holes.values).astype(
+    x = np.where(holes.unknown, thin_plate(coarse, spacing, progress, rough)[..., parents], holes.values).astype(
         np.float32, order="C"
     )
     parts = [
@@ -100,6 +104,5 @@ def thin_plate(holes: Holes, spacing: tuple[float, ...], progress: Progress) -> 
         progress(0)
         return sum(stencil.adjoint(stencil(values) * weights) for stencil, weights in parts) * holes.unknown
 
-    return conjugate_gradients(
-        bending, x, -bending(x), min(max(_UPDATES_A_LEVEL // x.size, _FEWEST_STEPS), _MOST_STEPS)
-    )
+    steps = _ROUGH_STEPS if rough else min(max(_UPDATES_A_LEVEL // x.size, _FEWEST_STEPS), _MOST_STEPS)
+    return conjugate_gradients(bending, x, -bending(x), steps)

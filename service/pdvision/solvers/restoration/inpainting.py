@@ -24,6 +24,8 @@ def variation_outside(
     image: NDArray[Any], region: Mask, holes: Mask, absent: Mask | None, regulariser: Regulariser
 ) -> float:
     """What the whole image's TV has beyond that of the `region` around its holes. No filling changes it."""
+    if region.all():
+        return 0.0
     total, present = 0.0, ~holes if absent is None else ~(holes | absent)
     for part in blocks(image):
         rows = slice(part.start, part.stop + 1)
