@@ -5,8 +5,9 @@ import onnx
 import torch
 from torch import Tensor, nn
 
+from pdvision.arrays import BLOCK_SIDE
 from pdvision.runtime.card import FeatureCard
-from pdvision.runtime.features import BLOCK_SIDE, FeatureModel
+from pdvision.runtime.features import FeatureModel
 from pdvision.solvers.stereo.cues import CUES
 from pdvision_export.agreement import checked
 from pdvision_export.graph import traced

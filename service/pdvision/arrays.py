@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Floats = NDArray[np.float32]
+BLOCK_SIDE = 16  # Of the blocks from which noise is judged.
 
 
 def placeholder(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:

@@ -8,14 +8,13 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from pdvision.arrays import BLOCK_SIDE
 from pdvision.devices import CPU, Device, DeviceArray, Gpu
 from pdvision.progress import Progress, silent
 from pdvision.runtime.card import FeatureCard
 from pdvision.runtime.padding import PaddedGraph, padded_side
 from pdvision.runtime.sessions import open_session, run_session
 from pdvision.runtime.tiles import tiles
-
-BLOCK_SIDE = 16  # Of the blocks that an estimator reads.
 
 
 class FeatureModel:

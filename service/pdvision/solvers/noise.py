@@ -13,9 +13,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from pdvision.arrays import BLOCK_SIDE
+
 # An image of (height, width, channels), and where its pixels are missing.
 Plane = tuple[NDArray[Any], NDArray[np.bool_] | None]
-BLOCK_SIDE = 16
 _RIMS = np.s_[:4], np.s_[-4:]
 _MOST_BLOCKS, _JUDGED_BLOCKS = 6000, 1200
 _FLAT_SHARE = 0.1

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.arrays import blocks, moments
+from pdvision.arrays import BLOCK_SIDE, blocks, moments
 from pdvision.devices import Device
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.denoising import restore_means, scale_change, unclipped
-from pdvision.solvers.noise import BLOCK_SIDE, Plane, estimate_sigma, judge_noise
+from pdvision.solvers.noise import Plane, estimate_sigma, judge_noise
 from pdvision.taskkit.stacks import Frame, Index, Stack
 
 _PLANES_JUDGED = 8

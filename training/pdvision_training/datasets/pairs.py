@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from pdvision.arrays import Floats
+from pdvision.arrays import BLOCK_SIDE, Floats
 from pdvision.runtime.store import ModelStore
-from pdvision.solvers.noise import BLOCK_SIDE, Plane, estimate_sigma, judge_noise
+from pdvision.solvers.noise import Plane, estimate_sigma, judge_noise
 from pdvision_training.datasets.examples import (
     CropDataset,
     Example,

@@ -10,7 +10,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pdvision.runtime.features import BLOCK_SIDE
+from pdvision.arrays import BLOCK_SIDE
 
 _LUMA_EDGES, _CHROMA_EDGES = (2, 5, 10), (2, 3, 5, 8, 12)  # Of the bands: along each axis, and by radius.
 _BANDS = (len(_LUMA_EDGES) + 1) ** 2 + len(_CHROMA_EDGES) + 1
