@@ -258,3 +258,42 @@ def test_slips_in_a_psf_or_weight_are_named(random):
     assert pdvision.deblur(random.random((20, 20)), spot).report.warnings == []
     assert "raised" in pdvision.deblur(random.random((20, 20)), spot, weight=0).report.warnings[0]
     assert np.isfinite(pdvision.deblur(np.float16(65000 * np.eye(20)), spot).image).all()
+
+
+def blurred_bytes(scene, blur=1.5):
+    return np.uint8(np.rint(gaussian_filter(np.float64(scene), blur, axes=(0, 1))).clip(0, 255))
+
+
+def test_a_jpeg_gets_sharper_as_a_file_and_as_a_cropped_array(photo):
+    file = saved(blurred_bytes(photo, 1.2), "JPEG", quality=70)
+    assert psnr(pdvision.deblur(file, blur=1.2).image, photo) > psnr(opened(file), photo) + 0.5
+    crop, truth = opened(file)[3:, 5:, 1], photo[3:, 5:, 1]
+    assert psnr(pdvision.deblur(crop, blur=1.2).image, truth) > psnr(crop, truth) + 0.5
+
+
+def test_a_frame_without_noise_does_not_ring_beside_what_is_unseen(photo):
+    truth, blurred, seen = photo[..., 1], blurred_bytes(photo[..., 1]), COLUMNS < 80
+    layer = saved(np.dstack([blurred * seen, np.uint8(255 * seen)]))
+    for image in (blurred[:, :80], np.where(seen, blurred, np.nan), layer):
+        result = np.atleast_3d(pdvision.deblur(image, blur=1.5).image)[:, 72:80, 0]
+        assert psnr(result, truth[:, 72:80]) > psnr(blurred[:, 72:80], truth[:, 72:80]) + 1
+
+
+def test_hot_pixels_and_clipped_lamps_do_not_ring(photo):
+    scene, lamp = np.float64(photo[..., 1]), np.hypot(ROWS - 40, COLUMNS - 40)
+    clean = pdvision.deblur(blurred_bytes(scene), blur=1.5)
+    scene[40, 40] = 15_000
+    frame = blurred_bytes(scene)
+    frame[70, 100], frame[20, 90] = 255, 0
+    result = pdvision.deblur(frame, blur=1.5)
+    assert psnr(result.image[lamp > 6], clean.image[lamp > 6], 255) > 38
+    assert result.image[lamp < 2].min() > 200
+    assert (clean.report.warnings, result.report.warnings[0][-3:]) == ([], " 2.")
+
+
+def test_transparent_colours_stay_out_and_an_erased_part_is_filled_and_shown():
+    alpha = np.uint8(255 * (COLUMNS < 35))
+    result = pdvision.inpaint(saved(np.dstack([alpha // 5, alpha])), SCRATCH).image
+    assert (result[alpha > 0] == [51, 255]).all()
+    assert not result[..., 1][alpha == 0].any()
+    assert (pdvision.inpaint(saved(np.dstack([alpha // 5, alpha]))).image == [51, 255]).all()

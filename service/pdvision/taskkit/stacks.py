@@ -118,6 +118,27 @@ class Stack:
         missing = missing_pixels(values, self.nodata) if self.has_holes else None
         return Frame(values if missing is None else filled(values, missing), missing)
 
+    def transparent(self, index: Index) -> Mask | None:
+        """Where the frame's alpha is 0. The colours there are whatever a program left behind."""
+        if self.source.alpha is None:
+            return None
+        alpha, shape = self.source.alpha, self.source.values.shape
+        hidden = (
+            self.arranged(np.broadcast_to(alpha if alpha.shape == shape else alpha[..., None], shape))[index][..., 0]
+            == 0
+        )
+        return hidden if hidden.any() else None
+
+    def unseen(self, index: Index) -> Mask | None:
+        """The frame's missing and transparent pixels."""
+        missing = missing_pixels(self.values[index], self.nodata) if self.has_holes else None
+        hidden = self.transparent(index)
+        return missing if hidden is None else hidden if missing is None else missing | hidden
+
+    def visible_frame(self, index: Index) -> Frame:
+        values, unseen = self.values[index], self.unseen(index)
+        return Frame(values if unseen is None else filled(values, unseen), unseen)
+
     def store_difference(
         self, out: NDArray[np.float32], index: Index, colours: slice, frame: Frame, result: NDArray[Any]
     ) -> None:
@@ -167,6 +188,10 @@ class StackResult:
         if len(values):
             self._convert(values, converted := np.empty(values.shape, target.dtype))
             target[np.unravel_index(np.flatnonzero(holes), holes.shape)] = converted
+
+    def make_opaque(self) -> None:
+        if (alpha := self.raster.alpha) is not None:
+            self.raster = dataclasses.replace(self.raster, alpha=np.full_like(alpha, unit_of(alpha.dtype)))
 
     def _convert(self, result: NDArray[Any], target: NDArray[Any]) -> None:
         own = target.dtype

@@ -11,8 +11,10 @@ from pdvision.arrays import moments
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.progress import Progress
+from pdvision.solvers.filling import filled
 from pdvision.solvers.noise import estimate_sigma
 from pdvision.solvers.primal_dual import compile_kernels
+from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, spikes
 from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
 from pdvision.solvers.restoration.priors import deblur_by_denoiser
 from pdvision.taskkit import psfs
@@ -35,7 +37,7 @@ from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
 _RANGE_IN_DEVIATIONS = 5  # As in a photo. Unlike the extremes, it is not moved by a hot pixel.
 _LEAST_WEIGHT, _LEAST_NOISE = 1e-7, 1e-3  # of that range. No PSF is known better than the latter.
-_JPEG_NOISE = 1.2  # grey levels: what compression adds to a blurred photo, which no estimate of white noise sees
+_BLOCKING_AS_NOISE = 1.5  # Chosen on training photos. No estimate of white noise sees a JPEG's error.
 _PLANES_JUDGED = 8
 
 
@@ -73,13 +75,25 @@ def _photon_noise(frame: Frame) -> float:
     return math.sqrt(np.square(known).mean()) if known.size and bends.size < frame.values.size else 0
 
 
-def _gaussian_noise(frame: Frame, psf: NDArray[Any], grey: bool, compressed: bool) -> float:
+def _gaussian_noise(frame: Frame, psf: NDArray[Any], grey: bool) -> float:
     shape = (-1, *frame.values.shape[-3:])
     values = frame.values.reshape(shape)[..., : 1 if grey else None]
     holes = [None] * len(values) if frame.missing is None else frame.missing.reshape(shape[:-1])
     planes = list(zip(values, holes, strict=True))[:: -(-len(values) // _PLANES_JUDGED)]
     # Detail that a shake lets pass would be taken for correlated noise.
-    return math.hypot(estimate_sigma(planes, white_only=leak(psf) > 0.05), _JPEG_NOISE * compressed)
+    return math.hypot(
+        estimate_sigma(planes, white_only=leak(psf) > 0.05), _BLOCKING_AS_NOISE * blocking_noise(planes[0])
+    )
+
+
+def _without_spikes(frame: Frame, psf: NDArray[Any], noise: float, poisson: bool) -> tuple[Frame, int]:
+    """They count as missing. With their number."""
+    known = True if frame.missing is None else ~frame.missing
+    found = spikes(frame.values, psf, noise, poisson) & known
+    if not found.any():
+        return frame, 0
+    unseen = found | np.logical_not(known)
+    return Frame(filled(frame.values, unseen), unseen), int(np.count_nonzero(found))
 
 
 def _of_weights(used: list[float], asked: float | None) -> list[str]:
@@ -105,29 +119,32 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
 
     def compute(device: Device) -> Answer:
         result, grey, weights = StackResult(stack, options.dtype), is_grey(stack), []
+        spike_counts: list[int] = []
 
         def restore(index: Index, progress: Progress) -> Report:
-            frame = stack.frame(index)
+            frame = stack.visible_frame(index)
             mean, deviation = moments(frame.known if frame.known.size else frame.values)
             span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or stack.unit
             scale, light = (Scale(0, span), mean / span or 1) if poisson else (Scale(mean - span / 2, span), 1)
             unit = spacing.least * (1 if poisson else span / stack.unit)  # of the solver's weight, in the API's units
             if options.weight is None:
-                level = (
-                    _photon_noise(frame)
-                    if poisson
-                    else _gaussian_noise(frame, psf, grey, stack.source.origin == "jpeg")
-                )
+                level = _photon_noise(frame) if poisson else _gaussian_noise(frame, psf, grey)
                 noise = max(level / span, _LEAST_NOISE)
                 weight = weight_for(noise, psf, channels) / light
             else:
                 weight = max(options.weight / unit, _LEAST_WEIGHT) if deviation else 1
                 noise = noise_for(weight * light, psf, channels)
-            blurred = Blurred(scale.down(frame.values), frame.missing, psf, poisson)
             if model:
-                image = deblur_by_denoiser(blurred, noise, denoising_with(model, device, colours=True), progress)
+                mended, count = _without_spikes(frame, psf, noise * span, poisson)
+                spike_counts.append(count)
+                blurred = Blurred(scale.down(mended.values), mended.missing, psf, poisson)
+                clipped = clipped_highlights(mended.values, noise * span)
+                image = deblur_by_denoiser(
+                    blurred, clipped, noise, denoising_with(model, device, colours=True), progress
+                )
                 report = Report(method="network", model=model.name)
             else:
+                blurred = Blurred(scale.down(frame.values), frame.missing, psf, poisson)
                 problem = deblurring_problem(blurred, spacing.regulariser(weight * spacing.least, options.ratio))
                 counts = frame.known / stack.unit if poisson else np.zeros(1)
                 least = float((counts - xlogy(counts, counts)).sum(dtype=float))
@@ -141,6 +158,8 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
         answer = frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
         weight, sigma = np.median(weights, 0).tolist() if weights else (options.weight, None)
         warnings = answer.report.warnings + _of_weights([each for each, _ in weights], options.weight)
+        if count := sum(spike_counts):
+            warnings.append(f"Pixels too sharp for this blur were taken for hot or dead ones, and replaced: {count:,}.")
         sigma = sigma if options.weight is None else None
         return replace(answer, report=replace(answer.report, weight=weight, sigma=sigma, warnings=warnings))
 

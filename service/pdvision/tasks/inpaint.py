@@ -18,7 +18,7 @@ from pdvision.solvers.restoration.inpainting import inpainting_problem, variatio
 from pdvision.solvers.restoration.priors import Denoise, inpaint_by_denoiser, windows_on
 from pdvision.taskkit.images import STACK
 from pdvision.taskkit.masks import read_mask
-from pdvision.taskkit.missing import Mask, missing_pixels
+from pdvision.taskkit.missing import Mask
 from pdvision.taskkit.report import Answer, Report
 from pdvision.taskkit.restoring import (
     RestoringOptions,
@@ -45,7 +45,7 @@ class _Gaps(NamedTuple):
 
     @classmethod
     def of(cls, stack: Stack, mask: Mask | None, index: Index) -> "_Gaps":
-        missing = missing_pixels(stack.values[index], stack.nodata) if stack.has_holes else None
+        missing = stack.unseen(index)
         holes = mask[index] if mask is not None else np.zeros(stack.space, bool) if missing is None else missing
         if mask is None or missing is None:
             return cls(~holes, holes, holes.size) if holes.all() else cls(holes, None, 0)
@@ -83,8 +83,11 @@ def _by_network(
 def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
     stack = options.stack({"image": _with_infinity_missing(inputs["image"])}, context)
     mask = read_mask(inputs["mask"], stack) if "mask" in inputs else None
-    if mask is None and not stack.has_holes:
-        raise InputError("missing_field", "No pixel is NaN or nodata. Give a mask, or the value of nodata.", "mask")
+    clear = stack.source.alpha is not None and not stack.source.alpha.all()
+    if mask is None and not (stack.has_holes or clear):
+        raise InputError(
+            "missing_field", "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata.", "mask"
+        )
     model, spacing = options.denoiser(stack, context.store), Spacing.of(stack, options)
     reach, channels, regulariser = (
         _TGV_REACH if options.ratio else _REACH,
@@ -93,11 +96,13 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
     )
     pixels, marked, stranded = 0, 0, 0
     shown: tuple[int, ...] = (1, 1)
+    erased = clear  # All that is transparent is filled, and must then show.
     for index in stack.indices():
         context.limits.go_on()
         gaps = _Gaps.of(stack, mask, index)
         holes, pixels = gaps.holes, max(pixels, int(np.count_nonzero(gaps.region(reach))))
         marked, stranded = marked + int(np.count_nonzero(holes)), stranded + gaps.stranded
+        erased = erased and ((hidden := stack.transparent(index)) is None or bool(holes[hidden].all()))
         shown = max(shown, windows_on(holes)[0].shape, key=math.prod) if model and holes.any() else shown
     if stranded and not marked:
         detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."
@@ -111,6 +116,8 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
 
     def compute(device: Device) -> Answer:
         result = StackResult(stack, options.dtype)
+        if erased:
+            result.make_opaque()
         untouched = (
             Report(method="network", model=model.name)
             if model
@@ -156,7 +163,7 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
         compute,
         memory
         + expected.values.nbytes
-        + (8 + 16 * stack.has_holes) * stack.frame_size // channels
+        + (8 + 16 * (stack.has_holes or clear)) * stack.frame_size // channels
         + 3 * stack.frame_size * stack.has_holes,
         on_gpu,
     )
@@ -168,7 +175,9 @@ INPAINT = Task(
     inputs=(
         STACK,
         Input(
-            "mask", "The image's size: non-zero is filled. Without it, the NaN and nodata pixels are.", required=False
+            "mask",
+            "The image's size: non-zero is filled. Without it, the missing and transparent pixels are.",
+            required=False,
         ),
     ),
     options=RestoringOptions,

@@ -19,6 +19,9 @@ Denoise = Callable[[Floats, float, Progress], Floats]  # of (height, width, chan
 # Chosen on training photos. Noise levels are shares of the image's range.
 _BAND, _MARGIN = 24, 6
 _DEBLURRING_STEPS, _FITTING_STEPS, _FIRST_DEBLURRING_LEVEL = 8, 8, 0.19
+# Trusting faint noise at once would fit the first guess of what is unseen, and ring at borders and holes.
+_FIRST_CLOSENESS, _CLOSENESS_FALL = 0.01, 3
+_CLIPPING_ERROR = 0.2
 _INPAINTING_LEVELS, _MOMENTUM = (0.07, 0.005), 0.5
 _FEWEST_STEPS, _MOST_STEPS, _PIXELS_IN_ALL = 8, 20, 3_000_000
 
@@ -29,8 +32,11 @@ def _denoised(image: Floats, level: float, denoise: Denoise, step: int, progress
     return np.flip(denoise(np.flip(image, mirrored), level, progress), mirrored)
 
 
-def deblur_by_denoiser(blurred: Blurred, noise: float, denoise: Denoise, progress: Progress) -> Floats:
-    """For values from 0 to 1. `noise` is its standard deviation; under Poisson noise, at the mean value."""
+def deblur_by_denoiser(blurred: Blurred, clipped: Mask, noise: float, denoise: Denoise, progress: Progress) -> Floats:
+    """For values from 0 to 1. `noise` is its standard deviation; under Poisson noise, at the mean value.
+
+    The frame's `clipped` pixels count as very noisy: fitted closely they ring, and left out a lamp would vanish.
+    """
     space, psf = [fft.next_fast_len(side, real=True) for side in blurred.seen.shape], blurred.psf.astype(np.float32)
     padding = [(0, side - own) for side, own in zip(space, blurred.seen.shape, strict=True)]
     data = np.pad(np.moveaxis(blurred.values, 2, 0).astype(np.float32), [(0, 0), *padding], "edge")
@@ -43,28 +49,31 @@ def deblur_by_denoiser(blurred: Blurred, noise: float, denoise: Denoise, progres
         np.float32(data.sum(where=seen) / max(len(data) * seen.sum(), 1)),
     )
 
+    reliability = seen.astype(np.float32)
+    reliability[blurred.window][clipped] *= min(noise / _CLIPPING_ERROR, 1) ** 2
+
     def filtered(values: Floats, factors: NDArray[Any]) -> Floats:
         return fft.irfft2(fft.rfft2(values, workers=THREADS) * factors, space, workers=THREADS)
 
-    def fitted(start: Floats, prior: Floats, closeness: float) -> Floats:
+    def fitted(prior: Floats, closeness: float) -> Floats:
         """Minimises the misfit plus `closeness` times the squared distance from the prior."""
-        weights = seen.astype(np.float32)
+        predicted, weights = filtered(prior, spectrum), reliability
         if blurred.poisson and mean > 0:  # By the inverse of the variance.
-            weights = weights * mean / np.maximum(filtered(prior, spectrum), mean / 10)
+            weights = weights * mean / np.maximum(predicted, mean / 10)
         inverse = 1 / (np.abs(spectrum) ** 2 + closeness)
 
         def apply(values: Floats) -> Floats:
             progress(0)
             return filtered(weights * filtered(values, spectrum), spectrum.conj()) + closeness * values
 
-        residual = filtered(weights * (data - filtered(start, spectrum)), spectrum.conj()) + closeness * (prior - start)
-        return conjugate_gradients(apply, start, residual, _FITTING_STEPS, lambda values: filtered(values, inverse))
+        residual = filtered(weights * (data - predicted), spectrum.conj())
+        return conjugate_gradients(apply, prior, residual, _FITTING_STEPS, lambda values: filtered(values, inverse))
 
     last, trust = float(np.clip(noise**0.5 / 5, 0.005, _FIRST_DEBLURRING_LEVEL)), 0.125 + 0.5 * leak(blurred.psf)
-    image, sharp = data.copy(), data.copy()
+    image = data.copy()
     for step, level in enumerate(np.geomspace(_FIRST_DEBLURRING_LEVEL, last, _DEBLURRING_STEPS).tolist()):
         progress(step / _DEBLURRING_STEPS)
-        sharp = fitted(sharp, image, trust * (noise / level) ** 2)
+        sharp = fitted(image, max(trust * (noise / level) ** 2, _FIRST_CLOSENESS / _CLOSENESS_FALL**step))
         clean = _denoised(
             np.moveaxis(sharp[used], 0, 2), level, denoise, step, part_of(progress, step, _DEBLURRING_STEPS)
         )
