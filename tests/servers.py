@@ -52,7 +52,7 @@ def metric(url, name):
 @contextmanager
 def in_thread(**settings):
     port = free_port()
-    chosen = Settings(port=port, **settings)
+    chosen = Settings(port=port, grace=2, **settings)
     server = http_server(create_app(STORE, chosen), chosen)
     thread = threading.Thread(target=server.run)
     thread.start()

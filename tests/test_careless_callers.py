@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import httpx
@@ -12,11 +13,14 @@ import pytest
 import pdvision
 import pdvision_client
 from pdvision import host
+from pdvision.api.app import create_app
+from pdvision.api.connections import http_server
+from pdvision.api.settings import Settings
 from pdvision.errors import InputError
 from pdvision.formats import decode, uai
 from pdvision.limits import Limits
 from pdvision_client import AsyncClient, Client
-from servers import connection, eventually, in_thread, metric, unread_request
+from servers import STORE, connection, eventually, free_port, in_thread, metric, unread_request, wait_until_ready
 from support import refusal, saved, tiff
 from test_operation import ENDLESS, NOISE, TINY
 
@@ -25,7 +29,7 @@ AS_JOB = {"Prefer": "wait=1, respond-async"}
 
 @pytest.fixture(scope="module")
 def strict():
-    with in_thread(patience=1.5, max_queue=4, workers=2, job_lifetime=2, api_keys="mine,yours") as url:
+    with in_thread(patience=1.5, max_queue=4, workers=2, job_lifetime=4, api_keys="mine,yours") as url:
         with httpx.Client(base_url=url, headers={"Authorization": "Bearer mine"}, timeout=60) as http:
             yield url, http
         eventually(lambda: metric(url, "memory_claimed_bytes") == 0)
@@ -51,7 +55,7 @@ def test_stalled_uploads_take_no_place_in_the_queue_and_slow_connections_are_dro
 
 
 def test_short_work_passes_endless_work(url):
-    workers = pdvision.api.settings.Settings().workers
+    workers = Settings().workers
     with ExitStack() as held:
         for _ in range(workers):
             held.enter_context(unread_request(url, **ENDLESS))
@@ -91,6 +95,24 @@ def test_jobs_leave_half_the_queue_and_stop_when_deleted(strict):
     eventually(lambda: metric(url, "running") == metric(url, "memory_claimed_bytes") == 0)
 
 
+def test_a_stopping_server_takes_no_more_work_and_lets_its_jobs_be_fetched():
+    port = free_port()
+    server = http_server(create_app(STORE, chosen := Settings(port=port)), chosen)
+    with ThreadPoolExecutor(1) as pool, httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
+        running = pool.submit(server.run)
+        try:
+            wait_until_ready(f"http://127.0.0.1:{port}")
+            endless, short = (http.post("/v1/rof", **form, headers=AS_JOB) for form in (ENDLESS, {"json": TINY}))
+            server.should_exit = True
+            eventually(lambda: http.get("/readyz").status_code == 503)
+            assert http.post("/v1/rof", json=TINY).json()["code"] == "shutting_down"
+            assert finished(http, short).is_success
+            assert [http.delete(job.headers["location"]).status_code for job in (short, endless)] == [204, 204]
+            running.result(60)
+        finally:
+            server.should_exit = server.force_exit = True
+
+
 def test_the_client_follows_a_job_and_cancels_it_when_interrupted(url, capsys):
     def interrupt(done):
         raise KeyboardInterrupt
@@ -102,6 +124,11 @@ def test_the_client_follows_a_job_and_cancels_it_when_interrupted(url, capsys):
             client.rof([[1]], weight=-1)
     with Client(url, progress=interrupt) as client, pytest.raises(KeyboardInterrupt):
         client.rof(NOISE, **ENDLESS["data"])
+
+    with Client(url, jobs=True) as client:
+        answers = client.map("rof", [[[1]], NOISE, NOISE], **ENDLESS["data"])
+        assert next(answers).image == 1
+        answers.close()
 
     async def abandon():
         polled = asyncio.Event()

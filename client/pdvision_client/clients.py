@@ -2,10 +2,11 @@
 
 import asyncio
 import itertools
+import threading
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from pdvision_client.steps import Progress, Request, Steps, as_job, progress_bar
 from pdvision_client.tasks import Tasks
 
 _URL, _TIMEOUT, _RETRIES = "http://127.0.0.1:8000", 600, 12
+_this_thread = threading.local()  # In `map`, it has an event that is set once nobody wants its answer.
 _MODELS = {"method": "GET", "url": "v1/models"}
 
 
@@ -79,6 +81,8 @@ class Client(Tasks[Result]):
             try:
                 if not isinstance(step, dict):
                     time.sleep(step)
+                    if hasattr(_this_thread, "abandoned") and _this_thread.abandoned.is_set():
+                        raise CancelledError
                 resume = partial(steps.send, self._http.request(**step) if isinstance(step, dict) else None)
             except httpx.RequestError as failure:
                 resume = partial(steps.send, failure)
@@ -114,13 +118,19 @@ class Client(Tasks[Result]):
                 raise
 
         pending: deque[Future[Result | Error]] = deque()
-        with ThreadPoolExecutor(concurrency) as pool:
-            for item in items:
-                pending.append(pool.submit(attempt, item))
-                if len(pending) == concurrency:
+        abandoned = threading.Event()
+        with ThreadPoolExecutor(
+            concurrency, initializer=setattr, initargs=(_this_thread, "abandoned", abandoned)
+        ) as pool:
+            try:
+                for item in items:
+                    pending.append(pool.submit(attempt, item))
+                    if len(pending) == concurrency:
+                        yield pending.popleft().result()
+                while pending:
                     yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+            finally:
+                abandoned.set()
 
     def close(self) -> None:
         self._http.close()

@@ -109,6 +109,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # The validator is on another host.
     )
+    app.state.drain = workers.drain
     answer_errors_as_problems(app)
     app.add_middleware(ObservabilityMiddleware, metrics=metrics)
     app.include_router(_version_1(workers))

@@ -1,6 +1,8 @@
 """Callers that stop sending or reading lose their connection, and an answer counts until it has been sent."""
 
 import asyncio
+import socket
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -79,8 +81,15 @@ def http_server(app: FastAPI, settings: Settings) -> uvicorn.Server:
         host=settings.host,
         port=settings.port,
         http=_impatient_protocol(settings.patience),
-        timeout_graceful_shutdown=settings.grace - 1,  # Cancelling and leaving take the last second.
         log_config=None,
         access_log=False,
     )
-    return uvicorn.Server(config)
+
+    class Draining(uvicorn.Server):
+        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+            deadline = time.monotonic() + settings.grace - 1  # Cancelling and leaving take the last second.
+            await app.state.drain(lambda: self.force_exit or time.monotonic() > deadline)
+            config.timeout_graceful_shutdown = max(round(deadline - time.monotonic()), 0)
+            await super().shutdown(sockets)
+
+    return Draining(config)

@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import math
 import secrets
+import time
 from typing import Literal
 
 from fastapi import Response
@@ -14,6 +16,7 @@ from pdvision.api.problems import EXPECTED, RefusalError, as_problem, problem
 
 _log = logging.getLogger("pdvision")
 _PLACES_SHARE, _KEPT_SHARE = 0.5, 0.25  # Of the queue and of the room: a job's caller may never come back.
+_FETCHING_SECONDS = 10
 _LEAST_BYTES = 50_000  # What a job counts as, however small its answer.
 
 
@@ -29,6 +32,7 @@ class Job:
         self.id, self.task, self.owner, self.ticket = secrets.token_hex(16), task, owner, ticket
         self.answer: Response | None = None
         self.work: asyncio.Future[None]
+        self.ended = math.inf
         self._holders = 1  # The list of jobs, and each download.
 
     def status(self) -> JobStatus:
@@ -79,10 +83,16 @@ class Jobs:
             if job.answer.status_code != 200:  # Its own ticket goes once the work has stopped.
                 job.ticket = self._admission.keep(_LEAST_BYTES)
             job.ticket.hold_answer(max(len(job.answer.body), _LEAST_BYTES), "kept")
+            job.ended = time.monotonic()
             await asyncio.sleep(self._lifetime)
             self.delete(job)
 
         self._jobs[job.id], job.work = job, asyncio.ensure_future(keep())
+
+    @property
+    def awaited(self) -> int:
+        """How many are unfinished, or so new that their caller may be about to fetch them."""
+        return sum(job.ended > time.monotonic() - _FETCHING_SECONDS for job in self._jobs.values())
 
     def find(self, name: str, owner: str) -> Job:
         job = self._jobs.get(name)

@@ -49,7 +49,7 @@ class Workers:
         self.pool = ThreadPoolExecutor(settings.max_queue + 1, thread_name_prefix="request")
         self.jobs = Jobs(self.admission, settings.job_lifetime)
         self.on_answer: Callable[[str, Report, float], None] = lambda task, report, seconds: None
-        self.ready = self.failed = False
+        self.ready = self.failed = self._draining = False
         self._idle_bytes = 0  # The most that the process keeps between requests.
 
     def warm_up(self) -> None:
@@ -72,6 +72,8 @@ class Workers:
             _log.info("Ready, with %s MB for requests.", f"{self.admission.room / 1e6:,.0f}")
 
     def require_ready(self) -> None:
+        if self._draining:
+            raise RefusalError(503, "shutting_down", "The server is stopping. Send it again.", {"Retry-After": "1"})
         if not self.ready:
             why = (
                 "The warm-up failed; the log says why."
@@ -161,6 +163,16 @@ class Workers:
         except asyncio.CancelledError:  # By uvicorn, at the end of the grace.
             detail = "The server had to stop before the answer. Send it again."
             raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
+
+    async def drain(self, must_end: Callable[[], bool]) -> None:
+        """Takes no more work, and waits for the jobs, which need the server to listen until they are fetched."""
+        self._draining = True
+        if self.jobs.awaited:
+            _log.info("Waiting for jobs: %d.", self.jobs.awaited)
+        while self.jobs.awaited and not must_end():
+            await asyncio.sleep(0.1)
+        if self.jobs.awaited:
+            _log.warning("Dropping jobs: %d.", self.jobs.awaited)
 
     def stop(self) -> None:
         for ticket in list(self.admission.tickets):
