@@ -179,3 +179,26 @@ def test_over_http_and_the_command_line(client, tmp_path, monkeypatch, softmax):
     assert np.load("out.npy").tolist() == [0, 0, 1]
     assert main(["mrf", "--probabilities", "p.npy", "--guide", "g.png", "-o", "out.png"]) == 0
     assert np.array_equal(opened((tmp_path / "out.png").read_bytes()), softmax[2])
+
+
+def test_a_networks_output_in_any_of_its_shapes():
+    chance = np.pad(np.full((10, 12), 0.9), ((4, 6), (5, 7)), constant_values=0.1)
+    both, truth = np.stack([1 - chance, chance]), chance > 0.5
+    shapes = [(chance, 0), (chance[None], 0), (chance[None, None], 0), (chance[..., None], 0), (np.uint8(truth), 0)]
+    shapes += [(chance[None, ..., None], -1), (both[None], 1), (np.moveaxis(both, 0, 2)[None], 3)]
+    shapes += [
+        (saved(np.uint8(255 * np.dstack([*both, 0 * chance]))), 0),
+        (saved(np.uint8([255] * 3 * chance[..., None])), 0),
+    ]
+    for probabilities, axis in shapes:
+        result = pdvision.mrf(probabilities=probabilities, label_axis=axis, weight=0.5)
+        assert (result.labels.tolist(), result.report.warnings) == (truth.tolist(), [])
+    assert pdvision.graph_cut(probabilities=[0.9, 0.4, 0.9], edges=[[0, 1], [1, 2]]).labels.tolist() == [1, 1, 1]
+    assert "contrast=8" in pdvision.mrf(probabilities=both, guide=255 * chance).report.warnings[0]
+
+
+@pytest.mark.parametrize(("task", "labels"), [("graph_cut", 2), ("mrf", 3)])
+def test_without_edges_each_node_takes_its_cheapest_label(task, labels, random):
+    costs = random.random((labels, 5))
+    for fields in ({"edges": []}, {"edges": np.empty((0, 2), int), "edge_weights": []}):
+        assert getattr(pdvision, task)(costs, **fields).labels.tolist() == costs.argmin(0).tolist()

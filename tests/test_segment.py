@@ -250,3 +250,9 @@ def test_the_matte_recovers_a_soft_edge(client, random):
     files = {"image": saved(photo), "scribbles": saved(drawn())}
     stored = opened(client.post("/v1/segment", files=files, data={"output": "matte", "format": "png"}).content)
     assert np.array_equal(stored, np.rint(result.matte * 65535))
+
+
+def test_a_box_in_shares_and_a_colour_by_name_are_pointed_out():
+    image = np.pad(np.ones((20, 20)), 20)
+    assert "in pixels" in pdvision.segment(image, box=(0.1, 0.1, 0.8, 0.8)).report.warnings[0]
+    assert "#0000ff" in refusal(pdvision.segment, image, box=(9, 9, 40, 40), background="blue").detail

@@ -65,8 +65,11 @@ def read_initial(inputs: Inputs, space: tuple[int, ...], labels: Any) -> NDArray
 
 def _read_edges(raster: Raster, unaries: Unaries) -> NDArray[np.uint32]:
     values, (labels, nodes) = raster.values, unaries.costs.shape
+    if not values.size:
+        return np.empty((0, 2), np.uint32)
     if values.ndim != 2 or 2 not in values.shape:
-        raise InputError("invalid_shape", f"Its shape is {values.shape}, not (edges, 2).", "edges")
+        hint = " A column of weights goes in edge_weights." * (values.shape[1:] == (3,))
+        raise InputError("invalid_shape", f"Its shape is {values.shape}, not (edges, 2).{hint}", "edges")
     low, high = values.min(initial=0), values.max(initial=0)
     if not (low >= 0 and high < nodes) or (values.dtype.kind == "f" and (values % 1).any()):
         hint = " If the labels lie on the last axis, set label_axis=-1." * bool(nodes < high < labels)
@@ -125,11 +128,17 @@ class Energy:
             if {"probabilities", "guide"} <= inputs.keys()
             else {}
         )
+        own_contrast = "contrast" in options.model_fields_set
         options = options.model_copy(update={name: tuned[name] for name in tuned.keys() - options.model_fields_set})
         if "guide" in inputs:
             guide = _guide(inputs["guide"], tuple(space))
             limits.claim(24 * (guide.size if links is None else links.size * guide.shape[1]) + unaries.costs.nbytes)
             contrast = options.contrast * unit_of(guide.dtype)
+            if not own_contrast and (span := float(guide.max()) - float(guide.min())) > 10 * unit_of(guide.dtype):
+                unaries.warnings.append(
+                    f"The guide spans {span:.3g}, and the default contrast suits a span of 1, so it smooths "
+                    f"little. Try contrast={options.contrast * span:.2g}."
+                )
             edges = (
                 tv.guide_weights(guide, contrast)
                 if links is None

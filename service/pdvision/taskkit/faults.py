@@ -28,6 +28,8 @@ def _wanted(schema: dict[str, Any]) -> str:
         least, most = schema.get("minItems"), schema.get("maxItems")
         count = "" if not most else f"{most} " if least == most else f"{least} to {most} "
         return f"{count}values with commas between them, each {' or '.join(dict.fromkeys(map(_wanted, parts)))}"
+    if "pattern" in schema and "title" in schema:
+        return schema["title"]
     kinds = {"boolean": "true or false", "integer": "a whole number", "number": "a finite number", "string": "a word"}
     return kinds[schema["type"]] + _bounds(schema)
 

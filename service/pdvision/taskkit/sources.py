@@ -1,7 +1,9 @@
 """Whatever a caller passes as an input, as a `Raster` of real numbers."""
 
 import dataclasses
+import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -25,6 +27,10 @@ def _from_list(source: Any) -> Raster:
 
 
 def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
+    if kind == "text" and isinstance(source, Mapping):
+        source = json.dumps(dict(source), default=lambda values: np.asarray(values).tolist()).encode()
+    if kind in ("uai", "text") and isinstance(source, str) and ("\n" in source or source.startswith("{")):
+        raise InputError("unsupported_type", "A string is a path. Give a file's content as bytes.")
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         limits.check_bytes(path.stat().st_size)
@@ -55,7 +61,7 @@ def read_source(source: Any, field: str, kind: Kind, limits: Limits) -> Raster:
         values = raster.values
         if values.dtype.kind not in "biuf" or values.itemsize > 8:
             raise InputError("unsupported_type", "It must hold real numbers of at most 64 bits.")
-        if values.size == 0 and not (field == "edges" and values.ndim == 2):
+        if values.size == 0 and field not in ("edges", "edge_weights"):
             raise InputError("invalid_shape", "It is empty.")
         if kind == "stack":
             limits.check_stack(values.nbytes)

@@ -14,6 +14,7 @@ from pdvision.taskkit.task import Inputs
 from pdvision.units import unit_of
 
 _SAMPLE = 300  # places
+_MANY_LABELS = 16
 
 
 class Unaries(NamedTuple):
@@ -60,18 +61,35 @@ def _doubts(values: NDArray[Any], field: str, label_axis: int) -> list[str]:
         warnings.append(
             "The costs look like probabilities, so the least likely label wins. Send them as probabilities."
         )
-    short = min(others) >= max(16, 2 * last) and last > 1 and not first_sums
+    short = min(others) >= max(_MANY_LABELS, 2 * last) and last > 1 and not first_sums
     if label_axis == 0 and (short or (last_sums and not first_sums and values.size > 50)):
         warnings.append(f"It was read as {len(values)} labels. If they lie on the last axis, set label_axis=-1.")
     return warnings
 
 
-def _chances(raster: Raster, one_map: bool) -> NDArray[Any]:
-    values = raster.values / np.float32(unit_of(raster.values.dtype))
-    if not (values.min() >= 0 and values.max() <= 1.001):
+def _as_networks_give(raster: Raster, inputs: Inputs, label_axis: int, volume: bool) -> tuple[NDArray[Any], int]:
+    """Probabilities without their batch, and the axis of their labels. A single map gets one of length 1."""
+    values = raster.values
+    if values.ndim == 4 + volume and len(values) == 1:  # A batch of one.
+        return values[0], label_axis - (label_axis > 0)
+    if raster.is_picture and not raster.pages and values.ndim == 3:
+        return values[..., :1] if (values == values[..., :1]).all() else values, -1
+    if values.ndim == 2 and "edges" not in inputs:
+        guided = "guide" in inputs and inputs["guide"].values.shape[:2] == values.shape
+        wide = min(values.shape) >= _MANY_LABELS and not (_sum_to_one(values, 0) or _sum_to_one(values, -1))
+        return (values[None], 0) if raster.is_picture or guided or wide else (values, label_axis)
+    if values.ndim == (3 if volume and "edges" not in inputs else 1):
+        return values[None], 0
+    return values, -1 if values.ndim > 2 and values.shape[-1] == 1 and not _sum_to_one(values, 0) else label_axis
+
+
+def _chances(values: NDArray[Any]) -> NDArray[Any]:
+    """Of (labels, *space). A single map is the chance of label 1."""
+    chances = values / np.float32(unit_of(values.dtype) if values.max() > 1 else 1)
+    if not (chances.min() >= 0 and chances.max() <= 1.001):
         detail = "They must lie from 0 to 1. Send logits as costs, with their sign turned."
         raise InputError("out_of_range", detail, "probabilities")
-    return np.stack([1 - np.minimum(values, 1), values]) if one_map else values
+    return np.concatenate([1 - np.minimum(chances, 1), chances]) if len(chances) == 1 else chances
 
 
 def read_unaries(inputs: Inputs, label_axis: int, volume: bool, limits: Limits) -> Unaries:
@@ -85,11 +103,7 @@ def read_unaries(inputs: Inputs, label_axis: int, volume: bool, limits: Limits) 
         detail = f"It has {values.size:,} values, and the limit is {limits.max_costs:,}. Crop it."
         raise TooLargeError("too_large", detail, field)
     if field == "probabilities":
-        guided = "guide" in inputs and inputs["guide"].values.shape[:2] == values.shape and "edges" not in inputs
-        one_map = values.ndim == 2 and (raster.is_picture or guided)
-        limits.claim(16 * values.size * (1 + one_map))
-        values, label_axis = _chances(raster, one_map), 0 if one_map else label_axis
-        values = values[0] if values.ndim == 4 + volume and len(values) == 1 else values  # A batch of one.
+        values, label_axis = _as_networks_give(raster, inputs, label_axis, volume)
     elif raster.is_picture and not (
         values.ndim == 3 and not volume and (raster.pages or (label_axis and raster.origin == "tiff"))
     ):
@@ -103,6 +117,9 @@ def read_unaries(inputs: Inputs, label_axis: int, volume: bool, limits: Limits) 
         raise InputError("invalid_option", f"The {field} have only {values.ndim} axes.", "label_axis")
     values = np.moveaxis(values, label_axis, 0) if label_axis else values
     limits.check_labels(len(values), field)
+    if field == "probabilities":
+        limits.claim(16 * values.size * (1 + (len(values) == 1)))
+        values = _chances(values)
     warnings = _doubts(values, field, label_axis)
     if field == "probabilities":
         with np.errstate(divide="ignore"):

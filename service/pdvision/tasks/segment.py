@@ -22,13 +22,14 @@ from pdvision.taskkit.strokes import Strokes, read_strokes
 from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 
 _Pixels = Annotated[float, Field(ge=-1e9, le=1e9), NUMBER]
+_NO_OBJECT = "No object was found. A box is x,y,width,height in pixels, not in shares. Or add a stroke on the object."
 
 
 class _PromptOptions(Options):
     box: Annotated[tuple[_Pixels, ...], Field(min_length=4, max_length=4), COMMAS] | None = Field(
         None, description="x,y,width,height in pixels. All outside it is background."
     )
-    background: Annotated[str, Field(pattern="^#?[0-9a-fA-F]{6}$")] | None = Field(
+    background: Annotated[str, Field(pattern="^#?[0-9a-fA-F]{6}$", title="a colour such as #0000ff")] | None = Field(
         None, description="In a colour drawing, the colour of the background's strokes, such as #0000ff."
     )
     weight: Annotated[float, Field(ge=0, le=1e12), NUMBER] = Field(1.0, description="A factor on the smoothness.")
@@ -99,7 +100,10 @@ def _plan(inputs: Inputs, options: SegmentOptions, context: Context) -> Job:
             classes[~box] = BACKGROUND
         labels = np.where(strokes.values, strokes.values, classes) - np.uint8(BACKGROUND)
         opaque = np.array(image.unit, dtype) if image.source.alpha is None else image.source.alpha
-        report = dataclasses.replace(report, warnings=warnings + report.warnings, objects=strokes.object_colours)
+        empty = [] if labels.any() else [_NO_OBJECT]
+        report = dataclasses.replace(
+            report, warnings=warnings + empty + report.warnings, objects=strokes.object_colours
+        )
         soft, alpha = placeholder(image.space, np.float32), opaque * (labels > 0)
         if options.soft or context.wants("matte"):
             soft = matte(image.values, labels > 0)
