@@ -126,3 +126,9 @@ def test_sigterm_leaves_no_part_of_a_file(tmp_path, grey):
         eventually(lambda: list(tmp_path.glob(".*.partial")))
         process.terminate()
     assert (process.returncode, [path.name for path in tmp_path.glob("*.*")]) == (143, ["in.png"])
+
+
+def test_a_negative_number_with_an_exponent_is_a_value(tmp_path):
+    np.save(source := tmp_path / "in.npy", np.float32([[1, -3.4e38, 1]]))
+    assert main(["inpaint", str(source), "--nodata", "-3.4e38", "-o", str(tmp_path / "out.npy")]) == 0
+    assert np.load(tmp_path / "out.npy").tolist() == [[1, 1, 1]]

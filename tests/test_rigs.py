@@ -12,7 +12,7 @@ from conftest import ROOT, SAMPLE
 from pdvision.cli import main
 from support import opened, refusal, saved
 
-WIDTH, HEIGHT, DISTANCE = 256, 160, 2.0
+WIDTH, HEIGHT, DISTANCE, BOM = 256, 160, 2.0, b"\xef\xbb\xbf"
 M1, M2 = np.array([[[300, 0, 131], [0, 302, 77], [0, 0, 1]], [[306, 0, 124], [0, 305, 83], [0, 0, 1.0]]])
 D1, D2 = np.array([[[-0.25, 0.08, 0.001, -0.002, 0]], [[-0.2, 0.05, 0, 0.001, 0]]])
 R, T = cv2.Rodrigues(np.radians([1.2, -1.2, 1.05]))[0], np.array([[-0.12], [0.002], [0.003]])  # 2 degrees in all
@@ -68,11 +68,13 @@ def raw_kitti(rectified_size):
         opencv(**RAW, image_width=WIDTH, image_height=HEIGHT),
         opencv(M1=M1, D1=D1, M2=M2, D2=D2) + opencv(R=R, T=T, R1=R1, R2=R2, P1=P1, P2=P2),
         opencv(cameraMatrixL=M1, distCoeffsL=D1, cameraMatrixR=M2, distCoeffsR=D2, R=cv2.Rodrigues(R)[0], T=T),
-        b"\xef\xbb\xbf" + opencv(**RAW).replace(b"\n", b"\r\n"),
+        BOM + opencv(**RAW).replace(b"\n", b"\r\n"),
         json.dumps({name: values.tolist() for name, values in RAW.items()}).encode(),
         raw_kitti((240, 150)),
+        BOM + opencv(K0=M1, D0=D1, K1=M2, D1=D2, width=9, height=6) + BOM + opencv(Rot=R, Trns=T),
+        {"CM1": M1, "dist1": D1, "CM2": M2, "dist2": D2, "RL": R1, "RR": R2, "PL": P1, "PR": P2},
     ],
-    ids=["opencv", "two files", "other names", "windows", "json", "kitti"],
+    ids=["opencv", "two files", "other names", "windows", "json", "kitti", "from 0", "mapping"],
 )
 def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
     result = pdvision.stereo(*FRAMES, calibration=calibration, max_disparity="auto", min_confidence=0.8)
@@ -102,6 +104,7 @@ def test_what_the_frame_does_not_show_is_black_and_has_no_depth():
     [
         MIDDLEBURY,
         kitti(P0=projection(60, 0), P1=projection(60, -9), P2=projection(60, 0.06), P3=projection(62, -0.04)),
+        kitti(P2=projection(60, 0.06), P3=projection(62, -0.04)),
         opencv(P1=projection(60, 0), P2=projection(62, -0.1)),
         opencv(
             **{"M1": projection(60, 0)[:, :3], "M2": projection(62, 0)[:, :3], "D1": 0 * D1, "D2": 0 * D1},
@@ -109,7 +112,7 @@ def test_what_the_frame_does_not_show_is_black_and_has_no_depth():
             T=np.array([-0.1, 0, 0]),
         ),
     ],
-    ids=["middlebury", "kitti", "projections", "aligned cameras"],
+    ids=["middlebury", "kitti", "its colour pair", "projections", "aligned cameras"],
 )
 def test_rectified_views_are_left_alone_and_their_points_project_back(calibration):
     result = pdvision.stereo(LEFT, RIGHT, calibration=calibration, max_disparity=15)
@@ -126,6 +129,8 @@ def test_rectified_views_are_left_alone_and_their_points_project_back(calibratio
     [
         (MIDDLEBURY, "shape_mismatch", "120 x 80 pixels, and the views have 256 x 160"),
         (opencv(M1=M1, D1=D1, M2=M2, D2=D2), "invalid_calibration", "no R"),
+        (opencv(R=R, T=T, R1=R1, R2=R2, P1=P1, P2=P2), "invalid_calibration", "M1 and M2"),
+        (opencv(**RAW).decode(), "unsupported_type", "as bytes"),
         (opencv(**RAW | {"T": -T}), "invalid_calibration", "left camera first"),
         (opencv(**RAW | {"T": T[[1, 0, 2]]}), "invalid_calibration", "vertical"),
         (opencv(**RAW | {"T": 0 * T}), "invalid_calibration", "side by side"),
@@ -139,7 +144,7 @@ def test_rectified_views_are_left_alone_and_their_points_project_back(calibratio
         (saved(LEFT), "unreadable_file", "UTF-8"),
         (np.eye(3), "unsupported_type", "text file"),
     ],
-    ids=lambda value: value if isinstance(value, str) else "",
+    ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_a_bad_calibration_is_refused_with_its_cause(calibration, code, words):
     error = refusal(pdvision.stereo, *FRAMES, calibration=calibration)
@@ -150,6 +155,9 @@ def test_a_bad_calibration_is_refused_with_its_cause(calibration, code, words):
 def test_a_calibration_that_states_no_size_is_doubted_by_its_principal_point():
     result = pdvision.stereo(*FRAMES, calibration=opencv(P1=projection(60, 0), P2=projection(62, -0.1)))
     assert "another image size" in result.report.warnings[0]
+    smaller = (cv2.resize(view, None, fx=0.8, fy=0.8) for view in FRAMES)
+    assert "another image size" in pdvision.stereo(*smaller, calibration=RAW).report.warnings[0]
+    assert "fisheye" in pdvision.stereo(*FRAMES, calibration=RAW | {"D1": D1[0, :4]}).report.warnings[0]
     assert refusal(pdvision.stereo, LEFT, RIGHT, MIDDLEBURY, baseline=1).code == "conflicting_options"
 
 
@@ -168,6 +176,9 @@ def test_ply_and_a_depth_png(client):
     assert picture == pytest.approx(1000 * np.nan_to_num(expected.depth), abs=0.51)
     assert 0.3 < np.mean(picture == 0) < 0.7
     assert fetched("points", format="png").status_code == fetched("depth", format="ply").status_code == 422
+    ratio = 65.535 / np.nanpercentile(expected.depth, 80)
+    files["calibration"] = MIDDLEBURY.replace(b"0.1", b"%r" % float(0.1 * ratio))
+    assert "are 0 in the PNG" in fetched("depth", format="png").headers["x-report"]
     files["calibration"] = MIDDLEBURY.replace(b"0.1", b"100")
     assert "past 65.535" in fetched("depth", format="png").json()["detail"]
 
@@ -200,14 +211,17 @@ def test_side_by_side():
 def test_two_folders_are_paired_by_name(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     views = {"l/1.png": 0, "r/1.PNG": 5, "l/left_2.png": 0, "r/right_2.png": 9, "l/0.png": 0, "r/3.png": 0}
+    views |= {"l/imgL4.png": 0, "r/imgR4.png": 3, "both/left01.png": 0, "both/right01.png": 7}
     for name, shift in views.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(saved(VIEW[:, 200 + shift : 320 + shift]))
     assert main(["stereo", "l", "r", "--max-disparity", "15", "--format", "npy", "-o", "out"]) == 1
     found = {path.stem: round(np.median(np.load(path))) for path in (tmp_path / "out").iterdir()}
-    assert found == {"1": 5, "left_2": 9}
+    assert found == {"1": 5, "left_2": 9, "imgL4": 3}
     complaints = capsys.readouterr().err
     assert "0.png" in complaints
     assert "3.png" in complaints
+    assert main(["stereo", "both", "both", "--max-disparity", "auto", "--format", "png", "-o", "maps"]) == 0
+    assert [round(np.median(opened(path.read_bytes())) / 256) for path in (tmp_path / "maps").iterdir()] == [7]
     assert main(["stereo", "l/1.png", "r", "-o", "r/1.PNG"]) == 1
     assert "overwrite" in capsys.readouterr().err

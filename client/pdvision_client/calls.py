@@ -22,6 +22,8 @@ _MOST_LOST_DELIVERIES = 3
 def _as_file(source: Source, field: str) -> bytes:
     if isinstance(source, bytes | bytearray):
         return bytes(source)
+    if isinstance(source, Mapping):  # A calibration.
+        return _as_text(dict(source)).encode()
     stream = io.BytesIO()
     try:
         if isinstance(source, str | os.PathLike):

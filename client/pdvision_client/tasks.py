@@ -4,7 +4,7 @@
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, Literal, Never, TypeVar
 
 from numpy.typing import ArrayLike
@@ -430,7 +430,7 @@ class Tasks(ABC, Generic[Answer]):
         image
             A picture file, a TIFF stack, or an array of (height, width) with or without channels.
         mask
-            The image's size: non-zero is filled. Without it, the NaN and nodata pixels are.
+            The image's size: non-zero is filled. Without it, the missing and transparent pixels are.
         regulariser
             For the solver: tv (its default) favours flat areas, and tgv ramps.
         model
@@ -690,7 +690,7 @@ class Tasks(ABC, Generic[Answer]):
         self,
         left: Source,
         right: Source | None = None,
-        calibration: Source | None = None,
+        calibration: Source | Mapping[str, ArrayLike] | None = None,
         *,
         min_disparity: int | None = None,
         max_disparity: int | Literal["auto"] | None = None,

@@ -4,7 +4,7 @@
 """
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, Never
 
 from numpy.typing import ArrayLike
@@ -444,7 +444,7 @@ def inpaint(
     image
         A picture file, a TIFF stack, or an array of (height, width) with or without channels.
     mask
-        The image's size: non-zero is filled. Without it, the NaN and nodata pixels are.
+        The image's size: non-zero is filled. Without it, the missing and transparent pixels are.
     regulariser
         For the solver: tv (its default) favours flat areas, and tgv ramps.
     model
@@ -713,7 +713,7 @@ def mrf(
 def stereo(
     left: Source,
     right: Source | None = None,
-    calibration: Source | None = None,
+    calibration: Source | Mapping[str, ArrayLike] | None = None,
     *,
     min_disparity: int = 0,
     max_disparity: int | Literal["auto"] = 127,

@@ -11,7 +11,7 @@ from pydantic_core import to_json
 from pdvision.api.bodies import input_source, parse_json
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import MEDIA_TYPES, Format, Raster, encode
-from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.delivery import Delivery, delivered_report
 from pdvision.taskkit.report import Report
 from pdvision.taskkit.task import Context, Task
 
@@ -41,7 +41,7 @@ def respond(task: Task[Any], body: dict[str, Any] | bytes, as_json: bool, contex
     context.limits.claim(job.memory + encoded + 80 * listed + (3 * len(body) if isinstance(body, bytes) else 0))
     answer = job.run()
 
-    report = dataclasses.asdict(answer.report)
+    report = dataclasses.asdict(delivered_report(answer, formats))
     if as_json:
         outputs = {name: _in_json(answer.outputs[name], kind, delivery.jpeg_quality) for name, kind in formats.items()}
         content = to_json({"outputs": outputs, "report": report}, inf_nan_mode="null")

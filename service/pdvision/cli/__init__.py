@@ -1,6 +1,7 @@
 """The command line: `pdvision serve`, `pdvision doctor`, and a subcommand for each task."""
 
 import argparse
+import re
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -71,8 +72,19 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _with_negatives_joined(words: Sequence[str]) -> list[str]:
+    """argparse takes -3.4e38 and -5,0 for flags."""
+    joined: list[str] = []
+    for word in words:
+        if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.fullmatch(r"-(inf|[\d.][-+\d.,eE]*)", word):
+            joined[-1] += f"={word}"
+        else:
+            joined.append(word)
+    return joined
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = _parser().parse_args(_with_negatives_joined(sys.argv[1:] if argv is None else argv))
     try:
         if arguments.command == "serve":
             return run_server(arguments)

@@ -14,11 +14,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from pdvision.cli.partners import Partners
+from pdvision.cli.partners import Partners, left_and_right
 from pdvision.errors import InputError
 from pdvision.files import write_atomically
 from pdvision.formats import Format, image_files, write
-from pdvision.taskkit.delivery import Delivery
+from pdvision.taskkit.delivery import Delivery, delivered_report
 from pdvision.taskkit.report import Report
 from pdvision.taskkit.task import Context, PreparedJob, Task
 
@@ -115,7 +115,9 @@ def _write_results(
         answer = job.run()
         for stream, place, kind in zip(streams, destinations, kinds, strict=True):
             write(stream, answer.outputs[place.output], kind, place.delivery.jpeg_quality)
-    return files, answer.report
+    return files, delivered_report(
+        answer, {place.output: kind for place, kind in zip(destinations, kinds, strict=True)}
+    )
 
 
 @contextmanager
@@ -140,7 +142,13 @@ def run_on_files(
         main, paths, fields = stand_ins[0], [fields[stand_ins[0]]], {**fields, stand_ins[0]: None}
     files, names, failures = _listed(paths, task.inputs[0].kind == "table"), delivery.names(task), 0
     destinations = _destinations(names, outs, len(paths) > 1 or paths[0].is_dir(), delivery)
-    partners = {name: Partners(path, name) for name, path in fields.items() if isinstance(path, Path) and path.is_dir()}
+    partners = {
+        name: Partners(image_files(path), name)
+        for name, path in fields.items()
+        if isinstance(path, Path) and path.is_dir()
+    }
+    if "right" in partners and paths[0].is_dir() and paths[0].samefile(fields["right"]):
+        files, partners["right"] = left_and_right(files)
     others = [path for found in partners.values() for path in found.files]
     inputs = {_identity(path) for path in [*files, *others, *fields.values()] if isinstance(path, Path)} - {None}
 
@@ -169,5 +177,9 @@ def run_on_files(
             show(1)
     for name, found in partners.items():
         if found.unused:
-            print(f"pdvision: warning: {name}: no partner has the name of {min(found.unused)}", file=sys.stderr)
+            first, *more = sorted(found.unused)
+            print(
+                f"pdvision: warning: {name}: no partner for {first}{f' and {len(more)} more' * bool(more)}",
+                file=sys.stderr,
+            )
     return 1 if failures else 0

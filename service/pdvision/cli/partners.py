@@ -5,16 +5,15 @@ from collections import defaultdict
 from pathlib import Path
 
 from pdvision.errors import InputError
-from pdvision.formats import image_files
 
-_SIDE = re.compile("left|right|(?<![a-z])[lr](?![a-z])")
+_SIDE = re.compile("(?i:left|right|(?<![a-z])[lr](?![a-z]))|(?<=[a-z])[LR](?![A-Za-z])")
 
 
 class Partners:
     """Names may differ in their extension and, failing that, in the side that they spell: left or right, l or r."""
 
-    def __init__(self, folder: Path, field: str) -> None:
-        self.files, self._field = image_files(folder), field
+    def __init__(self, files: list[Path], field: str) -> None:
+        self.files, self._field = files, field
         self.unused = set(self.files)
         self._by_key: dict[tuple[int, str], list[Path]] = defaultdict(list)
         for file in self.files:
@@ -23,7 +22,7 @@ class Partners:
 
     @staticmethod
     def _keys(file: Path) -> list[tuple[int, str]]:
-        return list(enumerate([file.name, file.stem.lower(), _SIDE.sub("", file.stem.lower())]))
+        return list(enumerate([file.name, file.stem.lower(), _SIDE.sub("", file.stem).lower()]))
 
     def of(self, file: Path) -> Path:
         found = next((self._by_key[key] for key in self._keys(file) if key in self._by_key), [])
@@ -32,3 +31,13 @@ class Partners:
             raise InputError("missing_field", f"{fault} this file's name.", self._field)
         self.unused.discard(found[0])
         return found[0]
+
+
+def left_and_right(files: list[Path]) -> tuple[list[Path], Partners]:
+    """Of one folder that holds both views."""
+    rights = {file for file in files if (side := _SIDE.search(file.stem)) and side[0][0] in "rR"}
+    if not 0 < len(rights) < len(files):
+        raise InputError(
+            "missing_field", "It is the left views' folder, and its names do not tell left from right.", "right"
+        )
+    return [file for file in files if file not in rights], Partners(sorted(rights), "right")

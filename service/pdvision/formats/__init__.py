@@ -2,7 +2,7 @@
 
 from pdvision.formats.raster import Raster
 from pdvision.formats.reading import decode, image_files
-from pdvision.formats.writing import MEDIA_TYPES, Format, check_format, default_format, encode, write
+from pdvision.formats.writing import MEDIA_TYPES, Format, check_format, default_format, encode, losses, write
 
 __all__ = [
     "MEDIA_TYPES",
@@ -13,5 +13,6 @@ __all__ = [
     "default_format",
     "encode",
     "image_files",
+    "losses",
     "write",
 ]

@@ -28,10 +28,11 @@ def read_entries(data: bytes) -> dict[str, NDArray[np.float64] | str]:
     if len(data) > _MOST_BYTES:
         raise TooLargeError("too_large", f"It is past the limit of {_MOST_BYTES:,} bytes. Keep only the cameras in it.")
     try:
-        text = _ASSIGNMENT.sub(r"\1: ", _OPENCV_HEADER.sub("---", data.decode("utf-8-sig"))).expandtabs()
+        text = data.decode().replace("\N{BOM}", "")  # Of joined files, each may have one.
+        text = _ASSIGNMENT.sub(r"\1: ", _OPENCV_HEADER.sub("---", text)).expandtabs()
         documents = list(yaml.load_all(text, yaml.BaseLoader))
     except UnicodeDecodeError:
-        raise InputError("unreadable_file", "It is no text in UTF-8.") from None
+        raise InputError("unreadable_file", "It is no text in UTF-8. Save it as YAML or JSON, uncompressed.") from None
     except (yaml.YAMLError, RecursionError) as error:
         place = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         detail = f"It is damaged{place}, or is not OpenCV's YAML, Middlebury's calib.txt or KITTI's text."

@@ -68,13 +68,15 @@ def check_format(result: Raster, kind: Format) -> None:
     if result.pages and kind != "tiff":
         fault = "a volume or a stack. Ask for tiff or npy"
     elif kind == "png" and result.png_scale == 0:
-        fault = "disparities outside 0 to 255. Ask for tiff, pfm or npy"
+        fault = "disparities outside 0 to 255. Ask for tiff, pfm or npy, or narrow the range"
     elif kind == "png" and result.png_scale and _mostly_too_large(result.values, result.png_scale):
-        fault = f"values past {_LARGEST / result.png_scale:g}, as most of these are. Ask for tiff, or use a larger unit"
+        fault = f"values past {_LARGEST / result.png_scale:g}, as most of these are. Ask for tiff"
+        fault += ", or give the baseline in a larger unit"
     elif kind in ("jpeg", "webp") and result.exact:
         fault = "labels, since it changes values. Ask for png"
     elif dtype not in _TYPES[kind]:
-        fault = f"{dtype} values. Ask for npy, or for {'dtype=float32' if kind in ('tiff', 'pfm') else 'tiff'}"
+        other = "dtype=float32" if kind in ("tiff", "pfm") and not result.exact else "tiff"
+        fault = f"{dtype} values. Ask for npy, or for {other}"
     elif kind == "jpeg" and result.alpha is not None:
         fault = "transparency. Ask for png or webp"
     elif kind in _CHANNELS and channels not in _CHANNELS[kind]:
@@ -84,6 +86,16 @@ def check_format(result: Raster, kind: Format) -> None:
     else:
         return
     raise InputError("format_cannot_hold_result", f"{kind.upper()} cannot hold {fault}.", "format")
+
+
+def losses(result: Raster, kind: Format) -> list[str]:
+    """Warnings of values that this format will mark as unknown."""
+    if kind != "png" or not result.png_scale:
+        return []
+    lost = np.count_nonzero(result.values > (_LARGEST + 0.5) / result.png_scale)
+    return [
+        f"{lost:,} values lie past {_LARGEST / result.png_scale:g}, and are 0 in the PNG. A TIFF keeps them."
+    ] * bool(lost)
 
 
 def _pixels(result: Raster, kind: Format) -> NDArray[Any]:

@@ -1,12 +1,15 @@
 """The `output` and `format` options of HTTP and the command line, which return files."""
 
+import dataclasses
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from pdvision.errors import InputError
-from pdvision.formats import Format, check_format, default_format
+from pdvision.formats import Format, check_format, default_format, losses
 from pdvision.taskkit.options import COMMAS, NUMBER, Options
+from pdvision.taskkit.report import Answer, Report
 from pdvision.taskkit.task import PreparedJob, Task
 
 
@@ -30,3 +33,8 @@ class Delivery(Options):
         kind = self.format or default_format(job.expected[name])
         check_format(job.expected[name], kind)
         return kind
+
+
+def delivered_report(answer: Answer, formats: Mapping[str, Format]) -> Report:
+    lost = [f"{name}: {loss}" for name, kind in formats.items() for loss in losses(answer.outputs[name], kind)]
+    return dataclasses.replace(answer.report, warnings=answer.report.warnings + lost)

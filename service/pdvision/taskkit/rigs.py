@@ -1,5 +1,7 @@
 """The rig that a calibration file describes, for frames of a given size."""
 
+from collections.abc import Iterable
+
 import cv2
 import numpy as np
 
@@ -8,9 +10,21 @@ from pdvision.formats.calibrations import read_entries
 from pdvision.solvers.stereo.rig import Camera, Geometry, Matrix, Rig
 
 Space = tuple[int, ...]
-_SIDES = (("1", "l", "left"), ("2", "r", "right"))
-_MATRIX, _DISTORTION = ("m", "k", "cameramatrix", "mtx"), ("d", "distcoeffs", "distortioncoefficients", "dist")
+_SIDES = ("l", "left"), ("r", "right")
+_MATRIX = ("m", "k", "cameramatrix", "mtx", "cm", "intrinsic", "intrinsics")
+_DISTORTION = ("d", "distcoeffs", "distortioncoefficients", "dist", "distortion")
+_TURN, _PROJECTION = ("r", "rect", "rectification"), ("p", "proj", "projmatrix", "projection")
+_ROTATION, _SHIFT = (
+    ("R", "rot", "rotation", "rotation_matrix"),
+    ("T", "trns", "trans", "translation", "translation_vector"),
+)
+_LEAST_SIDE = 32  # A smaller width and height are a chessboard's.
 _LONGEST_SIDE = 32_766  # That OpenCV remaps.
+_FISHEYE = "Rectify with cv2.fisheye, and send only P1 and P2."
+_PERHAPS_FISHEYE = (
+    "The 4 distortion coefficients were read as k1, k2, p1 and p2; a fifth of 0 confirms that. "
+    f"If they are a fisheye's, the depth is wrong. {_FISHEYE}"
+)
 
 
 def _invalid(detail: str) -> InputError:
@@ -24,6 +38,7 @@ def _size(space: Space) -> str:
 class _Entries:
     def __init__(self, data: bytes) -> None:
         self.found = read_entries(data)
+        self.counts_from_0 = any(self.has(f"{stem}0") for stem in _MATRIX)
 
     def has(self, *names: str) -> bool:
         return all(name.lower().replace("_", "") in self.found for name in names)
@@ -31,7 +46,7 @@ class _Entries:
     def numbers(self, name: str, *counts: int) -> Matrix:
         values = self.found.get(name.lower().replace("_", ""))
         if values is None:
-            raise _invalid(f"It has no {name}. If your tool wrote two files, join them into one.")
+            raise _invalid(f"It has no {name}. Rename that entry or, if your tool wrote two files, join them into one.")
         if isinstance(values, str) or len(values) not in counts or not np.abs(values).max() < 1e12:
             raise _invalid(f"Its {name} must be {' or '.join(map(str, counts))} finite numbers.")
         return values
@@ -50,17 +65,32 @@ class _Entries:
             raise _invalid(f"Its {name} is no rotation of less than 60 degrees.")
         return rotation
 
-    def name_for(self, stems: tuple[str, ...], side: int) -> str:
-        """The spelling that the file has or, without any, OpenCV's."""
-        spellings = (name for stem in stems for tag in _SIDES[side] for name in (stem + tag, tag + stem))
-        return next(filter(self.has, spellings), f"{stems[0].upper()}{side + 1}")
+    def spelling(self, names: Iterable[str]) -> str:
+        """The one that the file has or, without any, the first."""
+        names = list(names)
+        return next(filter(self.has, names), names[0])
+
+    def of_both(self, stems: tuple[str, ...]) -> list[str]:
+        """The names of the left camera's entry and the right one's."""
+        tags = ((str(side + 1 - self.counts_from_0), *_SIDES[side]) for side in (0, 1))
+        return [
+            self.spelling(name.upper() for stem in stems for tag in own for name in (stem + tag, tag + stem))
+            for own in tags
+        ]
+
+    def changes_a_view(self, name: str) -> bool:
+        """Of a distortion or a rotation."""
+        values = self.found.get(name.lower().replace("_", ""), "")
+        return not (isinstance(values, str) or not values.any() or np.array_equal(values, np.eye(3).ravel()))
 
     def space(self, name: str) -> Space:
         return tuple(int(side) for side in self.numbers(name, 2)[::-1])
 
     def stated_space(self) -> Space | None:
         for prefix in filter(lambda prefix: self.has(f"{prefix}width", f"{prefix}height"), ("image", "")):
-            return tuple(int(self.numbers(prefix + side, 1)[0]) for side in ("height", "width"))
+            space = tuple(int(self.numbers(prefix + side, 1)[0]) for side in ("height", "width"))
+            if prefix or max(space) >= _LEAST_SIDE:
+                return space
         return next(map(self.space, filter(self.has, ("image_size", "size", "resolution"))), None)
 
 
@@ -95,7 +125,8 @@ def _middlebury(entries: _Entries, space: Space) -> Rig:
 def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
     """Its cameras 0 and 1 are grey, and 2 and 3 in colour."""
     pair = (2, 3) if colour else (0, 1)
-    if entries.has("P0"):
+    if entries.has("P0") or entries.has("P3"):
+        pair = pair if entries.has(f"P{pair[0]}") else (2 - pair[0], 3 - pair[0])
         return Rig(_geometry(*(entries.matrix(f"P{camera}", 4) for camera in pair)), space)
     projections = [entries.matrix(f"P_rect_0{camera}", 4) for camera in pair]
     rectified, raw = entries.space(f"S_rect_0{pair[0]}"), entries.space(f"S_0{pair[0]}")
@@ -113,19 +144,25 @@ def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
 
 def _opencv(entries: _Entries, space: Space) -> Rig:
     if entries.found.get("distortionmodel") in ("fisheye", "equidistant"):
-        raise _invalid("It is for fisheye lenses. Rectify with cv2.fisheye, and send only P1 and P2.")
-    names = [entries.name_for(_MATRIX, side) for side in (0, 1)]
-    if entries.has("P1", "P2") and not entries.has(*names):
-        return Rig(_geometry(entries.matrix("P1", 4), entries.matrix("P2", 4)), space)
+        raise _invalid(f"It is for fisheye lenses. {_FISHEYE}")
+    names, lens_names, turns, views = map(entries.of_both, (_MATRIX, _DISTORTION, _TURN, _PROJECTION))
+    if entries.has(*views) and not entries.has(*names):
+        if any(map(entries.changes_a_view, [*lens_names, *turns, entries.spelling(_ROTATION)])):
+            raise _invalid(
+                "It holds a distortion or a rotation, so the views are raw, but not the camera matrices M1 and M2. "
+                "Add those, with D1 and D2. For views that are rectified already, keep only P1 and P2."
+            )
+        return Rig(_geometry(*(entries.matrix(name, 4) for name in views)), space)
     if not entries.has(names[0]):
-        raise _invalid("It holds no camera: M1 or P1 as OpenCV saves them, Middlebury's cam0, or KITTI's P0 or P_rect.")
+        raise _invalid(
+            "It holds no camera: M1 or P1 in OpenCV's YAML (not its XML), Middlebury's cam0, or KITTI's P0 or P_rect."
+        )
     matrices = [entries.matrix(name) for name in names]
-    distortions = [entries.numbers(entries.name_for(_DISTORTION, side), 4, 5, 8, 12, 14) for side in (0, 1)]
-    if entries.has("R1", "R2", "P1", "P2"):
-        rotations = [entries.rotation(name) for name in ("R1", "R2")]
-        projections = [entries.matrix(name, 4) for name in ("P1", "P2")]
+    distortions = [entries.numbers(name, 4, 5, 8, 12, 14) for name in lens_names]
+    if entries.has(*turns, *views):
+        rotations, projections = list(map(entries.rotation, turns)), [entries.matrix(name, 4) for name in views]
     else:
-        rotation, shift = entries.rotation("R"), entries.numbers("T", 3)
+        rotation, shift = entries.rotation(entries.spelling(_ROTATION)), entries.numbers(entries.spelling(_SHIFT), 3)
         _check_shift(shift)
         aligned = np.array_equal(rotation, np.eye(3)) and not shift[1:].any() and not np.any(distortions[0])
         if aligned and not np.any(distortions[1]) and not np.delete(matrices[0] - matrices[1], 2).any():
@@ -135,14 +172,16 @@ def _opencv(entries: _Entries, space: Space) -> Rig:
         rotations, projections = ([np.asarray(part, float) for part in parts] for parts in (found[:2], found[2:4]))
         if not (np.isfinite(projections).all() and projections[0][0, 0] > 1e-3):
             raise _invalid("It cannot be rectified for views of this size. Check its distortion.")
-    return Rig(_geometry(*projections), space, tuple(map(Camera, matrices, distortions, rotations, projections)))
+    cameras = tuple(map(Camera, matrices, distortions, rotations, projections))
+    unnamed_four = len(distortions[0]) == 4 and distortions[0][2:].any() and not entries.has("distortion_model")
+    return Rig(_geometry(*projections), space, cameras, (_PERHAPS_FISHEYE,) * bool(unnamed_four))
 
 
 def read_rig(data: bytes, space: Space, colour: bool) -> Rig:
     try:
         entries = _Entries(data)
         _check_space(space, stated := entries.stated_space())
-        if entries.has("P0") or entries.has("P_rect_00") or entries.has("P_rect_02"):
+        if any(map(entries.has, ("P0", "P3", "P_rect_00", "P_rect_02"))) and not entries.counts_from_0:
             rig = _kitti(entries, space, colour)
         else:
             rig = _middlebury(entries, space) if entries.has("cam0") else _opencv(entries, space)
@@ -151,10 +190,11 @@ def read_rig(data: bytes, space: Space, colour: bool) -> Rig:
     except InputError as error:
         raise error.about("calibration") from None
     x, y = rig.cameras[0].matrix[:2, 2] if rig.cameras else rig.geometry.centre
-    if stated or max(abs(x / space[1] - 0.5), abs(y / space[0] - 0.5)) < 0.15:
+    off = np.divide((x, y), space[::-1]) - 0.5  # Resizing moves both alike.
+    if stated or (np.abs(off).max() < 0.15 and off.min() < 0.06 and off.max() > -0.06):
         return rig
     warning = (
         f"The calibration may be for another image size: it states none, its principal point is ({x:.0f}, {y:.0f}), "
         f"and the views have {_size(space)} pixels."
     )
-    return rig._replace(warnings=(warning,))
+    return rig._replace(warnings=(*rig.warnings, warning))

@@ -189,7 +189,8 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         if "rectified" in expected:
             values["rectified"] = left.reshape(expected["rectified"].values.shape)
         outputs = {name: dataclasses.replace(expected[name], values=values[name]) for name in values}
-        outputs["disparity"] = dataclasses.replace(outputs["disparity"], png_scale=_png_scale(*ends))
+        held = (math.floor(disparity.min()), math.floor(disparity.max())) if most == "auto" else ends
+        outputs["disparity"] = dataclasses.replace(outputs["disparity"], png_scale=_png_scale(*held))
         told = [disparities[0], disparities[-1]]
         return Answer(outputs, dataclasses.replace(report, warnings=warnings + report.warnings, disparity_range=told))
 

@@ -13,6 +13,7 @@ from pdvision.solvers.stereo.methods import Pair
 
 _PIXELS, _WIDEST = 40_000, 512
 _SURE, _FEWEST = 0.9, 12  # So many sure pixels are a thing, and fewer are taken for errors.
+_BEHIND = 0.05  # Where cameras converge, the background is negative. A lesser share is a repeating pattern.
 
 
 def _shrunk(view: Floats, size: tuple[int, int]) -> Floats:
@@ -28,6 +29,8 @@ def disparity_range(views: tuple[Floats, Floats], matcher: Describer, progress: 
     tried = range(-(size[0] // 4), size[0] * 3 // 5 + 1)
     finished, _ = Pair(small, 1, tried, 1, None, None, CPU, progress).by_matcher(matcher, sweeps=True)
     sure = np.sort(finished.disparity[(finished.confidence > _SURE) & ~finished.occluded])
+    if np.count_nonzero(behind := sure < -0.5) < _BEHIND * len(sure):
+        sure = sure[~behind]
     if len(sure) < 4 * _FEWEST:
         return None
     least, most = float(sure[_FEWEST]), float(sure[-_FEWEST])
