@@ -225,6 +225,13 @@ def test_faint_data_is_windowed_and_gets_weights_that_suit_it(page, grey):
     assert np.array_equal(result(page), pdvision.rof(faint, weight=0.00123).image)
     page.select_option("#format", "as .npy")
     assert downloaded(page) == saved(pdvision.rof(faint, weight=0.00123).image, "NPY")
+    page.route("**/v1/rof", lambda route: None, times=1)  # The download hangs.
+    page.click("#download")
+    page.get_by_role("button", name="Cancel").click()
+    expect(page.locator("#download")).to_be_enabled()
+    choose(page, "image", "next.png", saved(faint - faint // 8))
+    done(page)
+    expect(page.locator("form:visible [name=weight]")).to_have_value("0.00123")
 
 
 def test_a_stack_has_a_slider_for_each_further_axis(page, random):
@@ -378,6 +385,14 @@ def test_stereo_gives_depth_and_a_cloud_and_tells_namesakes_apart(calibrated, pa
         (tmp_path / name).write_bytes(downloaded(page, f"#inputs a >> nth={number}"))
     subprocess.run(page.locator("#curl").text_content(), shell=True, check=True)
     assert np.array_equal(opened((tmp_path / "stereo-depth.png").read_bytes()), depth)
+    if calibrated:
+        expect(page.locator("[name=baseline]")).to_be_disabled()
+        page.get_by_role("button", name="Remove the calibration").click()
+        expect(page.locator("[name=baseline]")).to_be_enabled()
+        sample(page)
+        expect(page.locator("[name=baseline]")).to_have_value("0.2")
+        choose(page, "left", "mine.jpg", (SAMPLES / "left.jpg").read_bytes())
+        expect(page.locator("[name=baseline]")).to_have_value("")
 
 
 def test_a_key_is_judged_as_it_is_typed_and_the_keyboard_draws(page):

@@ -21,8 +21,8 @@ export function setValue(number, value) {
 
 /** Shows what the service has chosen for a blank. */
 export function setChosen(number, value) {
-  if (number.value || !value) return;
-  number.placeholder = `automatic: ${rounded(value)}`;
+  if (number.value) return;
+  number.placeholder = value ? `automatic: ${rounded(value)}` : "automatic";
   follow(number, value);
 }
 

@@ -19,7 +19,7 @@ const PAUSE_MS = 150; // A slider in motion sends nothing.
 const [progress, cancel, again] = ["progress", "cancel", "again"].map((id) => document.getElementById(id));
 const neededFiles = (form) => [...form.querySelectorAll("[type=file]:not([data-optional])")];
 
-let mode, latest;
+let mode, latest, downloading;
 
 function present(answer) {
   if (answer?.before) setBefore(answer.before);
@@ -29,7 +29,7 @@ function present(answer) {
 }
 
 /** Each call ends the one before, on the server too, and gives nothing once it has been ended itself. */
-async function working(work) {
+async function working(work, failure = "No result.") {
   latest?.abort();
   const { signal } = (latest = new AbortController());
   [progress.hidden, cancel.hidden, again.hidden] = [false, false, true];
@@ -41,7 +41,7 @@ async function working(work) {
   const outcome = await work({ signal, onWait, onProgress }).catch((error) => ({ error }));
   if (signal.aborted) return null;
   progress.hidden = cancel.hidden = true;
-  say(outcome.error ? "No result." : (outcome.hint ?? "Done."));
+  say(outcome.error ? failure : (outcome.hint ?? "Done."));
   if (outcome.error) showError(outcome.error, mode.form);
   return outcome;
 }
@@ -59,6 +59,7 @@ async function compute(job) {
     if (!job.signal.aborted) setBefore(before);
   }
   if (!before) return { hint: "" };
+  if (axes && !before.isArray) mode.form.elements.axes.value = ""; // They were an earlier array's.
   await new Promise((resume) => setTimeout(resume, PAUSE_MS));
   job.signal.throwIfAborted();
   return mode.run(files, before, job);
@@ -66,15 +67,18 @@ async function compute(job) {
 
 async function refresh() {
   clearNotices();
+  if (downloading) warn("The download was dropped, since the settings changed.");
+  downloading = false;
   const outcome = await working(compute);
   if (!outcome) return;
   present(outcome.report && outcome);
   for (const warning of outcome.report?.warnings ?? []) warn(warning);
 }
 
-function take(inputs, files) {
+function take(inputs, files, onTaken) {
   files.slice(0, inputs.length).forEach((file, index) => setFile(inputs[index], file));
   mode.onNewFile?.();
+  onTaken?.();
   refresh();
 }
 
@@ -102,9 +106,8 @@ for (const { form, samples, onSample, local = [] } of Object.values(MODES)) {
     const fetched = async (name) => new File([await (await fetch(`playground/samples/${name}`)).blob()], name);
     const files = await Promise.all(samples.map(fetched)).catch(() => warn("The server cannot be reached.", "error"));
     if (!files || form !== mode.form) return;
-    onSample?.();
     if (form.elements.axes) form.elements.axes.value = "";
-    take(neededFiles(form), files);
+    take(neededFiles(form), files, onSample);
   });
 }
 
@@ -120,15 +123,21 @@ addEventListener("drop", (event) => {
 addEventListener("hashchange", choose);
 cancel.addEventListener("click", () => {
   latest.abort();
-  [progress.hidden, cancel.hidden, again.hidden] = [true, true, false];
-  present(null);
+  [progress.hidden, cancel.hidden, again.hidden] = [true, true, Boolean(downloading)];
+  if (downloading) markOutdated(false);
+  else present(null);
+  downloading = false;
   say("Cancelled.");
 });
 again.addEventListener("click", refresh);
 onDownload(async (call) => {
-  const outcome = await working((job) => post(call, job));
-  if (outcome) markOutdated(false);
-  return outcome?.file;
+  clearNotices(".error");
+  downloading = true;
+  const outcome = await working((job) => post(call, job), "No download.");
+  if (!outcome) return null;
+  downloading = false;
+  markOutdated(false);
+  return outcome.file;
 });
 
 choose();

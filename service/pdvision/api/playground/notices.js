@@ -7,11 +7,11 @@ export function say(text) {
 }
 
 export function warn(textContent, className = "") {
-  notices.append(Object.assign(document.createElement("li"), { textContent, className }));
+  return notices.appendChild(Object.assign(document.createElement("li"), { textContent, className }));
 }
 
-export function clearNotices() {
-  notices.replaceChildren();
+export function clearNotices(kind = "li") {
+  for (const notice of notices.querySelectorAll(kind)) notice.remove();
   for (const input of document.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
 }
 

@@ -32,7 +32,8 @@ export const smooth = {
   },
   present: (answer) => setChosen(sigma, answer?.report.sigma),
   run(files, before, job) {
-    if (unit !== unitOf(before)) {
+    // A weight that was chosen for one frame still suits the next.
+    if (Math.abs(Math.log2(unit / unitOf(before))) > 1) {
       setUnit(sigma, (unit = unitOf(before)));
       suitWeight();
     }

@@ -23,10 +23,10 @@ const DEPTH_OFFERS = [
 ];
 const byId = (id) => document.getElementById(id);
 const form = byId("stereo-form");
-const { left, right, swap, calibration, focal_length, baseline } = form.elements;
+const { left, right, swap, calibration, forget, focal_length, baseline } = form.elements;
 const { min_disparity, max_disparity, min_confidence, quality, show } = form.elements;
 
-let maps = null;
+let [maps, sampleRig, noDepth] = [null, false, null];
 
 function shades(stops) {
   return Array.from({ length: 256 }, (_, level) => {
@@ -39,7 +39,8 @@ function shades(stops) {
 function draw() {
   byId("legend").hidden = !maps;
   if (!maps) return;
-  if (!maps[show.value]) warn("Depth needs a calibration, or a focal length and a baseline.");
+  noDepth?.remove();
+  if (!maps[show.value]) noDepth = warn("Depth needs a calibration, or a focal length and a baseline.");
   const name = maps[show.value] ? show.value : "disparity";
   const { shape, values } = maps[name];
   const [[low, high], colours] = [MAPS[name].range ?? usualRange(values), shades(MAPS[name].stops)];
@@ -60,6 +61,12 @@ function onPoint(_, [x, y]) {
 }
 
 show.addEventListener("input", draw);
+for (const input of [focal_length, baseline]) input.addEventListener("input", () => (sampleRig = false));
+forget.hidden = true;
+forget.addEventListener("click", () => {
+  setFile(calibration, null);
+  form.dispatchEvent(new Event("input"));
+});
 swap.addEventListener("click", () => {
   const [one, other] = [left.files[0], right.files[0]];
   setFile(left, other);
@@ -73,9 +80,12 @@ export const stereo = {
   samples: ["left.jpg", "right.jpg"],
   onSample() {
     setFile(calibration, null);
-    [focal_length.value, baseline.value] = [520, 0.2];
+    [focal_length.value, baseline.value, sampleRig] = [520, 0.2, true];
   },
-  onNewFile: () => (maps = null),
+  onNewFile() {
+    if (sampleRig) focal_length.value = baseline.value = "";
+    [maps, sampleRig] = [null, false];
+  },
   wipeAt: 0,
   onPoint,
   local: ["show"],
@@ -84,10 +94,11 @@ export const stereo = {
     draw();
   },
   async run(files, before, job) {
+    focal_length.disabled = baseline.disabled = !(forget.hidden = !files.calibration);
     if (!files.right) return { hint: "Now choose the right view." };
-    const rig = files.calibration ? {} : given(focal_length, baseline);
+    const rig = given(focal_length, baseline);
     const hasDepth = files.calibration || Object.keys(rig).length === 2;
-    const range = { ...(!min_disparity.value && { max_disparity: "auto" }), ...given(min_disparity, max_disparity) };
+    const range = { max_disparity: "auto", ...given(min_disparity, max_disparity) };
     const options = { ...range, ...(hasDepth && { ...rig, ...given(min_confidence) }), ...given(quality), format: "npy" };
     const call = { task: "stereo", files, options };
     const names = ["disparity", "confidence", "occluded", ...(hasDepth ? ["depth"] : []), ...(files.calibration ? ["rectified"] : [])];
