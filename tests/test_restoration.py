@@ -271,6 +271,30 @@ def test_a_jpeg_gets_sharper_as_a_file_and_as_a_cropped_array(photo):
     assert psnr(pdvision.deblur(crop, blur=1.2).image, truth) > psnr(crop, truth) + 0.5
 
 
+def test_a_pattern_of_eight_pixels_is_no_jpeg(random):
+    board = 40 + 170 * ((ROWS // 8 + COLUMNS // 8) % 2)
+    frame = np.uint8(gaussian_filter(board, 1.0, output=float) + random.normal(0.5, 1, board.shape))
+    assert psnr(pdvision.deblur(frame, blur=1).image, board) > psnr(frame, board) + 10
+
+
+def test_ringing_is_pointed_out_but_sharpened_beads_are_not(random):
+    already_sharp = opened((ROOT / "samples/left.jpg").read_bytes())[120:220, 200:330]
+    assert "sharper than this blur" in pdvision.deblur(already_sharp, blur=2).report.warnings[0]
+    beads = gaussian_filter(50.0 * (random.random(ROWS.shape) < 0.003), 1)
+    frame = gaussian_filter(beads, 1.5) + random.normal(0, 0.02, ROWS.shape)
+    result = pdvision.deblur(frame, blur=1.5)
+    assert result.image.max() > 1.5 * frame.max()
+    assert result.report.warnings == []
+
+
+def test_points_of_light_keep_their_photons(random):
+    counts = random.poisson(gaussian_filter(5000.0 * (random.random(ROWS.shape) < 0.01), 1.5)).astype(float)
+    image = pdvision.deblur(counts, blur=1.5, noise="poisson").image
+    assert image.min() >= 0
+    assert image.max() > 1.5 * counts.max()
+    assert image.sum() == pytest.approx(counts.sum(), rel=0.05)
+
+
 def test_a_frame_without_noise_does_not_ring_beside_what_is_unseen(photo):
     truth, blurred, seen = photo[..., 1], blurred_bytes(photo[..., 1]), COLUMNS < 80
     layer = saved(np.dstack([blurred * seen, np.uint8(255 * seen)]))
@@ -288,7 +312,7 @@ def test_hot_pixels_and_clipped_lamps_do_not_ring(photo):
     result = pdvision.deblur(frame, blur=1.5)
     assert psnr(result.image[lamp > 6], clean.image[lamp > 6], 255) > 38
     assert result.image[lamp < 2].min() > 200
-    assert (clean.report.warnings, result.report.warnings[0][-3:]) == ([], " 2.")
+    assert (clean.report.warnings, result.report.warnings[0][:8]) == ([], "2 pixels")
 
 
 def test_transparent_colours_stay_out_and_an_erased_part_is_filled_and_shown():
@@ -296,4 +320,5 @@ def test_transparent_colours_stay_out_and_an_erased_part_is_filled_and_shown():
     result = pdvision.inpaint(saved(np.dstack([alpha // 5, alpha])), SCRATCH).image
     assert (result[alpha > 0] == [51, 255]).all()
     assert not result[..., 1][alpha == 0].any()
-    assert (pdvision.inpaint(saved(np.dstack([alpha // 5, alpha]))).image == [51, 255]).all()
+    filled = pdvision.inpaint(saved(np.dstack([alpha // 5, alpha // 2]))).image
+    assert np.array_equal(filled, np.where(alpha[..., None], [51, 127], [51, 255]))

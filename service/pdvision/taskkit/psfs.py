@@ -20,6 +20,7 @@ def gaussian(blur: tuple[float, ...], space: tuple[int, ...]) -> NDArray[Any]:
     for width, side in zip(blur * len(space), space, strict=False):
         if 4 * width > side:
             detail = f"The blur is wider than the image, whose size is {space}. It is a standard deviation, in pixels."
+            detail += " For a thin volume, give one for each axis, such as 0,2,2." * (len(space) == 3)
             raise InputError("out_of_range", detail, "blur")
         reach = min(int(4 * width + 0.5), side // 2)
         profile = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / max(width, 1e-3)))

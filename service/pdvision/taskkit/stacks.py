@@ -189,9 +189,12 @@ class StackResult:
             self._convert(values, converted := np.empty(values.shape, target.dtype))
             target[np.unravel_index(np.flatnonzero(holes), holes.shape)] = converted
 
-    def make_opaque(self) -> None:
+    def show_transparent(self) -> None:
+        """Pixels whose alpha is 0 become opaque."""
         if (alpha := self.raster.alpha) is not None:
-            self.raster = dataclasses.replace(self.raster, alpha=np.full_like(alpha, unit_of(alpha.dtype)))
+            self.raster = dataclasses.replace(
+                self.raster, alpha=np.where(alpha, alpha, alpha.dtype.type(unit_of(alpha.dtype)))
+            )
 
     def _convert(self, result: NDArray[Any], target: NDArray[Any]) -> None:
         own = target.dtype

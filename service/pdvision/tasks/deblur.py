@@ -14,7 +14,7 @@ from pdvision.progress import Progress
 from pdvision.solvers.filling import filled
 from pdvision.solvers.noise import estimate_sigma
 from pdvision.solvers.primal_dual import compile_kernels
-from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, spikes
+from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, rings, spikes
 from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
 from pdvision.solvers.restoration.priors import deblur_by_denoiser
 from pdvision.taskkit import psfs
@@ -38,6 +38,10 @@ from pdvision.taskkit.task import Context, Input, Inputs, Job, Output, Task
 _RANGE_IN_DEVIATIONS = 5  # As in a photo. Unlike the extremes, it is not moved by a hot pixel.
 _LEAST_WEIGHT, _LEAST_NOISE = 1e-7, 1e-3  # of that range. No PSF is known better than the latter.
 _BLOCKING_AS_NOISE = 1.5  # Chosen on training photos. No estimate of white noise sees a JPEG's error.
+_RINGS = (
+    "The result seems to ring: the image may be sharper than this blur. Try a narrower one, a higher weight or, "
+    "for points of light on a dark ground, noise=poisson."
+)
 _PLANES_JUDGED = 8
 
 
@@ -120,6 +124,7 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
     def compute(device: Device) -> Answer:
         result, grey, weights = StackResult(stack, options.dtype), is_grey(stack), []
         spike_counts: list[int] = []
+        doubts: set[str] = set()
 
         def restore(index: Index, progress: Progress) -> Report:
             frame = stack.visible_frame(index)
@@ -150,6 +155,7 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
                 least = float((counts - xlogy(counts, counts)).sum(dtype=float))
                 image, report = solved(problem, options, device, progress, (span / stack.unit) ** (2 - poisson), least)
                 image = blurred.framed(image)
+            doubts.update([_RINGS] * rings(image, blurred.values[blurred.window]))
             result.store(index, scale.up(np.maximum(image, 0) if poisson else image), frame.missing)
             if deviation:
                 weights.append((weight * unit, noise * span / stack.unit))
@@ -157,9 +163,12 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
 
         answer = frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
         weight, sigma = np.median(weights, 0).tolist() if weights else (options.weight, None)
-        warnings = answer.report.warnings + _of_weights([each for each, _ in weights], options.weight)
+        warnings = [*answer.report.warnings, *_of_weights([each for each, _ in weights], options.weight), *doubts]
         if count := sum(spike_counts):
-            warnings.append(f"Pixels too sharp for this blur were taken for hot or dead ones, and replaced: {count:,}.")
+            warnings.append(
+                f"{count:,} pixels are too sharp for this blur, and were replaced as hot or dead. "
+                "If they are real, the PSF is too wide."
+            )
         sigma = sigma if options.weight is None else None
         return replace(answer, report=replace(answer.report, weight=weight, sigma=sigma, warnings=warnings))
 

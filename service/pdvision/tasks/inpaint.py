@@ -117,7 +117,7 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
     def compute(device: Device) -> Answer:
         result = StackResult(stack, options.dtype)
         if erased:
-            result.make_opaque()
+            result.show_transparent()
         untouched = (
             Report(method="network", model=model.name)
             if model

@@ -19,9 +19,9 @@ Denoise = Callable[[Floats, float, Progress], Floats]  # of (height, width, chan
 # Chosen on training photos. Noise levels are shares of the image's range.
 _BAND, _MARGIN = 24, 6
 _DEBLURRING_STEPS, _FITTING_STEPS, _FIRST_DEBLURRING_LEVEL = 8, 8, 0.19
-# Trusting faint noise at once would fit the first guess of what is unseen, and ring at borders and holes.
-_FIRST_CLOSENESS, _CLOSENESS_FALL = 0.01, 3
-_CLIPPING_ERROR = 0.2
+# Under faint noise the first fit converges too slowly at borders and holes, and rings, unless these lead up to it.
+_FIRST_CLOSENESSES = 1e-2, 1e-3, 1e-4
+_CLIPPING_ERROR = 0.4
 _INPAINTING_LEVELS, _MOMENTUM = (0.07, 0.005), 0.5
 _FEWEST_STEPS, _MOST_STEPS, _PIXELS_IN_ALL = 8, 20, 3_000_000
 
@@ -55,29 +55,40 @@ def deblur_by_denoiser(blurred: Blurred, clipped: Mask, noise: float, denoise: D
     def filtered(values: Floats, factors: NDArray[Any]) -> Floats:
         return fft.irfft2(fft.rfft2(values, workers=THREADS) * factors, space, workers=THREADS)
 
-    def fitted(prior: Floats, closeness: float) -> Floats:
+    def fitted(start: Floats, prior: Floats, closeness: float) -> Floats:
         """Minimises the misfit plus `closeness` times the squared distance from the prior."""
-        predicted, weights = filtered(prior, spectrum), reliability
+        weights = reliability
         if blurred.poisson and mean > 0:  # By the inverse of the variance.
-            weights = weights * mean / np.maximum(predicted, mean / 10)
+            weights = weights * mean / np.maximum(filtered(prior, spectrum), mean / 10)
         inverse = 1 / (np.abs(spectrum) ** 2 + closeness)
 
         def apply(values: Floats) -> Floats:
             progress(0)
             return filtered(weights * filtered(values, spectrum), spectrum.conj()) + closeness * values
 
-        residual = filtered(weights * (data - predicted), spectrum.conj())
-        return conjugate_gradients(apply, prior, residual, _FITTING_STEPS, lambda values: filtered(values, inverse))
+        residual = filtered(weights * (data - filtered(start, spectrum)), spectrum.conj()) + closeness * (prior - start)
+        return conjugate_gradients(apply, start, residual, _FITTING_STEPS, lambda values: filtered(values, inverse))
+
+    def without_negatives(values: Floats) -> Floats:
+        """Clipping alone would add light around bright points. A Richardson-Lucy step takes that back."""
+        kept = np.maximum(values, 0)
+        light, added = filtered(kept, spectrum), filtered(kept - values, spectrum)
+        excess = (added / np.maximum(light, np.float32(1e-6))).clip(0, 1)
+        return kept * (1 - filtered(excess, spectrum.conj())).clip(0, 1)
 
     last, trust = float(np.clip(noise**0.5 / 5, 0.005, _FIRST_DEBLURRING_LEVEL)), 0.125 + 0.5 * leak(blurred.psf)
-    image = data.copy()
+    image, sharp = data.copy(), data.copy()
     for step, level in enumerate(np.geomspace(_FIRST_DEBLURRING_LEVEL, last, _DEBLURRING_STEPS).tolist()):
         progress(step / _DEBLURRING_STEPS)
-        sharp = fitted(image, max(trust * (noise / level) ** 2, _FIRST_CLOSENESS / _CLOSENESS_FALL**step))
+        closeness = trust * (noise / level) ** 2
+        for each in [*(value for value in _FIRST_CLOSENESSES if not step and value > closeness), closeness]:
+            sharp = fitted(sharp, image, each)
         clean = _denoised(
             np.moveaxis(sharp[used], 0, 2), level, denoise, step, part_of(progress, step, _DEBLURRING_STEPS)
         )
         image = np.pad(np.moveaxis(clean, 2, 0), [(0, 0), *padding], "edge")
+        if blurred.poisson and image.min() < 0:
+            image = without_negatives(image)
     return np.moveaxis(image, 0, 2)[blurred.window]
 
 
