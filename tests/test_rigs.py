@@ -1,5 +1,6 @@
 """From raw frames and a calibration file to depth and points."""
 
+import datetime
 import json
 
 import cv2
@@ -72,9 +73,10 @@ def raw_kitti(rectified_size):
         json.dumps({name: values.tolist() for name, values in RAW.items()}).encode(),
         raw_kitti((240, 150)),
         BOM + opencv(K0=M1, D0=D1, K1=M2, D1=D2, width=9, height=6) + BOM + opencv(Rot=R, Trns=T),
+        {"P3": P1, "rect1": [0, 0, 9, 9], "day": datetime.date.min, "P1": P1, "P2": P2, "k0": 1} | RAW,
         {"CM1": M1, "dist1": D1, "CM2": M2, "dist2": D2, "RL": R1, "RR": R2, "PL": P1, "PR": P2},
     ],
-    ids=["opencv", "two files", "other names", "windows", "json", "kitti", "from 0", "mapping"],
+    ids=["opencv", "two files", "other names", "windows", "json", "kitti", "from 0", "further entries", "mapping"],
 )
 def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
     result = pdvision.stereo(*FRAMES, calibration=calibration, max_disparity="auto", min_confidence=0.8)
@@ -191,6 +193,7 @@ def test_auto_finds_both_ends(shift, quality):
     low, high = np.percentile(plain.disparity[:, 200:400], [1, 99]) + shift
     result = pdvision.stereo(left, np.roll(right, -shift, 1), max_disparity="auto", quality=quality)
     least, most = result.report.disparity_range
+    assert any("swapped" in warning for warning in result.report.warnings) == (shift < 0)
     assert low - 30 < least <= low < high <= most < high + 30
 
 
@@ -211,7 +214,7 @@ def test_side_by_side():
 def test_two_folders_are_paired_by_name(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     views = {"l/1.png": 0, "r/1.PNG": 5, "l/left_2.png": 0, "r/right_2.png": 9, "l/0.png": 0, "r/3.png": 0}
-    views |= {"l/imgL4.png": 0, "r/imgR4.png": 3, "both/left01.png": 0, "both/right01.png": 7}
+    views |= {"l/imgL4.png": 0, "r/imgR4.png": 3, "both/bright_left.png": 0, "both/bright_right.png": 7}
     for name, shift in views.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_bytes(saved(VIEW[:, 200 + shift : 320 + shift]))

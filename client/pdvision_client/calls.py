@@ -19,11 +19,15 @@ _FIRST_WAIT, _LONGEST_BACKOFF = 0.1, 8
 _MOST_LOST_DELIVERIES = 3
 
 
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def _as_file(source: Source, field: str) -> bytes:
     if isinstance(source, bytes | bytearray):
         return bytes(source)
     if isinstance(source, Mapping):  # A calibration.
-        return _as_text(dict(source)).encode()
+        return json.dumps(dict(source), default=_as_json).encode()
     stream = io.BytesIO()
     try:
         if isinstance(source, str | os.PathLike):

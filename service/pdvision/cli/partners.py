@@ -22,7 +22,8 @@ class Partners:
 
     @staticmethod
     def _keys(file: Path) -> list[tuple[int, str]]:
-        return list(enumerate([file.name, file.stem.lower(), _SIDE.sub("", file.stem).lower()]))
+        sideless = [_SIDE.sub("", stem).lower() for stem in (file.stem.lower(), file.stem)]
+        return list(enumerate([file.name, file.stem.lower(), *sideless]))
 
     def of(self, file: Path) -> Path:
         found = next((self._by_key[key] for key in self._keys(file) if key in self._by_key), [])
@@ -33,9 +34,15 @@ class Partners:
         return found[0]
 
 
+def _is_right(stem: str) -> bool:
+    """By the last side that it spells, unless another stands as a word."""
+    sides = re.findall("(?i)(?<![a-z])(?:left|right)(?![a-z])", stem) or _SIDE.findall(stem)
+    return bool(sides) and sides[-1][0] in "rR"
+
+
 def left_and_right(files: list[Path]) -> tuple[list[Path], Partners]:
     """Of one folder that holds both views."""
-    rights = {file for file in files if (side := _SIDE.search(file.stem)) and side[0][0] in "rR"}
+    rights = {file for file in files if _is_right(file.stem)}
     if not 0 < len(rights) < len(files):
         raise InputError(
             "missing_field", "It is the left views' folder, and its names do not tell left from right.", "right"

@@ -18,6 +18,7 @@ _ROTATION, _SHIFT = (
     ("R", "rot", "rotation", "rotation_matrix"),
     ("T", "trns", "trans", "translation", "translation_vector"),
 )
+_LENS_COUNTS, _TURN_COUNTS = (4, 5, 8, 12, 14), (9, 3)
 _LEAST_SIDE = 32  # A smaller width and height are a chessboard's.
 _LONGEST_SIDE = 32_766  # That OpenCV remaps.
 _FISHEYE = "Rectify with cv2.fisheye, and send only P1 and P2."
@@ -31,6 +32,10 @@ def _invalid(detail: str) -> InputError:
     return InputError("invalid_calibration", detail)
 
 
+def _key(name: str) -> str:
+    return name.lower().replace("_", "")
+
+
 def _size(space: Space) -> str:
     return f"{space[1]} x {space[0]}"
 
@@ -38,13 +43,12 @@ def _size(space: Space) -> str:
 class _Entries:
     def __init__(self, data: bytes) -> None:
         self.found = read_entries(data)
-        self.counts_from_0 = any(self.has(f"{stem}0") for stem in _MATRIX)
 
     def has(self, *names: str) -> bool:
-        return all(name.lower().replace("_", "") in self.found for name in names)
+        return all(_key(name) in self.found for name in names)
 
     def numbers(self, name: str, *counts: int) -> Matrix:
-        values = self.found.get(name.lower().replace("_", ""))
+        values = self.found.get(_key(name))
         if values is None:
             raise _invalid(f"It has no {name}. Rename that entry or, if your tool wrote two files, join them into one.")
         if isinstance(values, str) or len(values) not in counts or not np.abs(values).max() < 1e12:
@@ -59,29 +63,35 @@ class _Entries:
         return matrix
 
     def rotation(self, name: str) -> Matrix:
-        values = self.numbers(name, 9, 3)
+        values = self.numbers(name, *_TURN_COUNTS)
         rotation = np.asarray(cv2.Rodrigues(values)[0], float) if len(values) == 3 else values.reshape(3, 3)
         if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2) or np.diag(rotation).min() < 0.5:
             raise _invalid(f"Its {name} is no rotation of less than 60 degrees.")
         return rotation
 
-    def spelling(self, names: Iterable[str]) -> str:
+    def holds(self, name: str, counts: tuple[int, ...]) -> bool:
+        """So many numbers. A name such as rect1 or rotation may mean something else."""
+        values = self.found.get(_key(name), "")
+        return not isinstance(values, str) and len(values) in counts
+
+    def spelling(self, names: Iterable[str], counts: tuple[int, ...]) -> str:
         """The one that the file has or, without any, the first."""
         names = list(names)
-        return next(filter(self.has, names), names[0])
+        return next((name for name in names if self.holds(name, counts)), names[0])
 
-    def of_both(self, stems: tuple[str, ...]) -> list[str]:
-        """The names of the left camera's entry and the right one's."""
-        tags = ((str(side + 1 - self.counts_from_0), *_SIDES[side]) for side in (0, 1))
-        return [
-            self.spelling(name.upper() for stem in stems for tag in own for name in (stem + tag, tag + stem))
-            for own in tags
-        ]
+    def of_both(self, stems: tuple[str, ...], counts: tuple[int, ...]) -> list[str]:
+        """The names of the left camera's entry and the right one's. They count from 0 if there is no 2."""
+        first = int(not any(self.holds(f"{stem}0", counts) and not self.has(f"{stem}2") for stem in stems))
+        tags = ((str(first + side), *_SIDES[side]) for side in (0, 1))
+        spellings = (
+            (name.upper() for stem in stems for tag in own for name in (stem + tag, tag + stem)) for own in tags
+        )
+        return [self.spelling(names, counts) for names in spellings]
 
     def changes_a_view(self, name: str) -> bool:
         """Of a distortion or a rotation."""
-        values = self.found.get(name.lower().replace("_", ""), "")
-        return not (isinstance(values, str) or not values.any() or np.array_equal(values, np.eye(3).ravel()))
+        values = self.found[_key(name)] if self.holds(name, _LENS_COUNTS + _TURN_COUNTS) else 0
+        return bool(np.any(values)) and not np.array_equal(values, np.eye(3).ravel())
 
     def space(self, name: str) -> Space:
         return tuple(int(side) for side in self.numbers(name, 2)[::-1])
@@ -145,12 +155,14 @@ def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
 def _opencv(entries: _Entries, space: Space) -> Rig:
     if entries.found.get("distortionmodel") in ("fisheye", "equidistant"):
         raise _invalid(f"It is for fisheye lenses. {_FISHEYE}")
-    names, lens_names, turns, views = map(entries.of_both, (_MATRIX, _DISTORTION, _TURN, _PROJECTION))
-    if entries.has(*views) and not entries.has(*names):
-        if any(map(entries.changes_a_view, [*lens_names, *turns, entries.spelling(_ROTATION)])):
+    names, lens_names = entries.of_both(_MATRIX, (9,)), entries.of_both(_DISTORTION, _LENS_COUNTS)
+    turns, views = entries.of_both(_TURN, _TURN_COUNTS), entries.of_both(_PROJECTION, (12,))
+    between = entries.spelling(_ROTATION, _TURN_COUNTS)
+    if entries.has(*views) and not entries.has(*names, *lens_names):
+        if any(map(entries.changes_a_view, [*lens_names, *turns, between])):
             raise _invalid(
-                "It holds a distortion or a rotation, so the views are raw, but not the camera matrices M1 and M2. "
-                "Add those, with D1 and D2. For views that are rectified already, keep only P1 and P2."
+                "It holds a distortion or a rotation, so the views are raw, but it lacks M1 and M2, or D1 and D2. "
+                "Add those. For views that are rectified already, keep only P1 and P2."
             )
         return Rig(_geometry(*(entries.matrix(name, 4) for name in views)), space)
     if not entries.has(names[0]):
@@ -158,11 +170,11 @@ def _opencv(entries: _Entries, space: Space) -> Rig:
             "It holds no camera: M1 or P1 in OpenCV's YAML (not its XML), Middlebury's cam0, or KITTI's P0 or P_rect."
         )
     matrices = [entries.matrix(name) for name in names]
-    distortions = [entries.numbers(name, 4, 5, 8, 12, 14) for name in lens_names]
-    if entries.has(*turns, *views):
+    distortions = [entries.numbers(name, *_LENS_COUNTS) for name in lens_names]
+    if entries.has(*turns, *views) and (turns[0] == "R1" or not entries.has(between)):
         rotations, projections = list(map(entries.rotation, turns)), [entries.matrix(name, 4) for name in views]
     else:
-        rotation, shift = entries.rotation(entries.spelling(_ROTATION)), entries.numbers(entries.spelling(_SHIFT), 3)
+        rotation, shift = entries.rotation(between), entries.numbers(entries.spelling(_SHIFT, (3,)), 3)
         _check_shift(shift)
         aligned = np.array_equal(rotation, np.eye(3)) and not shift[1:].any() and not np.any(distortions[0])
         if aligned and not np.any(distortions[1]) and not np.delete(matrices[0] - matrices[1], 2).any():
@@ -181,7 +193,10 @@ def read_rig(data: bytes, space: Space, colour: bool) -> Rig:
     try:
         entries = _Entries(data)
         _check_space(space, stated := entries.stated_space())
-        if any(map(entries.has, ("P0", "P3", "P_rect_00", "P_rect_02"))) and not entries.counts_from_0:
+        projections_alone = (entries.has("P0") and not entries.has("D0")) or (
+            entries.has("P3") and not entries.has("P1")
+        )
+        if projections_alone or entries.has("P_rect_00") or entries.has("P_rect_02"):
             rig = _kitti(entries, space, colour)
         else:
             rig = _middlebury(entries, space) if entries.has("cam0") else _opencv(entries, space)

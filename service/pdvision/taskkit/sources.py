@@ -26,10 +26,14 @@ def _from_list(source: Any) -> Raster:
         raise InputError("invalid_array", "The lists must hold numbers only, and rows of equal length.") from None
 
 
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
+
+
 def _read(source: Any, kind: Kind, limits: Limits) -> Raster:
     if kind == "text" and isinstance(source, Mapping):
-        source = json.dumps(dict(source), default=lambda values: np.asarray(values).tolist()).encode()
-    if kind in ("uai", "text") and isinstance(source, str) and ("\n" in source or source.startswith("{")):
+        source = json.dumps(dict(source), default=_as_json).encode()
+    if kind in ("uai", "text") and isinstance(source, str) and ("\n" in source or source[:1] + source[-1:] == "{}"):
         raise InputError("unsupported_type", "A string is a path. Give a file's content as bytes.")
     if isinstance(source, str | os.PathLike):
         path = Path(source)

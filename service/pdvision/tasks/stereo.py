@@ -169,7 +169,10 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         if most == "auto":
             method.check_size(len(disparities), context.limits)
             context.limits.claim(2 * around + method.memory(len(disparities)))
-        warnings += [*(rig.warnings if rig else ()), *stereo.pair_warnings(*views, disparities, scale)]
+        warnings += [
+            *(rig.warnings if rig else ()),
+            *stereo.pair_warnings(*views, disparities, scale, most == "auto" and not least),
+        ]
         labels = range(disparities[0] // scale, disparities[-1] // scale + 1)
         finished, report = method.match(
             stereo.Pair(views, scale, labels, options.weight, *stops, device, context.progress)

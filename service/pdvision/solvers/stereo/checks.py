@@ -72,8 +72,11 @@ def _matches(left: Floats, right: Floats, places: list[tuple[int, int]], reach: 
     return found[~np.isnan(found[:, 0])]
 
 
-def pair_warnings(left: Floats, right: Floats, disparities: range, scale: int = 1) -> list[str]:
-    """`disparities` are in the pair's pixels, and these views are `scale` times smaller."""
+def pair_warnings(left: Floats, right: Floats, disparities: range, scale: int = 1, guessed: bool = False) -> list[str]:
+    """`disparities` are in the pair's pixels, and these views are `scale` times smaller.
+
+    A range that was `guessed` is no sign that the caller expects negative ones.
+    """
     if np.array_equal(left, right):
         return [_IDENTICAL]
     if min(left.shape[1:]) < 3 * _SIDE:
@@ -102,6 +105,10 @@ def pair_warnings(left: Floats, right: Floats, disparities: range, scale: int = 
     beyond = (found < low) | (found > high)
     if disparities[0] >= 0 and np.mean(found < -scale) > 0.6:
         warnings.append("The views look swapped: most disparities are negative. Swap them, or lower min_disparity.")
+    elif guessed and np.mean(found < -scale) > 0.9:
+        warnings.append(
+            "The views look swapped: nearly all disparities are negative. Swap them, unless the cameras converge."
+        )
     elif beyond.sum() >= max(5, 0.12 * len(found)):
         least, most = np.percentile(found, [5, 95])
         warnings.append(
