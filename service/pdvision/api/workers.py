@@ -128,6 +128,7 @@ class Workers:
             async with self._until(deadline):
                 bodies = [await read_body(request, self.limits, ticket.hold_body, self.settings.patience)]
             if as_job:
+                self.require_ready()  # The server may have begun to stop.
                 self.jobs.require_place()
             ticket.admit()
         except BaseException:
