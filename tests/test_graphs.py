@@ -185,7 +185,8 @@ def test_a_networks_output_in_any_of_its_shapes():
     chance = np.pad(np.full((10, 12), 0.9), ((4, 6), (5, 7)), constant_values=0.1)
     both, truth = np.stack([1 - chance, chance]), chance > 0.5
     shapes = [(chance, 0), (chance[None], 0), (chance[None, None], 0), (chance[..., None], 0), (np.uint8(truth), 0)]
-    shapes += [(chance[None, ..., None], -1), (both[None], 1), (np.moveaxis(both, 0, 2)[None], 3)]
+    shapes += [(chance[None, ..., None], -1), (both[None], 1), *((np.moveaxis(both, 0, 2)[None], at) for at in (2, 3))]
+    shapes += [(chance[None, ..., None], 0)]
     shapes += [
         (saved(np.uint8(255 * np.dstack([*both, 0 * chance]))), 0),
         (saved(np.uint8([255] * 3 * chance[..., None])), 0),
@@ -194,6 +195,8 @@ def test_a_networks_output_in_any_of_its_shapes():
         result = pdvision.mrf(probabilities=probabilities, label_axis=axis, weight=0.5)
         assert (result.labels.tolist(), result.report.warnings) == (truth.tolist(), [])
     assert pdvision.graph_cut(probabilities=[0.9, 0.4, 0.9], edges=[[0, 1], [1, 2]]).labels.tolist() == [1, 1, 1]
+    line = np.random.default_rng(0).dirichlet(np.ones(20), 30).T
+    assert pdvision.mrf(probabilities=np.uint8(255 * line), weight=0).labels.shape == (30,)
     assert "contrast=8" in pdvision.mrf(probabilities=both, guide=255 * chance).report.warnings[0]
 
 

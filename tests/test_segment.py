@@ -256,3 +256,10 @@ def test_a_box_in_shares_and_a_colour_by_name_are_pointed_out():
     image = np.pad(np.ones((20, 20)), 20)
     assert "in pixels" in pdvision.segment(image, box=(0.1, 0.1, 0.8, 0.8)).report.warnings[0]
     assert "#0000ff" in refusal(pdvision.segment, image, box=(9, 9, 40, 40), background="blue").detail
+
+
+def test_a_hot_pixel_does_not_black_out_the_overlay():
+    image = np.uint16(np.pad(np.full((20, 20), 4000), 20) + 20 * np.arange(60))
+    image[0, 0] = 65535
+    overlay = pdvision.segment(image, box=(15, 15, 30, 30)).overlay
+    assert overlay[5, 55, 0] > overlay[5, 5, 0] + 20

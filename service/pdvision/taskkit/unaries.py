@@ -67,20 +67,33 @@ def _doubts(values: NDArray[Any], field: str, label_axis: int) -> list[str]:
     return warnings
 
 
+def _are_shares(values: NDArray[Any], axis: int) -> bool:
+    """Whether they sum to 1 along that axis, however coarsely they were rounded."""
+    if not -values.ndim <= axis < values.ndim:
+        return False
+    sums = values.sum(axis, dtype=np.float32) / (unit_of(values.dtype) if values.max() > 1 else 1)
+    return bool(np.abs(sums - 1).max() < 0.25)
+
+
 def _as_networks_give(raster: Raster, inputs: Inputs, label_axis: int, volume: bool) -> tuple[NDArray[Any], int]:
     """Probabilities without their batch, and the axis of their labels. A single map gets one of length 1."""
     values = raster.values
-    if values.ndim == 4 + volume and len(values) == 1:  # A batch of one.
-        return values[0], label_axis - (label_axis > 0)
-    if raster.is_picture and not raster.pages and values.ndim == 3:
+    if values.ndim == 4 + volume and len(values) == 1:  # A batch of one, which the axis may count or not.
+        values = values[0]
+        counted = label_axis > 0 and (_are_shares(values, label_axis - 1) or not _are_shares(values, label_axis))
+        label_axis -= counted
+    elif raster.is_picture and not raster.pages and values.ndim == 3:
         return values[..., :1] if (values == values[..., :1]).all() else values, -1
     if values.ndim == 2 and "edges" not in inputs:
         guided = "guide" in inputs and inputs["guide"].values.shape[:2] == values.shape
-        wide = min(values.shape) >= _MANY_LABELS and not (_sum_to_one(values, 0) or _sum_to_one(values, -1))
+        wide = min(values.shape) >= _MANY_LABELS and not (
+            label_axis or _are_shares(values, 0) or _are_shares(values, 1)
+        )
         return (values[None], 0) if raster.is_picture or guided or wide else (values, label_axis)
     if values.ndim == (3 if volume and "edges" not in inputs else 1):
         return values[None], 0
-    return values, -1 if values.ndim > 2 and values.shape[-1] == 1 and not _sum_to_one(values, 0) else label_axis
+    one_last = values.ndim > 2 and values.shape[-1] == 1 and not label_axis
+    return values, -1 if one_last and len(values) >= _MANY_LABELS and not _are_shares(values, 0) else label_axis
 
 
 def _chances(values: NDArray[Any]) -> NDArray[Any]:
