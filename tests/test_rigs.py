@@ -21,10 +21,10 @@ RAW = {"M1": M1, "D1": D1, "M2": M2, "D2": D2, "R": R, "T": T}
 R1, R2, P1, P2 = cv2.stereoRectify(M1, D1, M2, D2, (WIDTH, HEIGHT), R, T, alpha=0)[:4]
 
 
-def frame(matrix, distortion, rotation, shift):
+def frame(matrix, distortion, rotation, shift, undistort=cv2.undistortPoints):
     """Of a poster that lies across the left camera's axis."""
     pixels = np.indices((WIDTH, HEIGHT), float).T.reshape(-1, 1, 2)
-    rays = np.c_[cv2.undistortPoints(pixels, matrix, distortion)[:, 0], np.ones(len(pixels))] @ rotation
+    rays = np.c_[undistort(pixels, matrix, distortion)[:, 0], np.ones(len(pixels))] @ rotation
     origin = -rotation.T @ shift[:, 0]
     hits = origin + rays * (DISTANCE - origin[2]) / rays[:, 2:]
     places = np.float32(hits[:, :2] * 170 + [215, 150]).reshape(HEIGHT, WIDTH, 2)
@@ -39,11 +39,20 @@ MIDDLEBURY = (
 )
 
 
-def opencv(**entries):
-    storage = cv2.FileStorage(".yml", cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
+def opencv(suffix=".yml", **entries):
+    storage = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
     for name, value in entries.items():
         storage.write(name, value)
     return storage.releaseAndGetString().encode()
+
+
+def ros(*matrices, model="plumb_bob"):
+    names = ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix")
+    blocks = (
+        f"{name}:\n  rows: {len(values)}\n  cols: {values.shape[1]}\n  data: {values.ravel().tolist()}\n"
+        for name, values in zip(names, matrices, strict=True)
+    )
+    return f"image_width: {WIDTH}\nimage_height: {HEIGHT}\ndistortion_model: {model}\n{''.join(blocks)}".encode()
 
 
 def kitti(**entries):
@@ -75,8 +84,10 @@ def raw_kitti(rectified_size):
         BOM + opencv(K0=M1, D0=D1, K1=M2, D1=D2, width=9, height=6) + BOM + opencv(Rot=R, Trns=T),
         {"P3": P1, "rect1": [0, 0, 9, 9], "day": datetime.date.min, "P1": P1, "P2": P2, "k0": 1} | RAW,
         {"CM1": M1, "dist1": D1, "CM2": M2, "dist2": D2, "RL": R1, "RR": R2, "PL": P1, "PR": P2},
+        opencv(".xml", M1=M1, D1=D1, M2=M2, D2=D2) + BOM + opencv(".xml", R=R, T=T, imageSize=(WIDTH, HEIGHT)),
+        ros(M1, D1, R1, P1) + ros(M2, D2, R2, P2),
     ],
-    ids=["opencv", "two files", "other names", "windows", "json", "kitti", "from 0", "further entries", "mapping"],
+    ids=["opencv", "joined", "renamed", "windows", "json", "kitti", "from 0", "namesakes", "mapping", "xml", "ros"],
 )
 def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
     result = pdvision.stereo(*FRAMES, calibration=calibration, max_disparity="auto", min_confidence=0.8)
@@ -86,6 +97,19 @@ def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
     assert np.median(np.abs(along_the_raw_axis / DISTANCE - 1)) < 0.01
     maps = cv2.initUndistortRectifyMap(M1, D1, R1, P1, result.depth.shape[::-1], cv2.CV_32FC1)
     assert np.abs(result.rectified - cv2.remap(FRAMES[0], *maps, cv2.INTER_LINEAR).astype(int)).mean() < 2
+
+
+@pytest.mark.parametrize("bends", [np.array([[-0.05, 0.02, 0.01, -0.004]]), np.zeros((1, 4))])
+def test_fisheye_frames_put_a_plane_at_its_true_depth(bends):
+    cameras = (M1, bends, np.eye(3), 0 * T), (M2, bends, R, T)
+    frames = [frame(*camera, cv2.fisheye.undistortPoints) for camera in cameras]
+    for calibration in (
+        opencv(**RAW | {"D1": bends, "D2": bends}, distortion_model="fisheye"),
+        ros(M1, bends, R1, P1, model="equidistant") + ros(M2, bends, R2, P2, model="equidistant"),
+    ):
+        result = pdvision.stereo(*frames, calibration=calibration, max_disparity=31, min_confidence=0.8)
+        assert result.report.warnings == []
+        assert np.percentile(np.abs((result.points[:, :3] @ R1)[:, 2] / DISTANCE - 1), 75) < 0.015
 
 
 def test_what_the_frame_does_not_show_is_black_and_has_no_depth():
@@ -139,7 +163,11 @@ def test_rectified_views_are_left_alone_and_their_points_project_back(calibratio
         (opencv(**RAW | {"M2": M2.T}), "invalid_calibration", "no camera matrix"),
         (opencv(**RAW | {"R": 2 * R}), "invalid_calibration", "no rotation"),
         (opencv(**RAW | {"D1": D1 * np.nan}), "invalid_calibration", "finite"),
-        (opencv(**RAW, distortion_model="equidistant"), "invalid_calibration", "fisheye"),
+        (opencv(**RAW, distortion_model="equidistant"), "invalid_calibration", "D1 must be 4"),
+        (ros(M1, D1, R1, P1), "invalid_calibration", "join"),
+        (ros(M2, D2, R2, P2) + ros(M1, D1, R1, P1), "invalid_calibration", "left camera first"),
+        (opencv(".xml", **RAW)[:200], "unreadable_file", "XML is damaged"),
+        (b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "unreadable_file", "XML is damaged"),
         (b"", "invalid_shape", "empty"),
         (b"some notes", "invalid_calibration", "no camera"),
         (b"a: " + b"[" * 900, "unreadable_file", "damaged"),

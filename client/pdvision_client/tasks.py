@@ -717,7 +717,7 @@ class Tasks(ABC, Generic[Answer]):
         right
             The right view, of the same size. Once rectified, left (x, y) matches right (x - disparity, y).
         calibration
-            OpenCV's YAML, Middlebury's calib.txt or KITTI's text. Raw views are rectified with it.
+            OpenCV's, ROS's, Middlebury's or KITTI's file. Raw views are rectified with it.
         min_disparity
             The least disparity to try. It may be negative.
         max_disparity

@@ -1,7 +1,9 @@
-"""The named numbers in a calibration file. OpenCV's YAML, KITTI's text and Middlebury's are all nearly YAML."""
+"""The named numbers in a calibration file. But for OpenCV's XML, each kind is YAML or nearly so."""
 
 import re
+from collections import Counter
 from typing import Any
+from xml.etree import ElementTree
 
 import numpy as np
 import yaml
@@ -12,7 +14,15 @@ from pdvision.errors import InputError, TooLargeError
 _MOST_BYTES = 200_000
 _MOST_NUMBERS = 16  # A 4 x 4 matrix. Longer lists, such as the corners found, are of no use here.
 _OPENCV_HEADER, _ASSIGNMENT = re.compile(r"^%YAML.*\n(---)?", re.MULTILINE), re.compile(r"^(\w+) *= *", re.MULTILINE)
-_SEPARATORS = re.compile(r"[\s;,]+")
+_SEPARATORS, _XML_HEADER = re.compile(r"[\s;,]+"), re.compile(r"<\?xml[^>]*>")
+_OF_A_ROS_CAMERA = {
+    "camera_matrix": "M",
+    "distortion_coefficients": "D",
+    "rectification_matrix": "R",
+    "projection_matrix": "P",
+}
+
+Pairs = list[tuple[str, Any]]
 
 
 def _words(value: Any, depth: int = 2) -> list[str]:
@@ -23,22 +33,49 @@ def _words(value: Any, depth: int = 2) -> list[str]:
     return _SEPARATORS.split(value.strip()) if isinstance(value, str) else [""]
 
 
+def _xml_pairs(text: str) -> Pairs:
+    files = ElementTree.fromstring(f"<files>{_XML_HEADER.sub('', text)}</files>")
+    return [(entry.tag, entry.findtext("data", entry.text or "").strip('"')) for file in files for entry in file]
+
+
+def _yaml_pairs(text: str) -> Pairs:
+    """Names may repeat: ROS writes a file for each camera, and joined they are one mapping."""
+    text = _ASSIGNMENT.sub(r"\1: ", _OPENCV_HEADER.sub("---", text)).expandtabs()
+    documents, loader = yaml.compose_all(text, yaml.BaseLoader), yaml.BaseLoader("")
+    pairs = (pair for node in documents if isinstance(node, yaml.MappingNode) for pair in node.value)
+    return [
+        (name.value, loader.construct_object(node, deep=True))
+        for name, node in pairs
+        if isinstance(name, yaml.ScalarNode)
+    ]
+
+
+def _with_numbered_cameras(pairs: Pairs) -> Pairs:
+    counts, numbered = Counter[str](), []
+    for name, value in pairs:
+        if letter := _OF_A_ROS_CAMERA.get(name):
+            counts[letter] += 1
+            numbered.append((f"{letter}{counts[letter]}", value))
+    return pairs + numbered if "P" in counts else pairs
+
+
 def read_entries(data: bytes) -> dict[str, NDArray[np.float64] | str]:
     """Each name in lower case without underscores, with its numbers in a row, or else its first word."""
     if len(data) > _MOST_BYTES:
         raise TooLargeError("too_large", f"It is past the limit of {_MOST_BYTES:,} bytes. Keep only the cameras in it.")
     try:
         text = data.decode().replace("\N{BOM}", "")  # Of joined files, each may have one.
-        text = _ASSIGNMENT.sub(r"\1: ", _OPENCV_HEADER.sub("---", text)).expandtabs()
-        documents = list(yaml.load_all(text, yaml.BaseLoader))
+        pairs = _xml_pairs(text) if text.lstrip().startswith("<") else _yaml_pairs(text)
     except UnicodeDecodeError:
         raise InputError("unreadable_file", "It is no text in UTF-8. Save it as YAML or JSON, uncompressed.") from None
+    except ElementTree.ParseError as error:
+        raise InputError("unreadable_file", f"Its XML is damaged at line {error.position[0]}.") from None
     except (yaml.YAMLError, RecursionError) as error:
         place = f" at line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
-        detail = f"It is damaged{place}, or is not OpenCV's YAML, Middlebury's calib.txt or KITTI's text."
+        detail = f"It is damaged{place}, or is not OpenCV's or ROS's YAML, Middlebury's calib.txt or KITTI's text."
         raise InputError("unreadable_file", detail) from None
     entries: dict[str, NDArray[np.float64] | str] = {}
-    for name, value in (item for document in documents if isinstance(document, dict) for item in document.items()):
+    for name, value in _with_numbered_cameras(pairs):
         key, words = name.lower().replace("_", ""), _words(value)
         try:
             entries[key] = np.array(words, float)

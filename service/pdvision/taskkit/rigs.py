@@ -19,12 +19,12 @@ _ROTATION, _SHIFT = (
     ("T", "trns", "trans", "translation", "translation_vector"),
 )
 _LENS_COUNTS, _TURN_COUNTS = (4, 5, 8, 12, 14), (9, 3)
+_FISHEYE_MODELS = ("fisheye", "equidistant", "kannala_brandt", "kannalabrandt8")
 _LEAST_SIDE = 32  # A smaller width and height are a chessboard's.
 _LONGEST_SIDE = 32_766  # That OpenCV remaps.
-_FISHEYE = "Rectify with cv2.fisheye, and send only P1 and P2."
 _PERHAPS_FISHEYE = (
     "The 4 distortion coefficients were read as k1, k2, p1 and p2; a fifth of 0 confirms that. "
-    f"If they are a fisheye's, the depth is wrong. {_FISHEYE}"
+    "If they are a fisheye's, the depth is wrong: add the line distortion_model: fisheye."
 )
 
 
@@ -116,7 +116,9 @@ def _check_shift(shift: Matrix) -> None:
     if not np.abs(shift[1:]).max() < abs(shift[0]):
         raise _invalid("Its cameras do not stand side by side. For a vertical rig, calibrate on turned images.")
     if shift[0] > 0:
-        raise _invalid("Its second camera stands left of the first. Calibrate with the left camera first.")
+        raise _invalid(
+            "Its second camera stands left of the first. Calibrate, and join the files, with the left camera first."
+        )
 
 
 def _geometry(left: Matrix, right: Matrix) -> Geometry:
@@ -130,6 +132,11 @@ def _middlebury(entries: _Entries, space: Space) -> Rig:
     left, right = entries.matrix("cam0"), entries.matrix("cam1")
     moved = np.c_[right, right @ [-entries.numbers("baseline", 1)[0], 0, 0]]
     return Rig(_geometry(np.c_[left, np.zeros(3)], moved), space)
+
+
+def _is_kitti(entries: _Entries) -> bool:
+    has = entries.has
+    return has("P_rect_00") or has("P_rect_02") or (has("P0") and not has("D0")) or (has("P3") and not has("P1"))
 
 
 def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
@@ -152,9 +159,25 @@ def _kitti(entries: _Entries, space: Space, colour: bool) -> Rig:
     return Rig(_geometry(*projections), rectified, () if space == rectified else cameras)
 
 
+def _is_fisheye(entries: _Entries) -> bool:
+    model = entries.found.get("distortionmodel")
+    return isinstance(model, str) and model.lower() in _FISHEYE_MODELS
+
+
+def _rectified(
+    matrices: list[Matrix], distortions: list[Matrix], rotation: Matrix, shift: Matrix, space: Space
+) -> tuple[list[Matrix], list[Matrix]]:
+    """The rotations and projections of two views that show only valid pixels."""
+    lenses = matrices[0], distortions[0], matrices[1], distortions[1]
+    found = cv2.stereoRectify(*lenses, space[::-1], rotation, shift[:, None], alpha=0)
+    rotations, projections = ([np.asarray(part, float) for part in parts] for parts in (found[:2], found[2:4]))
+    if not (np.isfinite(projections).all() and projections[0][0, 0] > 1e-3):
+        raise _invalid("It cannot be rectified for views of this size. Check its distortion.")
+    return rotations, projections
+
+
 def _opencv(entries: _Entries, space: Space) -> Rig:
-    if entries.found.get("distortionmodel") in ("fisheye", "equidistant"):
-        raise _invalid(f"It is for fisheye lenses. {_FISHEYE}")
+    fisheye = _is_fisheye(entries)
     names, lens_names = entries.of_both(_MATRIX, (9,)), entries.of_both(_DISTORTION, _LENS_COUNTS)
     turns, views = entries.of_both(_TURN, _TURN_COUNTS), entries.of_both(_PROJECTION, (12,))
     between = entries.spelling(_ROTATION, _TURN_COUNTS)
@@ -167,24 +190,26 @@ def _opencv(entries: _Entries, space: Space) -> Rig:
         return Rig(_geometry(*(entries.matrix(name, 4) for name in views)), space)
     if not entries.has(names[0]):
         raise _invalid(
-            "It holds no camera: M1 or P1 in OpenCV's YAML (not its XML), Middlebury's cam0, or KITTI's P0 or P_rect."
+            "It holds no camera: OpenCV's M1 or P1, ROS's projection_matrix, Middlebury's cam0, or KITTI's P0."
         )
     matrices = [entries.matrix(name) for name in names]
-    distortions = [entries.numbers(name, *_LENS_COUNTS) for name in lens_names]
+    distortions = [entries.numbers(name, *((4,) if fisheye else _LENS_COUNTS)) for name in lens_names]
     if entries.has(*turns, *views) and (turns[0] == "R1" or not entries.has(between)):
         rotations, projections = list(map(entries.rotation, turns)), [entries.matrix(name, 4) for name in views]
     else:
         rotation, shift = entries.rotation(between), entries.numbers(entries.spelling(_SHIFT, (3,)), 3)
         _check_shift(shift)
-        aligned = np.array_equal(rotation, np.eye(3)) and not shift[1:].any() and not np.any(distortions[0])
-        if aligned and not np.any(distortions[1]) and not np.delete(matrices[0] - matrices[1], 2).any():
+        aligned = np.array_equal(rotation, np.eye(3)) and not shift[1:].any()
+        if (
+            aligned
+            and not (fisheye or any(map(np.any, distortions)))
+            and not np.delete(matrices[0] - matrices[1], 2).any()
+        ):
             return Rig(_geometry(np.c_[matrices[0], np.zeros(3)], np.c_[matrices[1], matrices[1] @ shift]), space)
-        lenses = matrices[0], distortions[0], matrices[1], distortions[1]
-        found = cv2.stereoRectify(*lenses, space[::-1], rotation, shift[:, None], alpha=0)
-        rotations, projections = ([np.asarray(part, float) for part in parts] for parts in (found[:2], found[2:4]))
-        if not (np.isfinite(projections).all() and projections[0][0, 0] > 1e-3):
-            raise _invalid("It cannot be rectified for views of this size. Check its distortion.")
-    cameras = tuple(map(Camera, matrices, distortions, rotations, projections))
+        # No plane holds all that a fisheye sees, so its view keeps the scale of its middle.
+        bending = [np.zeros(4)] * 2 if fisheye else distortions
+        rotations, projections = _rectified(matrices, bending, rotation, shift, space)
+    cameras = tuple(map(Camera, matrices, distortions, rotations, projections, [fisheye] * 2))
     unnamed_four = len(distortions[0]) == 4 and distortions[0][2:].any() and not entries.has("distortion_model")
     return Rig(_geometry(*projections), space, cameras, (_PERHAPS_FISHEYE,) * bool(unnamed_four))
 
@@ -193,10 +218,7 @@ def read_rig(data: bytes, space: Space, colour: bool) -> Rig:
     try:
         entries = _Entries(data)
         _check_space(space, stated := entries.stated_space())
-        projections_alone = (entries.has("P0") and not entries.has("D0")) or (
-            entries.has("P3") and not entries.has("P1")
-        )
-        if projections_alone or entries.has("P_rect_00") or entries.has("P_rect_02"):
+        if _is_kitti(entries):
             rig = _kitti(entries, space, colour)
         else:
             rig = _middlebury(entries, space) if entries.has("cam0") else _opencv(entries, space)

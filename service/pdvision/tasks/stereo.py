@@ -214,7 +214,7 @@ STEREO = Task(
         ),
         Input(
             "calibration",
-            "OpenCV's YAML, Middlebury's calib.txt or KITTI's text. Raw views are rectified with it.",
+            "OpenCV's, ROS's, Middlebury's or KITTI's file. Raw views are rectified with it.",
             required=False,
             kind="text",
         ),

@@ -18,10 +18,12 @@ class Camera(NamedTuple):
     distortion: Matrix
     rotation: Matrix
     rectified: Matrix
+    fisheye: bool = False
 
     def view(self, frame: NDArray[Any], space: tuple[int, ...]) -> tuple[NDArray[Any], NDArray[np.bool_]]:
         """(height, width, channels), and the pixels that the frame does not reach. Those repeat its border."""
-        x, y = cv2.initUndistortRectifyMap(*self, space[::-1], cv2.CV_32FC1)
+        mapping = cv2.fisheye.initUndistortRectifyMap if self.fisheye else cv2.initUndistortRectifyMap
+        x, y = mapping(self.matrix, self.distortion, self.rotation, self.rectified, space[::-1], cv2.CV_32FC1)
         values = frame if frame.dtype in (np.uint8, np.uint16, np.float32) else frame.astype(float)
         view = cv2.remap(np.ascontiguousarray(values), x, y, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REPLICATE)
         if frame.dtype.kind in "biu" and view.dtype != frame.dtype:
