@@ -1,4 +1,4 @@
-"""Stereo as a rig meets it: how true its confidence is, steep planes, a range left to `auto`, and a full-size pair.
+"""Stereo as a rig meets it: its confidence, steep planes, fractions, a range left to `auto`, and a full-size pair.
 
 The planes are rendered with scikit-image's textures and a chessboard, which no model was trained on.
 """
@@ -72,6 +72,16 @@ def planes() -> None:
     print_table(["% wrong by more than 2 px, ours / SGBM", "Slant of 0.1", "0.3", "0.5"], rows)
 
 
+def fractions() -> None:
+    rows = []
+    for name, texture in {"brick": data.brick(), "gravel": data.gravel(), "text": data.text()}.items():
+        left, right, truth = plane(texture, 0.02, 0.01)
+        found = [pdvision.stereo(left, right, quality=quality).disparity for quality in ("best", "fast")]
+        found.append(filled_from_background(sgbm(left, right, 128)()))
+        rows.append([name, *(f"{np.median(np.abs(disparity - truth)[truth > 0]):.2f}" for disparity in found)])
+    print_table(["Median error on a gentle slope, px", "default", "fast", "SGBM"], rows)
+
+
 def ranges(folder: Path) -> None:
     rows = []
     for name, pattern in SETS.items():
@@ -95,11 +105,12 @@ def full_size(scene: Path) -> None:
 
 def main() -> None:
     options = parser(__doc__, "the folder with kitti2015 and middlebury2014")
-    options.add_argument("parts", nargs="*", help="of: confidence, planes, ranges, full-size. Default: all")
+    options.add_argument("parts", nargs="*", help="of: confidence, planes, fractions, ranges, full-size. Default: all")
     arguments = options.parse_args()
     for part, run in {
         "confidence": lambda: confidence(arguments.folder),
         "planes": planes,
+        "fractions": fractions,
         "ranges": lambda: ranges(arguments.folder),
         "full-size": lambda: full_size(arguments.folder / "middlebury2014/vintage"),
     }.items():

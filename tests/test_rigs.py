@@ -94,7 +94,7 @@ def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
     assert result.report.warnings == []
     assert len(result.points) == np.isfinite(result.depth).sum() > 0.8 * result.depth.size
     along_the_raw_axis = (result.points[:, :3] @ R1)[:, 2]
-    assert np.median(np.abs(along_the_raw_axis / DISTANCE - 1)) < 0.01
+    assert np.median(np.abs(along_the_raw_axis / DISTANCE - 1)) < 0.005
     maps = cv2.initUndistortRectifyMap(M1, D1, R1, P1, result.depth.shape[::-1], cv2.CV_32FC1)
     assert np.abs(result.rectified - cv2.remap(FRAMES[0], *maps, cv2.INTER_LINEAR).astype(int)).mean() < 2
 
@@ -109,7 +109,7 @@ def test_fisheye_frames_put_a_plane_at_its_true_depth(bends):
     ):
         result = pdvision.stereo(*frames, calibration=calibration, max_disparity=31, min_confidence=0.8)
         assert result.report.warnings == []
-        assert np.percentile(np.abs((result.points[:, :3] @ R1)[:, 2] / DISTANCE - 1), 75) < 0.015
+        assert np.percentile(np.abs((result.points[:, :3] @ R1)[:, 2] / DISTANCE - 1), 75) < 0.01
 
 
 def test_what_the_frame_does_not_show_is_black_and_has_no_depth():

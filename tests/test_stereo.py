@@ -38,6 +38,14 @@ def wrong(result, truth, by=1.5):
     return np.mean(np.abs(result.disparity - truth) > by)
 
 
+@pytest.mark.parametrize("quality", ["best", "fast"])
+@pytest.mark.parametrize("shift", [8.3, 8.7, 9.25])
+def test_disparities_do_not_cling_to_whole_pixels(shift, quality):
+    left, right, _ = layers(shift, 20)
+    found = pdvision.stereo(left, 0.7 * right + 20, max_disparity=31, quality=quality).disparity
+    assert np.median(np.abs(found[64:, 20:] - shift)) < (0.1 if quality == "best" else 0.25)
+
+
 def random_matching(random, height, width, first, labels, direction=1):
     own, other = random.normal(size=(2, 3, height, width)).astype(np.float32)
     return Matching(own, other, height, width, first, labels, 2.0, 0.25, direction)

@@ -38,7 +38,7 @@ def tv_fault(gpu: Gpu) -> str | None:
 def stereo_fault(matcher: Describer, gpu: Gpu) -> str | None:
     scene = np.random.default_rng(0).random((20, 70, 1))
     right = np.concatenate([scene[:10, 3:53], scene[10:, 12:62]])
-    views = stereo.standardised_pair(scene[:, :50], right, 1)
+    views = stereo.standardised_pair(scene[:, :50], right)
     ours, theirs = (
         stereo.Pair(views, 1, range(-2, 38), 1, None, None, device, silent).by_matcher(matcher, sweeps=True)[0]
         for device in (gpu, CPU)

@@ -159,11 +159,12 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
     count = len(_disparities(*asked, space[1]))
     method.check_size(count, context.limits)
     expected = _expected(inputs, frames[0], rig, asked)
-    around = math.prod(space) * (160 if rig else 80)  # The views and the outputs.
+    around = math.prod(space) * (180 if rig else 100)  # The views and the outputs.
 
     def compute(device: Device) -> Answer:
         (left, unseen), (right, _) = rig.views(frames) if rig else ((frame, None) for frame in frames)
-        views = stereo.standardised_pair(left, right, scale)
+        whole = stereo.standardised_pair(left, right)
+        views = (stereo.halved(whole[0]), stereo.halved(whole[1])) if scale == 2 else whole
         ends, warnings = _found_ends(views, method, options, context) if most == "auto" else (asked, [])
         disparities = _disparities(*ends, space[1])
         if most == "auto":
@@ -177,7 +178,8 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         finished, report = method.match(
             stereo.Pair(views, scale, labels, options.weight, *stops, device, context.progress)
         )
-        disparity = finished.disparity.clip(disparities[0], disparities[-1])
+        disparity = stereo.with_measured_fractions(whole, finished.disparity, finished.occluded)
+        disparity = disparity.clip(disparities[0], disparities[-1])
         confidence = np.ascontiguousarray(finished.confidence)
         if unseen is not None:
             confidence[unseen] = left[unseen] = 0

@@ -9,8 +9,9 @@ from pdvision.solvers.stereo.finishing import Finished, fill
 from pdvision.solvers.stereo.methods import Pair
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights
 from pdvision.solvers.stereo.ranging import disparity_range
+from pdvision.solvers.stereo.subpixel import with_measured_fractions
 from pdvision.solvers.stereo.sweeps import sweep, sweep_memory
-from pdvision.solvers.stereo.views import Estimate, standardised_pair
+from pdvision.solvers.stereo.views import Estimate, halved, standardised_pair
 
 __all__ = [
     "Finished",
@@ -18,9 +19,11 @@ __all__ = [
     "compile_kernels",
     "disparity_range",
     "gpu_memory",
+    "halved",
     "pair_warnings",
     "standardised_pair",
     "sweep_memory",
+    "with_measured_fractions",
 ]
 
 
@@ -30,3 +33,4 @@ def compile_kernels() -> None:
     estimate, described = Estimate(labels, labels), {"descriptors": view, "edge_weights": view.repeat(2, 0)}
     gathered_cues(view, [described, described], estimate, estimate, fill(estimate, estimate))
     pair_warnings(view, view, range(4))
+    with_measured_fractions((view, view), labels, labels < 0)

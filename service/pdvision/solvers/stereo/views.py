@@ -31,12 +31,12 @@ def standardised(image: NDArray[Any]) -> Floats:
     return view
 
 
-def standardised_pair(left: NDArray[Any], right: NDArray[Any], scale: int) -> tuple[Floats, Floats]:
-    """In colour if both are, and at half the size if `scale` is 2."""
+def standardised_pair(left: NDArray[Any], right: NDArray[Any]) -> tuple[Floats, Floats]:
+    """In colour if both are."""
     views = [standardised(left), standardised(right)]
     if not left.shape[2] == right.shape[2] == 3:
         views = [view if len(view) == 1 else standardised(view.mean(0)[..., None]) for view in views]
-    return (halved(views[0]), halved(views[1])) if scale == 2 else (views[0], views[1])
+    return views[0], views[1]
 
 
 def padded(view: Floats) -> Floats:
