@@ -40,6 +40,7 @@ def _xml_pairs(text: str) -> Pairs:
 
 def _yaml_pairs(text: str) -> Pairs:
     """Names may repeat: ROS writes a file for each camera, and joined they are one mapping."""
+    text = text.replace("]image_width:", "]\nimage_width:")  # Its files may lack their last line break.
     text = _ASSIGNMENT.sub(r"\1: ", _OPENCV_HEADER.sub("---", text)).expandtabs()
     documents, loader = yaml.compose_all(text, yaml.BaseLoader), yaml.BaseLoader("")
     pairs = (pair for node in documents if isinstance(node, yaml.MappingNode) for pair in node.value)
@@ -56,7 +57,7 @@ def _with_numbered_cameras(pairs: Pairs) -> Pairs:
         if letter := _OF_A_ROS_CAMERA.get(name):
             counts[letter] += 1
             numbered.append((f"{letter}{counts[letter]}", value))
-    return pairs + numbered if "P" in counts else pairs
+    return numbered + pairs if "P" in counts else pairs
 
 
 def read_entries(data: bytes) -> dict[str, NDArray[np.float64] | str]:
