@@ -10,11 +10,13 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+import numpy as np
 
 from pdvision.api.app import create_app
 from pdvision.api.connections import http_server
 from pdvision.api.settings import Settings
 from pdvision.runtime.store import ModelStore
+from pdvision_client import Client
 from support import program
 
 STORE = ModelStore()
@@ -103,3 +105,18 @@ def connection(url, length, body=b"", kind="application/json"):
 def unread_request(url, **form):
     request = httpx.Request("POST", url, **form)
     return connection(url, len(request.read()), request.read(), request.headers["content-type"])
+
+
+def load_across_a_kill(proxy, count, kill):
+    """Checks each answer, and counts those that were cut off, which only the caller can ask for again."""
+    ramp, cut_off = np.linspace(0, 1, 200 * 200).reshape(200, 200), 0
+    with Client(proxy, retries=0) as once, Client(proxy) as retrying:
+        results = once.map("rof", (ramp + level for level in range(count)), concurrency=8, return_errors=True)
+        for level, result in zip(range(count), results, strict=True):
+            if isinstance(result, Exception):
+                assert isinstance(result.__cause__, httpx.RemoteProtocolError), result
+                result, cut_off = retrying.rof(ramp + level), cut_off + 1
+            assert abs(result.image.mean() - level - 0.5) < 1e-3
+            if level == count // 4:
+                kill()
+    return cut_off

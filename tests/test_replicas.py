@@ -7,11 +7,10 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
-import numpy as np
 import pytest
 
 from pdvision_client import BusyError, Client, UnreachableError
-from servers import as_process, eventually, free_port, metric, nginx_before, wait_until_ready
+from servers import as_process, eventually, free_port, load_across_a_kill, metric, nginx_before, wait_until_ready
 
 
 def test_jobs_are_found_behind_nginx_and_killing_a_replica_loses_no_request(tmp_path, url):
@@ -21,20 +20,19 @@ def test_jobs_are_found_behind_nginx_and_killing_a_replica_loses_no_request(tmp_
     ):
         with Client(proxy, jobs=True, retries=0) as client:
             assert [result.image.item() for result in client.map("rof", ([[n]] for n in range(8)))] == list(range(8))
-        ramp, served = np.linspace(0, 1, 200 * 200).reshape(200, 200), 0
-        with Client(proxy, retries=0) as client:
-            for level, result in enumerate(client.map("rof", (ramp + level for level in range(150)), concurrency=8)):
-                assert abs(result.image.mean() - level - 0.5) < 1e-3
-                if level == 50:
-                    served = metric(doomed, "request_seconds_count")
-                    process.kill()
-    assert served > 0
-    assert level == 149
+        served = []
+
+        def kill():
+            served.append(metric(doomed, "request_seconds_count"))
+            process.kill()
+
+        assert load_across_a_kill(proxy, 150, kill) <= 8
+    assert served[0] > 0
 
 
 @contextmanager
-def mock_replica(deliveries, address="127.0.0.1", port=0, busy=False):
-    """It answers a GET with its address. A POST kills it, unless it is busy."""
+def mock_replica(deliveries, address="127.0.0.1", port=0, busy=False, midway=False):
+    """It answers a GET with its address. A POST kills it, at once or `midway` through the answer, unless it is busy."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -45,6 +43,8 @@ def mock_replica(deliveries, address="127.0.0.1", port=0, busy=False):
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
             self.send_error(503) if busy else deliveries.append(self.path)
+            if midway:
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 200000\r\n\r\n" + bytes(100_000))
 
     with ThreadingHTTPServer((address, port), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05]).start()
@@ -64,6 +64,13 @@ def test_a_request_that_kills_replicas_is_delivered_three_times(busy, tmp_path):
         with pytest.raises(UnreachableError):
             Client(one).rof([[1]])
         assert len(deliveries) == 6
+
+
+def test_an_answer_that_is_cut_off_is_asked_for_again(tmp_path, url):
+    deliveries = []
+    with mock_replica(deliveries, midway=True) as dying, nginx_before([dying, url], tmp_path) as proxy:
+        assert [Client(proxy).rof([[n]]).image.item() for n in range(4)] == list(range(4))
+    assert deliveries
 
 
 def test_nginx_follows_a_replica_to_its_new_address(tmp_path):
