@@ -86,8 +86,9 @@ def main() -> None:
         return
     scenes = sorted(scene for pattern in arguments.scenes for scene in arguments.folder.glob(pattern) if scene.is_dir())
     rows, limits = [], arguments.limits
-    for method in arguments.methods:
-        *means, seconds = np.mean([score(scene, method, limits) for scene in scenes], 0)
+    # In turns, so that a machine's slow spells hit all methods.
+    scores = np.mean([[score(scene, method, limits) for method in arguments.methods] for scene in scenes], 0)
+    for method, (*means, seconds) in zip(arguments.methods, scores, strict=True):
         peak = peak_gigabytes(scenes[0], method) if arguments.memory and method != "SGBM" else ""
         rows.append([method, *(f"{mean:.2f}".replace("nan", "") for mean in means), f"{seconds:.3f}", peak])
         if arguments.record and method in MODELS:
