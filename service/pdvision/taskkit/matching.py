@@ -27,6 +27,11 @@ class Method:
         matcher = isinstance(self.model, FeatureModel) and self.model.is_matcher
         return matcher and self.tolerance is self.max_iterations is None
 
+    @property
+    def measures_fractions(self) -> bool:
+        """Not for a CRF without a finishing network: stored ones keep answering as they did."""
+        return not isinstance(self.model, FeatureModel) or self.model.finisher is not None
+
     def check_size(self, count: int, limits: Limits) -> None:
         """For the sweeps, a pixel's descriptors count as some labels."""
         limits.check_labels(count, "max_disparity")

@@ -178,7 +178,9 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
         finished, report = method.match(
             stereo.Pair(views, scale, labels, options.weight, *stops, device, context.progress)
         )
-        disparity = stereo.with_measured_fractions(whole, finished.disparity, finished.occluded)
+        disparity = finished.disparity
+        if method.measures_fractions:
+            disparity = stereo.with_measured_fractions(whole, disparity, finished.occluded)
         disparity = disparity.clip(disparities[0], disparities[-1])
         confidence = np.ascontiguousarray(finished.confidence)
         if unseen is not None:
