@@ -1,5 +1,6 @@
 """Files written by other libraries are read rightly, and ours are read rightly by them."""
 
+import gc
 import io
 import struct
 import zlib
@@ -7,6 +8,7 @@ import zlib
 import cv2
 import numpy as np
 import pytest
+import pyvips
 import tifffile
 from PIL import Image, ImageOps
 
@@ -165,6 +167,19 @@ def test_a_jpeg_with_stray_bytes_is_read_with_a_warning(colour):
     assert "JPEG" in result.report.warnings[0]
     for damaged in (stray[: len(stray) // 2], data[: len(data) // 2] + b"\xff\xd9"):
         assert refusal(read, damaged).code == "unreadable_file"
+
+
+@pytest.mark.parametrize("kind", ["PNG", "JPEG", "AVIF"])
+def test_a_refusal_keeps_no_decoder_alive(kind, colour):
+    """Freed later by the garbage collector, a damaged JPEG's decoder can abort the process."""
+
+    def alive():
+        return sum(issubclass(type(each), pyvips.GObject) for each in gc.get_objects())
+
+    data, before = saved(colour, kind), alive()
+    error = refusal(read, data[: len(data) // 2])
+    assert alive() <= before
+    assert error.code == "unreadable_file"
 
 
 def test_avif_and_heic_are_upright(colour):

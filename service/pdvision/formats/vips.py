@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import traceback
 from typing import Any
 
 import numpy as np
@@ -64,7 +65,7 @@ def _pixels(image: Any, limits: Limits) -> NDArray[Any]:
     return values
 
 
-def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
+def _loaded(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
     load = getattr(pyvips.Image, f"{'heif' if kind == 'avif' else kind}load_buffer")
     image = load(data, access="sequential", fail_on=fail_on)
     if _field(image, "n-pages", 1) > 1 or (kind == "png" and _png_frames(data) > 1):
@@ -76,6 +77,15 @@ def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
     values = _pixels(image, limits)
     # An AVIF is turned by its own entries, which the decoder has followed.
     return Raster.of_picture(values, kind, profile, tags).upright(1 if kind == "avif" else orientation)
+
+
+def _read(data: bytes, kind: Origin, limits: Limits, fail_on: str) -> Raster:
+    try:
+        return _loaded(data, kind, limits, fail_on)
+    except BaseException as error:
+        # Frees the decoder now. It may warn when freed, and if the collector does that during a warning, GLib aborts.
+        traceback.clear_frames(error.__traceback__)
+        raise
 
 
 def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
