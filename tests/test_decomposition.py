@@ -7,8 +7,8 @@ import pytest
 from scipy.optimize import linprog
 
 from pdvision.decomposition import Forest, Pairs, Patterns, PnPotts, Tables, minimise
-from pdvision.solvers.mrf.cliques import pack
-from pdvision.solvers.mrf.monotone import Ascent
+from pdvision.solvers.mrf.hypergraphs.cliques import pack
+from pdvision.solvers.mrf.hypergraphs.monotone import Ascent
 
 VARIABLES, LABELS = 7, 3
 EVERY = np.array(list(itertools.product(range(LABELS), repeat=VARIABLES)))

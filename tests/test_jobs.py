@@ -12,7 +12,7 @@ from conftest import ROOT
 from pdvision.runtime import model as runtime
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
-from pdvision.solvers.mrf.levelset import lifted, zero_level
+from pdvision.solvers.mrf.level_sets.lifted import lifted, zero_level
 from pdvision.taskkit.task import Context
 from pdvision.tasks import TASKS
 from servers import STORE

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.optimize import LinearConstraint, minimize
 
-from pdvision.solvers.mrf.chains import minimise_chains
+from pdvision.solvers.mrf.messages.chains import minimise_chains
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision_training.crf import Learner, Problem
 from pdvision_training.crf.exemplars import Exemplars, PointSet

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from pdvision.progress import silent
-from pdvision.solvers.mrf.cliques import Cliques, Pairs, Patterns, PnPotts, Tables, check_fit, pack
-from pdvision.solvers.mrf.forest import Forest, Slave
-from pdvision.solvers.mrf.monotone import ascend
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, Pairs, Patterns, PnPotts, Tables, check_fit, pack
+from pdvision.solvers.mrf.hypergraphs.forest import Forest, Slave
+from pdvision.solvers.mrf.hypergraphs.monotone import ascend
+from pdvision.solvers.mrf.hypergraphs.subgradient import projected_subgradient
 from pdvision.solvers.mrf.search import Labelling
-from pdvision.solvers.mrf.subgradient import projected_subgradient
 
 __all__ = ["Forest", "Labelling", "Pairs", "Patterns", "PnPotts", "Slave", "Tables", "minimise"]
 

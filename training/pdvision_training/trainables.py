@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdvision.solvers.mrf.levelset import zero_level
+from pdvision.solvers.mrf.level_sets.lifted import zero_level
 from pdvision_training.crf.stereo_trainable import StereoTrainable
 from pdvision_training.crf.trainables import CrfTrainable
 from pdvision_training.crf_recipe import CrfRecipe

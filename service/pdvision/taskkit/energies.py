@@ -15,7 +15,7 @@ from pdvision.formats import Raster
 from pdvision.limits import Limits
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf, tv
-from pdvision.solvers.mrf.cliques import Cliques
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques
 from pdvision.taskkit.edges import axis_weights, largest_edge, read_edge_weights
 from pdvision.taskkit.images import MOST_CHANNELS, check_finite
 from pdvision.taskkit.labelling import LARGEST_COST, labelling_job, solver_memory

@@ -15,7 +15,7 @@ from pdvision.formats import Raster
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.strips import state_values
+from pdvision.solvers.mrf.messages.strips import state_values
 from pdvision.taskkit.options import SolverOptions
 from pdvision.taskkit.report import Answer, Report, stopped_early, with_model
 from pdvision.taskkit.task import Job, Output

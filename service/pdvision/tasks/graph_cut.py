@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.networks import cut_by_network
+from pdvision.solvers.mrf.level_sets.networks import cut_by_network
 from pdvision.taskkit.edges import EDGE_WEIGHTS
 from pdvision.taskkit.energies import FURTHER_INPUTS, Energy, EnergyOptions
 from pdvision.taskkit.labelling import LABELS, finish_labelling, solver_report

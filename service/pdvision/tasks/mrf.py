@@ -10,9 +10,9 @@ from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.cliques import PnPotts, Tables
 from pdvision.solvers.mrf.graphs import minimise_tables
-from pdvision.solvers.mrf.networks import labels_by_network
+from pdvision.solvers.mrf.hypergraphs.cliques import PnPotts, Tables
+from pdvision.solvers.mrf.level_sets.networks import labels_by_network
 from pdvision.taskkit.edges import EDGE_WEIGHTS
 from pdvision.taskkit.energies import FURTHER_INPUTS, Energy, EnergyOptions, read_initial
 from pdvision.taskkit.images import check_finite

@@ -11,7 +11,7 @@ from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.runtime.backbone import open_backbone, patch_features
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.networks import cut_by_network
+from pdvision.solvers.mrf.level_sets.networks import cut_by_network
 from pdvision.solvers.segmentation import BACKGROUND, build_energy, classify, compile_kernels, matte
 from pdvision.taskkit import pictures
 from pdvision.taskkit.images import IMAGE, Image

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdvision.solvers.mrf.forest import Slave
-from pdvision.solvers.mrf.subgradient import Copies
+from pdvision.solvers.mrf.hypergraphs.forest import Slave
+from pdvision.solvers.mrf.hypergraphs.subgradient import Copies
 
 
 class Problem(NamedTuple):

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from pdvision.solvers.mrf.chains import minimise_chains
-from pdvision.solvers.mrf.cliques import Cliques, Pairs, PnPotts
-from pdvision.solvers.mrf.forest import Forest, Slave
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, Pairs, PnPotts
+from pdvision.solvers.mrf.hypergraphs.forest import Forest, Slave
+from pdvision.solvers.mrf.messages.chains import minimise_chains
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.mrf.potentials import WINDOW, window_nodes
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from pdvision.arrays import Floats
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.levelset import lifted
+from pdvision.solvers.mrf.level_sets.lifted import lifted
 from pdvision.solvers.stereo.costs import cost_volume
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights, halved_energy
 from pdvision_training.datasets.examples import CropDataset, Example, scalar

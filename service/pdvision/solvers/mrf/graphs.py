@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from pdvision.progress import Progress, silent
 from pdvision.solvers.jit import kernel
-from pdvision.solvers.mrf.cliques import Cliques, Pairs, Tables, pack
-from pdvision.solvers.mrf.cuts import Cut
+from pdvision.solvers.mrf.cuts.graph import Cut
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, Pairs, Tables, pack
+from pdvision.solvers.mrf.hypergraphs.monotone import ascend
 from pdvision.solvers.mrf.lattice import lower_to_zero
-from pdvision.solvers.mrf.monotone import ascend
+from pdvision.solvers.mrf.messages.potts import PottsMessages
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.mrf.potts import PottsMessages
 from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, PRECISE_SHARE, Labelling, Search
 
 _CHUNK_VALUES = 300_000_000

@@ -8,13 +8,13 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.devices import CPU, Device
 from pdvision.progress import Progress, silent
-from pdvision.solvers.mrf.cliques import PnPotts, Tables, pack
+from pdvision.solvers.mrf.cuts.lifting import Lifting, flows_by_smoothing
+from pdvision.solvers.mrf.hypergraphs.cliques import PnPotts, Tables, pack
+from pdvision.solvers.mrf.hypergraphs.monotone import Ascent, ascend
 from pdvision.solvers.mrf.lattice import Lattice
-from pdvision.solvers.mrf.lifting import Lifting, flows_by_smoothing
-from pdvision.solvers.mrf.monotone import Ascent, ascend
+from pdvision.solvers.mrf.messages.strips import Strips
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, PRECISE_SHARE, Labelling, Search
-from pdvision.solvers.mrf.strips import Strips
 
 _CHUNK_VALUES = 300_000_000  # A few tenths of a second between two calls of `progress`.
 _EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.

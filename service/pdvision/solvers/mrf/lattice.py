@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.solvers.jit import allocating, kernel
-from pdvision.solvers.mrf.cliques import Cliques, Pairs
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, Pairs
 from pdvision.solvers.mrf.pairwise import Pairwise, pair_cost
 
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from pdvision.progress import Progress, silent
 from pdvision.solvers.mrf import grids
-from pdvision.solvers.mrf.cliques import PnPotts, pack
+from pdvision.solvers.mrf.hypergraphs.cliques import PnPotts, pack
+from pdvision.solvers.mrf.hypergraphs.monotone import ascend
 from pdvision.solvers.mrf.lattice import Lattice
-from pdvision.solvers.mrf.monotone import ascend
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.mrf.search import Labelling
 

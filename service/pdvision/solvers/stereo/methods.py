@@ -11,7 +11,7 @@ from pdvision.arrays import Floats
 from pdvision.devices import Device, Gpu
 from pdvision.progress import Progress
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.networks import surface_by_network
+from pdvision.solvers.mrf.level_sets.networks import surface_by_network
 from pdvision.solvers.networks import Describer, Smoother
 from pdvision.solvers.stereo import learned
 from pdvision.solvers.stereo.costs import cost_volume, with_fractions

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pdvision.arrays import Floats
-from pdvision.solvers.mrf.levelset import diffused
+from pdvision.solvers.mrf.level_sets.lifted import diffused
 
 _STEPS, _REACHES = (-4, -2, 2, 4), (4, 12)
 # By how much a rival's averaged cost must be lower.

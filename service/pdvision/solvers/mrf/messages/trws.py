@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pdvision.solvers.jit import inlined, kernel
-from pdvision.solvers.mrf.lanes import add_edge, cheapest, distance_transform
+from pdvision.solvers.mrf.messages.lanes import add_edge, cheapest, distance_transform
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.simd import LANES, convert, load, minimum, prefetch, splat, store, total, widen
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from pdvision.progress import Progress
 from pdvision.solvers.jit import inlined, kernel
-from pdvision.solvers.mrf import factors as packed
-from pdvision.solvers.mrf.constraints import ConstraintSearch
-from pdvision.solvers.mrf.factors import Factors, Shares
-from pdvision.solvers.mrf.incidence import Incidence
+from pdvision.solvers.mrf.hypergraphs import factors as packed
+from pdvision.solvers.mrf.hypergraphs.constraints import ConstraintSearch
+from pdvision.solvers.mrf.hypergraphs.factors import Factors, Shares
+from pdvision.solvers.mrf.hypergraphs.incidence import Incidence
 from pdvision.solvers.mrf.search import PRECISE_SHARE, Labelling, Search
 
 _ROUNDING = 1e-14  # Of the cap.

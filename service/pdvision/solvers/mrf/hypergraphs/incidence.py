@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pdvision.solvers.mrf.factors import Factors
+from pdvision.solvers.mrf.hypergraphs.factors import Factors
 
 
 class Incidence(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.solvers.jit import allocating, kernel
-from pdvision.solvers.mrf import factors as packed
-from pdvision.solvers.mrf.cliques import Cliques, check_fit, pack
-from pdvision.solvers.mrf.factors import Factors, Shares
-from pdvision.solvers.mrf.incidence import Incidence
+from pdvision.solvers.mrf.hypergraphs import factors as packed
+from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, check_fit, pack
+from pdvision.solvers.mrf.hypergraphs.factors import Factors, Shares
+from pdvision.solvers.mrf.hypergraphs.incidence import Incidence
 from pdvision.solvers.sets import root
 
 

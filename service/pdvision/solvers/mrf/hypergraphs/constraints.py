@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from pdvision.progress import Progress
 from pdvision.solvers.jit import inlined, kernel
-from pdvision.solvers.mrf import factors as packed
-from pdvision.solvers.mrf.factors import Factors, Shares
-from pdvision.solvers.mrf.incidence import Incidence
+from pdvision.solvers.mrf.hypergraphs import factors as packed
+from pdvision.solvers.mrf.hypergraphs.factors import Factors, Shares
+from pdvision.solvers.mrf.hypergraphs.incidence import Incidence
 
 _GOING, _FOUND, _EXHAUSTED = range(3)
 _TRAIL, _QUEUE, _DEPTH, _FAILURES, _WORK, _NEXT_RESTART, _OPEN = range(7)

@@ -9,7 +9,7 @@ from pdvision.arrays import Floats
 from pdvision.devices import Device
 from pdvision.progress import Progress
 from pdvision.solvers.mrf.lattice import Lattice
-from pdvision.solvers.mrf.levelset import lifted, zero_level
+from pdvision.solvers.mrf.level_sets.lifted import lifted, zero_level
 from pdvision.solvers.networks import Smoother
 
 

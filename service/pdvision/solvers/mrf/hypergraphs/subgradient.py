@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress
 from pdvision.solvers.jit import kernel
-from pdvision.solvers.mrf.forest import Slave
+from pdvision.solvers.mrf.hypergraphs.forest import Slave
 from pdvision.solvers.mrf.search import Labelling, Search
 
 _ROUNDING = 1e-15  # Of the offsets, which cancel in the dual value.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from pdvision.solvers.mrf import factors as packed
-from pdvision.solvers.mrf.factors import Factors
+from pdvision.solvers.mrf.hypergraphs import factors as packed
+from pdvision.solvers.mrf.hypergraphs.factors import Factors
 from pdvision.solvers.mrf.pairwise import Pairwise
 
 

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress
 from pdvision.solvers.jit import allocating, inlined, kernel
-from pdvision.solvers.mrf.cuts import Cut
+from pdvision.solvers.mrf.cuts.graph import Cut
 from pdvision.solvers.simd import LANES, aligned_zeros, convert, least_lane, load, minimum, splat, store, whole_vectors
 
 _NO_LABEL = 1e30

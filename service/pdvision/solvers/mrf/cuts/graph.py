@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.solvers.jit import allocating, kernel
-from pdvision.solvers.mrf import maxflow
+from pdvision.solvers.mrf.cuts import maxflow
 
 _LEVELLING_PASSES, _RELAXATION = 6, 0.8
 

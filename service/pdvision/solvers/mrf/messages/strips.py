@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pdvision.solvers.mrf import trws
 from pdvision.solvers.mrf.lattice import Lattice
+from pdvision.solvers.mrf.messages import trws
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.simd import LANES, aligned_zeros
 from pdvision.threads import run_parts

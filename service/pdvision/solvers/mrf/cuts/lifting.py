@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from pdvision.devices import Device
 from pdvision.solvers import tv
 from pdvision.solvers.jit import kernel
-from pdvision.solvers.mrf import maxflow
+from pdvision.solvers.mrf.cuts import maxflow
 from pdvision.solvers.mrf.lattice import Lattice
 
 

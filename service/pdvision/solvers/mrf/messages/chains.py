@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.solvers.jit import kernel
-from pdvision.solvers.mrf.lanes import add_edge, cheapest, distance_transform
+from pdvision.solvers.mrf.messages.lanes import add_edge, cheapest, distance_transform
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.simd import LANES, aligned_zeros, load, minimum, splat, store, whole_vectors
 

@@ -1,0 +1,1 @@
+"""Labellings as level sets of weighted ROF, which the TV networks approximate."""
