@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from common import memory, noisy_sample, parser, print_table
+from pdvision.pipeline.task import Context
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.task import Context
 from pdvision.tasks import TASKS
 
 SIDES, LABELS, MOST_COSTS = (100, 400, 1000), (3, 30, 300), 40_000_000

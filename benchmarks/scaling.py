@@ -11,8 +11,8 @@ import numpy as np
 from PIL import Image
 
 from common import ROOT, memory, noisy_sample, parser, print_table, timed
+from pdvision.pipeline.task import Context
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.task import Context
 from pdvision.tasks import TASKS
 
 

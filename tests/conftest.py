@@ -13,8 +13,8 @@ from emulation import EmulatedGpu
 from pdvision.api.app import create_app
 from pdvision.api.settings import Settings
 from pdvision.devices import CPU, Gpu
+from pdvision.pipeline import startup
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit import startup
 from servers import in_thread
 from support import program
 

@@ -18,7 +18,7 @@ from pdvision.functions import (
     tv_l1,
     wrof,
 )
-from pdvision.taskkit.report import Report, Result
+from pdvision.pipeline.report import Report, Result
 
 __version__ = version("pdvision")
 

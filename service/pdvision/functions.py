@@ -9,9 +9,9 @@ from typing import Literal, Never
 
 from numpy.typing import ArrayLike
 
-from pdvision.taskkit.library import call
-from pdvision.taskkit.options import Default
-from pdvision.taskkit.report import Result
+from pdvision.pipeline.library import call
+from pdvision.pipeline.options import Default
+from pdvision.pipeline.report import Result
 from pdvision.tasks import TASKS
 
 Source = ArrayLike | bytes | str | os.PathLike[str]

@@ -11,9 +11,9 @@ from pydantic_core import to_json
 from pdvision.api.bodies import input_source, parse_json
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import MEDIA_TYPES, Format, Raster, encode
-from pdvision.taskkit.delivery import Delivery, delivered_report
-from pdvision.taskkit.report import Report
-from pdvision.taskkit.task import Context, Task
+from pdvision.pipeline.delivery import Delivery, delivered_report
+from pdvision.pipeline.report import Report
+from pdvision.pipeline.task import Context, Task
 
 
 def _in_json(result: Raster, kind: Format, quality: int) -> Any:

@@ -21,8 +21,8 @@ from pdvision.api.schemas import operation, problems
 from pdvision.api.settings import Settings
 from pdvision.api.workers import Workers
 from pdvision.devices import CPU, Device
+from pdvision.pipeline.task import Task
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.task import Task
 from pdvision.tasks import TASKS
 
 _PLAYGROUND = Path(__file__).parent / "playground"

@@ -7,9 +7,9 @@ from pydantic import TypeAdapter
 from pdvision.api.jobs import JobStatus
 from pdvision.api.problems import MEDIA_TYPE, Problem
 from pdvision.formats import MEDIA_TYPES
-from pdvision.taskkit.delivery import Delivery
-from pdvision.taskkit.report import Report
-from pdvision.taskkit.task import Task
+from pdvision.pipeline.delivery import Delivery
+from pdvision.pipeline.report import Report
+from pdvision.pipeline.task import Task
 
 _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/octet-stream"}
 _FILE_OR_LISTS = {"anyOf": [{"type": "string", "contentEncoding": "base64"}, {"type": "array", "items": {}}]}

@@ -7,7 +7,7 @@ from pydantic import BaseModel, ByteSize, ConfigDict, Field, PositiveInt
 
 from pdvision.host import memory_limit
 from pdvision.limits import Limits
-from pdvision.taskkit.options import COMMAS
+from pdvision.pipeline.options import COMMAS
 from pdvision.threads import THREADS
 
 _LIMITS = Limits()

@@ -25,10 +25,10 @@ from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
 from pdvision.errors import SetupError
+from pdvision.pipeline.report import Report
+from pdvision.pipeline.task import Context, Task
 from pdvision.runtime.sessions import KEPT_BYTES
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.report import Report
-from pdvision.taskkit.task import Context, Task
 from pdvision.tasks import compile_kernels
 
 _log = logging.getLogger("pdvision")

@@ -13,10 +13,10 @@ from pdvision.cli.files import FORMATS, describe, run_on_files
 from pdvision.cli.serve import add_flags, flag, run_server, variable
 from pdvision.errors import InputError, SetupError
 from pdvision.formats import MEDIA_TYPES
+from pdvision.pipeline.delivery import Delivery
+from pdvision.pipeline.startup import choose_device
+from pdvision.pipeline.task import Context, Task
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.delivery import Delivery
-from pdvision.taskkit.startup import choose_device
-from pdvision.taskkit.task import Context, Task
 from pdvision.tasks import TASKS
 
 

@@ -14,10 +14,10 @@ import numpy as np
 import pdvision
 from pdvision.devices import CPU, Device, Gpu
 from pdvision.errors import SetupError
+from pdvision.pipeline.startup import AGREEMENT, trusted_gpu
 from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.startup import AGREEMENT, trusted_gpu
 from pdvision.threads import THREADS
 
 _LEAST_DRIVER, _LEAST_CAPABILITY = 580, 7.5  # What CUDA 13 needs.

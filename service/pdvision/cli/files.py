@@ -18,9 +18,9 @@ from pdvision.cli.partners import Partners, left_and_right
 from pdvision.errors import InputError
 from pdvision.files import write_atomically
 from pdvision.formats import Format, image_files, write
-from pdvision.taskkit.delivery import Delivery, delivered_report
-from pdvision.taskkit.report import Report
-from pdvision.taskkit.task import Context, PreparedJob, Task
+from pdvision.pipeline.delivery import Delivery, delivered_report
+from pdvision.pipeline.report import Report
+from pdvision.pipeline.task import Context, PreparedJob, Task
 
 FORMATS: dict[str, Format] = {
     ".png": "png",

@@ -10,9 +10,9 @@ from pydantic import ValidationError
 
 from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
+from pdvision.pipeline.faults import told
+from pdvision.pipeline.startup import choose_device
 from pdvision.runtime.store import ModelStore
-from pdvision.taskkit.faults import told
-from pdvision.taskkit.startup import choose_device
 from pdvision.threads import THREADS
 
 

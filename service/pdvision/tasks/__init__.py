@@ -1,22 +1,15 @@
-"""One module a task: its inputs, its options and its plan."""
+"""The tasks, in a folder a family. A family uses of another only what its `__init__.py` exports."""
 
 from typing import Any
 
-from pdvision.taskkit.compiling import warm_up
-from pdvision.taskkit.task import Task
-from pdvision.tasks.cluster import CLUSTER
-from pdvision.tasks.crf import CRF
-from pdvision.tasks.deblur import DEBLUR
+from pdvision.pipeline.compiling import warm_up
+from pdvision.pipeline.task import Task
 from pdvision.tasks.denoise import DENOISE
-from pdvision.tasks.graph_cut import GRAPH_CUT
-from pdvision.tasks.inpaint import INPAINT
-from pdvision.tasks.mrf import MRF
-from pdvision.tasks.rof import ROF
+from pdvision.tasks.label import CLUSTER, CRF, GRAPH_CUT, MRF
+from pdvision.tasks.restore import DEBLUR, INPAINT, TGV
 from pdvision.tasks.segment import SEGMENT
+from pdvision.tasks.smooth import ROF, TV_L1, WROF
 from pdvision.tasks.stereo import STEREO
-from pdvision.tasks.tgv import TGV
-from pdvision.tasks.tv_l1 import TV_L1
-from pdvision.tasks.wrof import WROF
 
 TASKS: dict[str, Task[Any]] = {
     task.name: task
