@@ -8,12 +8,12 @@ import pdvision
 from pdvision.arrays import drop_leaving_edges
 from pdvision.runtime.description import DESCRIPTIONS
 from pdvision_training.datasets.examples import normalised_by_itself
-from pdvision_training.datasets.jpeg import compressed
-from pdvision_training.datasets.mixed_noise import NoiseSource
 from pdvision_training.datasets.tv import augmented
 from pdvision_training.losses import energy
 from pdvision_training.networks import operators as op
 from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.noise.jpeg import compressed
+from pdvision_training.noise.sources import NoiseSource
 from pdvision_training.recipe import Architecture
 from pdvision_training.soap import Soap
 from support import opened, psnr, saved
@@ -103,9 +103,9 @@ def test_simulated_jpeg_is_pillows(quality, grey):
     assert psnr(255 * ours[0, 0].numpy(), theirs, 255) > psnr(block, theirs, 255) + 8
 
 
-@pytest.mark.parametrize("kind", ["white", "camera", "correlated", "resampled", "photons"])
+@pytest.mark.parametrize("kind", ["white", "camera", "phone", "correlated", "resampled", "photons"])
 def test_a_simulated_target_keeps_the_noisy_images_mean(kind, colour):
-    made = NoiseSource([torch.tensor(colour / 255).permute(2, 0, 1)], []).make(kind, 24, 48, colours=3)
+    made = NoiseSource([torch.tensor(colour / 255).permute(2, 0, 1)], [], [], []).batch(kind, 24, 48, colours=3)
     assert ((made.image - made.clean).mean((1, 2, 3)).abs() < 0.03 * made.level.flatten()).all()
 
 

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pdvision.solvers.noise import standardised_blocks
-from pdvision_training.datasets.mixed_noise import NoiseSource, open_sources
-from pdvision_training.datasets.noise_models import drawn, in_bytes
-from pdvision_training.datasets.sampling import sometimes
 from pdvision_training.networks.estimator import NoiseEstimator
+from pdvision_training.noise.sampling import sometimes
+from pdvision_training.noise.simple import drawn, in_bytes
+from pdvision_training.noise.sources import NoiseSource, open_sources
 from pdvision_training.recipe import EstimatorRecipe
 
 _AT_ONCE = 48
@@ -26,7 +26,7 @@ class EstimatorTrainable:
     def __init__(self, recipe: EstimatorRecipe, folder: Path, device: str) -> None:
         self.data, self.device = recipe.data, device
         training, held = open_sources(folder, recipe.data, device)
-        self.images = len(training.photos) + len(training.scenes)
+        self.images = len(training)
         torch.manual_seed(recipe.training.seed)
         self.model: NoiseEstimator = NoiseEstimator(recipe.network.width).to(device)
         self.training = self._made(training, self.data.samples)

@@ -19,7 +19,9 @@ from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
 from pdvision_training.sections import Credit, RecipeHead, Scenes, Schedule, Section, require
 
-NoiseKind = Literal["white", "camera", "correlated", "resampled", "photons", "clean", "real"]
+NoiseKind = Literal[
+    "white", "camera", "phone", "correlated", "resampled", "photons", "clean", "real", "real_phone", "real_microscope"
+]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -53,6 +55,8 @@ class Images(Credit):
     mix: dict[NoiseKind, PositiveFloat] = Field(default_factory=dict)
     photos: str = "."
     real_pairs: str = ""
+    phone_pairs: str = ""
+    microscope_pairs: str = ""
 
 
 class Data(Images):

@@ -13,7 +13,6 @@ from pdvision_training.crf.trainables import CrfTrainable
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.examples import CropDataset, stacked
 from pdvision_training.datasets.lifted import LiftedDataset
-from pdvision_training.datasets.mixed_noise import MixedNoiseDataset
 from pdvision_training.datasets.noise import NoiseDataset
 from pdvision_training.datasets.pairs import PairDataset
 from pdvision_training.datasets.tv import TvDataset
@@ -21,6 +20,7 @@ from pdvision_training.estimator_trainable import EstimatorTrainable
 from pdvision_training.loop import Trainable
 from pdvision_training.losses import batch_loss, neighbour_pair
 from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.noise.dataset import MixedNoiseDataset
 from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe
 
 _BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the mean.
