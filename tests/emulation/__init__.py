@@ -17,6 +17,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from emulation.arrays import Array, Namespace, transfers
 from pdvision.devices import Gpu
 
 _HEADER = Path(__file__).with_name("cuda.h")
@@ -32,25 +33,6 @@ class _Stream:
 
     def __exit__(self, *_):
         _on_stream.set(_on_stream.get() - 1)
-
-
-class _Array:
-    def __init__(self, values):
-        assert values.flags.c_contiguous
-        self._values, self.shape, self.dtype, self.size = values, values.shape, values.dtype, values.size
-        self.data = SimpleNamespace(ptr=values.ctypes.data)
-
-    def __getitem__(self, index):
-        return _Array(self._values[index])
-
-    def set(self, values):
-        assert _on_stream.get()
-        assert (values.shape, values.dtype) == (self.shape, self.dtype)
-        self._values[:] = values
-
-    def get(self):
-        assert _on_stream.get()
-        return self._values.copy()
 
 
 @functools.cache
@@ -80,7 +62,8 @@ def _as_parameter(value, wanted):
         return np.array(value)
     if isinstance(value, np.uint64) and not value:
         return np.array(value)
-    assert isinstance(value, _Array)
+    assert isinstance(value, Array)
+    assert value.flags.c_contiguous
     assert wanted == "*v" or value.dtype == wanted[1], (value.dtype, wanted)
     return np.array(value.data.ptr, np.uint64)
 
@@ -107,20 +90,7 @@ class _RawModule:
         return launch
 
 
-def _allocated(values):
-    assert _on_stream.get()
-    return _Array(values)
-
-
-def _empty(shape, dtype):
-    values = np.empty(shape, dtype)
-    values.view(np.uint8)[:] = 255  # NaN, for floats.
-    return _allocated(values)
-
-
-cupy = SimpleNamespace(
-    empty=_empty,
-    zeros=lambda shape, dtype: _allocated(np.zeros(shape, dtype)),
+cupy = Namespace(
     RawModule=_RawModule,
     get_default_memory_pool=lambda: SimpleNamespace(free_bytes=lambda: 0, free_all_blocks=lambda: None),
     cuda=SimpleNamespace(Stream=_Stream, runtime=SimpleNamespace(memGetInfo=lambda: (2**33, 2**33))),
@@ -131,6 +101,9 @@ class EmulatedGpu(Gpu):
     """onnxruntime's CPU provider takes the bound arrays."""
 
     onnx_provider = "CPUExecutionProvider", {}
+
+    ndimage, fft = Namespace("ndimage."), Namespace("fft.")
+    transfers = transfers
 
     def __init__(self):
         super().__init__(cupy)

@@ -1,23 +1,76 @@
-"""The device that every host has."""
+"""What every device offers, and the device that every host has.
+
+A stage is written once, against the functions that NumPy and CuPy share:
+
+    def normalised(image: DeviceArray) -> DeviceArray:
+        xp = namespace_of(image)
+        return (image - xp.mean(image)) / xp.std(image)
+
+    result = device.download(normalised(device.upload(image)))
+"""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+import scipy.fft
+import scipy.ndimage
+from numpy.typing import DTypeLike, NDArray
+
 from pdvision.progress import Progress, silent
 
 T = TypeVar("T")
+DeviceArray = Any  # A numpy.ndarray or a cupy.ndarray. CuPy is optional, so its types are not at hand.
 
 
 class Device:
+    """The CPU. `Gpu` overrides what differs on a GPU."""
+
     name = "cpu"
+    xp: Any = np  # NumPy or CuPy
+
+    @property
+    def ndimage(self) -> Any:
+        """SciPy's filters, or CuPy's."""
+        return scipy.ndimage
+
+    @property
+    def fft(self) -> Any:
+        """SciPy's Fourier and cosine transforms, or CuPy's."""
+        return scipy.fft
 
     @property
     def onnx_provider(self) -> tuple[str, dict[str, Any]]:
         return "CPUExecutionProvider", {}
 
+    def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
+        return np.empty(shape, dtype)
+
+    def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
+        return np.zeros(shape, dtype)
+
+    def upload(self, values: NDArray[Any]) -> DeviceArray:
+        """Return the values on this device. An array that is there already is returned itself, not a copy."""
+        return values
+
+    def download(self, values: DeviceArray) -> NDArray[Any]:
+        """Return the values on the host. An array that is there already is returned itself, not a copy."""
+        return values
+
     def run(self, work: Callable[["Device"], T], memory: int, progress: Progress = silent) -> tuple[T, "Device"]:
-        """The result of `work`, and the device that it was given: this one, if it has `memory` bytes for it."""
+        """Return the result of `work`, and the device that it ran on: this one, if it has `memory` bytes for it."""
         return work(self), self
 
 
 CPU = Device()
+DEVICE_BY_ARRAY_TYPE: dict[type, Device] = {}  # A GPU enters itself here when it is opened.
+
+
+def device_of(values: DeviceArray) -> Device:
+    """Return the device that holds the array."""
+    return DEVICE_BY_ARRAY_TYPE.get(type(values), CPU)
+
+
+def namespace_of(values: DeviceArray) -> Any:
+    """Return NumPy or CuPy, whichever the array belongs to."""
+    return device_of(values).xp

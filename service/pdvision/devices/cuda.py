@@ -1,4 +1,4 @@
-"""An NVIDIA GPU, through CuPy. Arrays on it are plain buffers: all arithmetic is in our own kernels."""
+"""An NVIDIA GPU, through CuPy."""
 
 import functools
 import importlib
@@ -11,10 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pdvision.devices.cpu import CPU, Device, T
+from pdvision.devices.cpu import CPU, DEVICE_BY_ARRAY_TYPE, Device, DeviceArray, T
 from pdvision.progress import Progress, silent
 
-DeviceArray = Any  # A cupy.ndarray. CuPy is optional, so its types are not at hand.
 _COMMON = Path(__file__).with_name("common.cuh")
 _USABLE_SHARE = 0.85  # Of the free memory. The rest is for cuDNN's workspaces and the allocators' gaps.
 _KEPT_BYTES = 512_000_000  # Freed memory stays in the pool up to this much, since allocating anew is slow.
@@ -37,7 +36,13 @@ def _kernel_argument(value: Any) -> Any:
         return value
     if value is None:
         return np.uint64(0)
-    return np.int32(value) if isinstance(value, int) else np.float32(value) if isinstance(value, float) else value
+    if isinstance(value, int):
+        return np.int32(value)
+    if isinstance(value, float):
+        return np.float32(value)
+    if not value.flags.c_contiguous:
+        raise ValueError("A kernel sees only an array's address, so the array must be contiguous.")
+    return value
 
 
 class Kernels:
@@ -71,6 +76,16 @@ class Gpu(Device):
         self.capacity = int(_USABLE_SHARE * cupy.cuda.runtime.memGetInfo()[0])
         self._reserved, self._changed = 0, threading.Condition()
         self.kernels = functools.cache(self._compile)
+        self.xp = cupy
+        DEVICE_BY_ARRAY_TYPE[cupy.ndarray] = self
+
+    @property
+    def ndimage(self) -> Any:
+        return importlib.import_module("cupyx.scipy.ndimage")
+
+    @property
+    def fft(self) -> Any:
+        return importlib.import_module("cupyx.scipy.fft")
 
     @property
     def onnx_provider(self) -> tuple[str, dict[str, Any]]:
@@ -92,14 +107,19 @@ class Gpu(Device):
             return self._cupy.zeros(shape, dtype)
 
     def upload(self, values: NDArray[Any]) -> DeviceArray:
-        """From pageable memory, which CUDA has read by the time that the call returns."""
-        copy = self.empty(values.shape, values.dtype)
+        if isinstance(values, self.xp.ndarray):
+            return values
+        copy = self.empty(values.shape, values.dtype.newbyteorder("="))
         with self.stream:
-            copy.set(np.ascontiguousarray(values))
+            copy.set(np.asarray(values, copy.dtype, order="C"))
         return copy
 
     def upload_source(self, values: NDArray[Any]) -> tuple[DeviceArray, int]:
         """In their own type if kernels read it, which keeps the copy small, and with that type's number."""
+        if isinstance(values, self.xp.ndarray):
+            readable = values.dtype if values.dtype.name in _SOURCE_TYPES else np.dtype(np.float64)
+            with self.stream:
+                return self.xp.ascontiguousarray(values, readable), _SOURCE_TYPES.index(readable.name)
         # Kernels flush float32's denormal numbers to zero.
         tiny = values.dtype == np.float32 and np.abs(values.flat[:: values.size // 1000 + 1]).max() < 1e-20
         if values.dtype.name not in _SOURCE_TYPES or tiny:
@@ -107,6 +127,8 @@ class Gpu(Device):
         return self.upload(values), _SOURCE_TYPES.index(values.dtype.name)
 
     def download(self, values: DeviceArray) -> NDArray[Any]:
+        if isinstance(values, np.ndarray):
+            return values
         with self.stream:
             return values.get()
 
@@ -130,7 +152,7 @@ class Gpu(Device):
     def run(self, work: Callable[[Device], T], memory: int, progress: Progress = silent) -> tuple[T, Device]:
         """Waits while other work holds the memory. Work that cannot fit, or runs out after all, gets the CPU."""
         pool = self._cupy.get_default_memory_pool()
-        with suppress(MemoryError), self._reservation(memory, progress):
+        with suppress(MemoryError), self._reservation(memory, progress), self.stream:
             result = work(self)
             if pool.free_bytes() > _KEPT_BYTES:
                 pool.free_all_blocks()
