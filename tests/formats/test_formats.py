@@ -16,6 +16,7 @@ import pdvision
 from conftest import ROOT
 from pdvision import InputError, TooLargeError
 from pdvision.formats import Raster, decode, encode
+from pdvision.formats.calibrations import read_entries
 from pdvision.limits import Limits
 from support import opened, psnr, refusal, saved, tiff
 
@@ -188,7 +189,7 @@ def test_avif_and_heic_are_upright(colour):
     for data in (saved(colour[:64, :96], "AVIF", quality=95, exif=exif), (ROOT / "samples/cat.heic").read_bytes()):
         raster = read(data)
         assert psnr(raster.values, np.rot90(colour[:64, :96], -1), 255) > 35
-        assert b"Model 1" in raster.exif
+        assert b"Model 1" in raster.metadata.exif
         assert refusal(read, data[: len(data) // 2]).code == "unreadable_file"
 
 
@@ -201,6 +202,8 @@ def test_avif_and_heic_are_upright(colour):
         'sep=;\nMy points;\n"x";"y"\n1,5;-2\n3;40',
         ",x,y\n0,1.5,-2\n1,3,40\n",
         ",0,1\n0,1.5,-2\n1,3,40\n",
+        "x,y\r1.5,\N{MINUS SIGN}2\r3,40\r",
+        'name,x,day,y\nsetosa,1.5,2020-01-02,-2\n"a; b",3,2020-01-03,40',
         "# numpy\n1.5  -2\n 3 40\n",
         'x\ty\t\n"1.5"\t-2\t\n\n3\t 40\t',
     ],
@@ -209,11 +212,24 @@ def test_points_in_csv_as_people_save_them(text):
     assert decode(text.encode(), Limits(), table=True).values.tolist() == [[1.5, -2], [3, 40]]
 
 
+def test_a_column_of_text_is_named_in_a_warning():
+    (warning,) = pdvision.cluster(b"0,a,0\n0,a,1\n9,b,9").report.warnings
+    assert "left out: 2." in warning
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+def test_a_calibration_may_have_any_line_ends(end):
+    entries = read_entries(end.join(["cam0=[9 0 4; 0 9 3; 0 0 1]", "doffs=\N{MINUS SIGN}2", "baseline=7", ""]).encode())
+    assert [entries[name].sum() for name in ("cam0", "doffs", "baseline")] == [26, -2, 7]
+
+
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
         (b"x,y\n1,2\n3,\n", "column 2 of line 3"),
-        (b"a,1,2\nb,3,4", "column 1 of line 1"),
+        (b"a,1,2\n5,3,4", "column 1 of line 1"),
+        (b"1,2 kg\n3,4 kg", "column 2 of line 1"),
+        (b"1,#N/A\n3,#N/A", "column 2 of line 1"),
         (b"1,234;5\n2;3", "decimals or thousands"),
         (b"x,y\n#DIV/0!,2\n3,4", "column 1 of line 2"),
         (b"x,y\n", "no row of numbers"),

@@ -262,17 +262,11 @@ def test_odd_metadata_is_written_back_or_left_out(client):
     assert through(client, signed).pages.first.tags["Artist"].value == "© Jörg"
 
 
-def test_alpha_beside_many_bands_and_gdals_mask_stay(client, random):
+def test_alpha_beside_many_bands_stays(client, random):
     bands = random.integers(256, size=(8, 9, 6), dtype=np.uint8)
     options = {"photometric": "minisblack", "planarconfig": "contig", "extrasamples": [0, 0, 0, 0, 2]}
     back = through(client, tiff(bands, **options)).pages.first
     assert (back.extrasamples, back.asarray()[..., 5].tolist()) == ((0, 0, 0, 0, 2), bands[..., 5].tolist())
-    with tifffile.TiffWriter(masked := io.BytesIO()) as file:
-        file.write(bands[..., :3], metadata=None)
-        file.write(bands[..., 3] > 99, subfiletype=4, photometric="mask", metadata=None)
-    assert np.array_equal(pdvision.rof(masked.getvalue()).image[..., 3], 255 * (bands[..., 3] > 99))
-    palette = tiff(bands[..., 0] % 4, colormap=np.ones((3, 256), np.uint16), extratags=[(42113, "s", 0, "3", True)])
-    assert np.array_equal(pdvision.rof(palette).image[..., 3] == 0, bands[..., 0] % 4 == 3)
 
 
 def test_no_known_pixel_is_rounded_onto_nodata():

@@ -65,7 +65,8 @@ def read_entries(data: bytes) -> dict[str, NDArray[np.float64] | str]:
     if len(data) > _MOST_BYTES:
         raise TooLargeError("too_large", f"It is past the limit of {_MOST_BYTES:,} bytes. Keep only the cameras in it.")
     try:
-        text = data.decode().replace("\N{BOM}", "")  # Of joined files, each may have one.
+        text = "\n".join(data.decode().splitlines())
+        text = text.replace("\N{BOM}", "").replace("\N{MINUS SIGN}", "-")  # Of joined files, each may have a BOM.
         pairs = _xml_pairs(text) if text.lstrip().startswith("<") else _yaml_pairs(text)
     except UnicodeDecodeError:
         raise InputError("unreadable_file", "It is no text in UTF-8. Save it as YAML or JSON, uncompressed.") from None

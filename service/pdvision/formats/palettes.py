@@ -15,8 +15,16 @@ from pdvision.formats.raster import Origin, damaged
 _READERS: dict[str, type[Image.Image]] = {"png": PngImageFile, "bmp": BmpImageFile, "tiff": TiffImageFile}
 
 
+def grey_if_colourless(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Reduce a palette picture's (..., RGB or RGBA) to one channel and its alpha, if every pixel is grey."""
+    red, green, blue = (pixels[..., channel] for channel in range(3))
+    if np.array_equal(red, green) and np.array_equal(green, blue):
+        return np.ascontiguousarray(pixels[..., 2:])
+    return pixels
+
+
 def read_indices(data: bytes, kind: Origin) -> NDArray[np.uint8] | None:
-    """Of a file that has been decoded once, and so is within the limits. None if it has no palette."""
+    """Return a picture's palette indices, if it has any. The file was decoded before, so it is within the limits."""
     if kind not in _READERS:
         return None
     try:
@@ -30,7 +38,9 @@ def read_indices(data: bytes, kind: Origin) -> NDArray[np.uint8] | None:
 
 
 def encode_png(indices: NDArray[np.uint8], palette: NDArray[Any]) -> bytes:
-    image, stream = Image.fromarray(indices), io.BytesIO()
+    """Encode labels as a PNG that shows them in the palette's colours."""
+    image = Image.fromarray(indices)
+    stream = io.BytesIO()
     image.putpalette(palette.astype(np.uint8).tobytes())
     image.save(stream, "PNG", compress_level=1)
     return stream.getvalue()

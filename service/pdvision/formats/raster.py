@@ -1,6 +1,5 @@
-"""An array with what is known of its origin."""
+"""A file's values, with what the file says of them."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -9,90 +8,129 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.errors import InputError
+from pdvision.formats.metadata import Metadata
 
-Origin = Literal["png", "jpeg", "tiff", "webp", "avif", "heic", "bmp", "pnm", "pfm", "npy", "list", "array", "bytes"]
-# For each EXIF orientation: whether to transpose, and then the axes to mirror.
-_UPRIGHT = {2: (0, (1,)), 3: (0, (0, 1)), 4: (0, (0,)), 5: (1, ()), 6: (1, (1,)), 7: (1, (0, 1)), 8: (1, (0,))}
-_IMAGEJ_VALUE_SCALE, _GDAL_METADATA = re.compile(r"min|max|Ranges|cf|c\d|vunit"), 42112
+Origin = Literal["png", "jpeg", "tiff", "webp", "avif", "heic", "bmp", "pnm", "pfm", "npy", "list", "array"]
 
-
-@dataclass(frozen=True)
-class Calibration:
-    """What a TIFF says of its pixels. Only `voxel_size` is understood; the rest is kept to be written back."""
-
-    voxel_size: Mapping[str, float] = field(default_factory=dict)  # by axis, in any one unit
-    flavour: Literal["plain", "imagej", "ome"] = "plain"
-    entries: Mapping[str, Any] = field(default_factory=dict)  # ImageJ's or OME's
-    tags: Mapping[str, Any] = field(default_factory=dict)  # resolution and GeoTIFF's, as `tifffile.imwrite` takes them
-    layout: Mapping[str, Any] = field(default_factory=dict)  # how it stores and shows its samples
-
-    def unscaled(self) -> "Calibration":
-        """Without what it says of the values themselves, for values in other units."""
-        entries = {key: value for key, value in self.entries.items() if not _IMAGEJ_VALUE_SCALE.fullmatch(key)}
-        kept = [tag for tag in self.tags.get("extratags", []) if tag[0] != _GDAL_METADATA]
-        return replace(self, entries=entries, tags={**self.tags, "extratags": kept})
+# What makes each EXIF orientation upright: a transposition, and then mirroring the rows or the columns.
+_TRANSPOSED = (5, 6, 7, 8)
+_ROWS_MIRRORED = (3, 4, 7, 8)
+_COLUMNS_MIRRORED = (2, 3, 6, 7)
 
 
 @dataclass(frozen=True)
 class Raster:
-    """`values` of a picture are upright, without alpha, and have no channel axis if grey."""
+    """The values of an input or an output, and their metadata.
+
+    A picture's `values` are upright, without alpha, and have no channel axis if grey. `alpha` and `known` have the
+    shape of `values` without the samples of a pixel. Only a masked array's `known` has the whole shape.
+    """
 
     values: NDArray[Any]
     origin: Origin = "array"
     alpha: NDArray[Any] | None = None
-    pages: bool = False
+    known: NDArray[np.bool_] | None = None  # False in the holes that a mask marks
+    nodata: float | None = None  # the value that marks a hole
+    # A letter of NTZCYXS for each axis, or Q where a file does not say. N counts unrelated images, and S the samples.
+    axes: str | None = None
+    pages: bool = False  # It is a stack or a volume, and no single picture.
     colour_profile: bytes | None = None
+    cfa: str | None = None  # a Bayer mosaic's top left 2 x 2 colours in reading order, such as RGGB
+    metadata: Metadata = field(default_factory=Metadata)
+
+    # Of inputs only.
     indices: NDArray[Any] | None = None  # of a palette picture that was read as labels
+    warning: str | None = None  # of something in the file that did not stop its reading
+
+    # Of outputs only.
     palette: NDArray[Any] | None = None  # the colours in which a PNG shows labels
     png_scale: int | None = None  # the factor by which a 16-bit PNG holds these floats; 0 if their range does not fit
     cloud: bool = False  # rows of x, y, z and a colour
     exact: bool = False  # labels and masks, which no lossy format may hold
-    axes: str | None = None  # a letter of TZCYXS for each axis, or Q where a file does not say; S is a pixel's samples
-    calibration: Calibration = field(default_factory=Calibration)
-    nodata: float | None = None
-    exif: bytes | None = None
-    warning: str | None = None  # of a fault in the file that did not stop its reading
 
     @classmethod
-    def of_picture(cls, values: NDArray[Any], origin: Origin, profile: bytes | None, exif: bytes | None) -> "Raster":
-        """From (height, width, channels), of which a second or fourth is alpha."""
-        values, alpha = (values[..., :-1], values[..., -1]) if values.shape[-1] in (2, 4) else (values, None)
-        return cls(
-            values[..., 0] if values.shape[-1] == 1 else values, origin, alpha, colour_profile=profile, exif=exif
-        )
-
-    def upright(self, orientation: int) -> "Raster":
-        if orientation not in _UPRIGHT:
-            return self
-        (transpose, mirrored), rows = _UPRIGHT[orientation], (self.axes or "Y").index("Y")
-
-        def turned(values: NDArray[Any]) -> NDArray[Any]:
-            return np.flip(
-                values.swapaxes(rows, rows + 1) if transpose else values, tuple(rows + at for at in mirrored)
-            )
-
-        return replace(self, values=turned(self.values), alpha=None if self.alpha is None else turned(self.alpha))
-
-    def derived(self, values: NDArray[Any], **fields: Any) -> "Raster":
-        """Other values for the same pixels, which keep their place and size in the world."""
-        calibration = Calibration(self.calibration.voxel_size, tags=self.calibration.unscaled().tags)
-        return Raster(values, self.origin, calibration=calibration, **fields)
+    def of_picture(cls, pixels: NDArray[Any], origin: Origin, **fields: Any) -> "Raster":
+        """Make a raster from (height, width, channels), of which a second or a fourth is alpha."""
+        alpha = None
+        if pixels.shape[-1] in (2, 4):
+            alpha = pixels[..., -1]
+            pixels = pixels[..., :-1]
+        if pixels.shape[-1] == 1:
+            pixels = pixels[..., 0]
+        return cls(pixels, origin, alpha, **fields)
 
     @property
     def is_picture(self) -> bool:
+        """Whether it came from a picture file, whose format says which axis holds the colours."""
         return self.origin not in ("npy", "list", "array")
 
+    @property
+    def voxel_size(self) -> Mapping[str, float]:
+        """The voxel's sides that the file gives, by axis, in any one unit."""
+        return self.metadata.voxel_size
+
+    @property
+    def voxel_size_um(self) -> Mapping[str, float]:
+        """The voxel's sides in micrometres, or nothing unless a microscope's file gives their unit."""
+        return self.metadata.voxel_size if self.metadata.in_micrometres else {}
+
     def with_alpha(self) -> NDArray[Any]:
+        """Return the values, with alpha as their last channel if there is one."""
         if self.alpha is None:
             return self.values
-        return np.concatenate([self.values.reshape(*self.alpha.shape, -1), self.alpha[..., None]], -1)
+        colours = self.values.reshape(*self.alpha.shape, -1)
+        return np.concatenate([colours, self.alpha[..., None]], -1)
+
+    def upright(self, orientation: int) -> "Raster":
+        """Turn the raster as an EXIF orientation asks."""
+        if orientation not in range(2, 9):
+            return self
+        rows = (self.axes or "Y").index("Y")
+        return replace(
+            self,
+            values=_turned(self.values, orientation, rows),
+            alpha=None if self.alpha is None else _turned(self.alpha, orientation, rows),
+            known=None if self.known is None else _turned(self.known, orientation, rows),
+            cfa=self.cfa and _turned_cfa(self.cfa, self.values.shape[rows : rows + 2], orientation),
+            metadata=self.metadata.transposed() if orientation in _TRANSPOSED else self.metadata,
+        )
+
+    def derived(self, values: NDArray[Any], **fields: Any) -> "Raster":
+        """Return other values for the same pixels, such as labels, which keep only their place and size."""
+        return Raster(values, self.origin, metadata=self.metadata.geometry(), **fields)
+
+    def without_location(self) -> "Raster":
+        """Drop what EXIF and XMP say of where the photo was taken."""
+        return replace(self, metadata=self.metadata.without_location())
+
+    def in_units(self, unit: float) -> "Raster":
+        """Record that the values have been divided by `unit`, so that GDAL still finds what they measure."""
+        return replace(self, metadata=self.metadata.in_units(unit))
+
+    def without_value_scale(self) -> "Raster":
+        """Drop what the metadata say of the values' meaning, for values that measure something else."""
+        return replace(self, metadata=self.metadata.without_value_scale())
+
+
+def _turned(values: NDArray[Any], orientation: int, rows: int) -> NDArray[Any]:
+    if orientation in _TRANSPOSED:
+        values = values.swapaxes(rows, rows + 1)
+    if orientation in _ROWS_MIRRORED:
+        values = np.flip(values, rows)
+    if orientation in _COLUMNS_MIRRORED:
+        values = np.flip(values, rows + 1)
+    return values
+
+
+def _turned_cfa(cfa: str, size: tuple[int, ...], orientation: int) -> str:
+    """Turn a small mosaic whose sides are odd where the picture's are, and read its new corner."""
+    height, width = size
+    mosaic = np.tile(np.reshape(list(cfa), (2, 2)), (2, 2))[: 2 + height % 2, : 2 + width % 2]
+    return "".join(_turned(mosaic, orientation, 0)[:2, :2].flat)
 
 
 def damaged(kind: str) -> InputError:
+    """Return the error for a file that its library could not decode."""
     return InputError(
         "unreadable_file", f"The {kind} file is truncated, damaged or of an unsupported kind. Save it again."
     )
-
-
-def animation() -> InputError:
-    return InputError("unsupported_file", "It is an animation. Send one frame, or the frames as a TIFF stack.")

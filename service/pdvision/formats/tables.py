@@ -2,6 +2,7 @@
 
 import csv
 import re
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,8 +10,17 @@ from pdvision.errors import InputError
 from pdvision.formats.raster import Raster
 from pdvision.limits import Limits
 
+_DELIMITERS = "\t;,"  # In this order, since a comma may also mark decimals. Without any, spaces separate.
+_MINUS_SIGNS = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{FULLWIDTH HYPHEN-MINUS}", "-"))
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # A fraction, or thousands.
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+# What was meant as a number: one with a unit, a currency or separators, or a spreadsheet's error such as #N/A.
+_FAILED_NUMBER = re.compile(r"[^\w]*+\d[\d\s.,'’]*+\D*+|#[A-Z].*")
+
+
+class _Row(NamedTuple):
+    line: int
+    cells: list[str]
 
 
 def _malformed(fault: str) -> InputError:
@@ -24,40 +34,88 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def _rows(text: str) -> list[tuple[int, list[str]]]:
-    """With their line numbers, and without comments, empty rows and empty columns. #N/A is no comment."""
-    lines = [(number, line.strip(" ")) for number, line in enumerate(text.splitlines(), 1)]
-    lines = [(number, line) for number, line in lines if line.strip('\t,;" ') and not line.startswith(("# ", "sep="))]
-    delimiter = next((mark for mark in "\t;," if lines and mark in lines[-1][1]), " ")
-    cells = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
-    rows = [[cell.strip() for cell in row] for row in cells]
-    used = sorted({column for row in rows for column, cell in enumerate(row) if cell})
-    return [
-        (number, [row[at] if at < len(row) else "" for at in used])
-        for (number, _), row in zip(lines, rows, strict=False)
-    ]
+def _delimiter(line: str) -> str:
+    unquoted = re.sub('"[^"]*"', "", line)
+    return next((mark for mark in _DELIMITERS if mark in unquoted), " ")
+
+
+def _rows(text: str) -> list[_Row]:
+    """Split the text, and leave out comments, empty rows and empty columns. #N/A is no comment."""
+    lines = {}
+    for number, line in enumerate(text.splitlines(), 1):
+        line = line.strip(" ")
+        if line.strip('\t,;" ') and not line.startswith(("# ", "sep=")):
+            lines[number] = line
+    if not lines:
+        return []
+    numbers = list(lines)
+    reader = csv.reader(lines.values(), delimiter=_delimiter(lines[numbers[-1]]), skipinitialspace=True)
+    rows = [_Row(numbers[reader.line_num - 1], [cell.strip() for cell in cells]) for cells in reader]
+    used = sorted({column for row in rows for column, cell in enumerate(row.cells) if cell})
+    return [_Row(line, [cells[column] if column < len(cells) else "" for column in used]) for line, cells in rows]
+
+
+def _count_headers(rows: list[_Row]) -> int:
+    """Count the rows above the first that has a number."""
+    for count, row in enumerate(rows):
+        if row.cells == ["", *map(str, range(len(row.cells) - 1))]:  # pandas numbers the columns that have no names.
+            return count + 1
+        if any(_number(cell) is not None for cell in row.cells):
+            return count
+    raise _malformed("it has no row of numbers")
+
+
+def _has_index(header: list[str]) -> bool:
+    """Say whether only the first column has no name, which is how pandas and R write the rows' numbers."""
+    return len(header) > 1 and not header[0] and all(header[1:])
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Say whether a column holds names or labels, and not numbers that have gone wrong."""
+    filled = [cell for cell in cells if cell]
+    return all(_number(cell) is None for cell in filled) and not all(map(_FAILED_NUMBER.fullmatch, filled))
+
+
+def _values(rows: list[_Row], columns: list[int]) -> list[float]:
+    values = []
+    for row in rows:
+        for column in columns:
+            value = _number(row.cells[column])
+            if value is None:
+                raise _malformed(f"column {column + 1} of line {row.line} holds no number. Fill it in, or delete it")
+            values.append(value)
+    return values
+
+
+def _check_commas(rows: list[_Row], columns: list[int]) -> None:
+    """Refuse commas that could as well separate thousands."""
+    cells = [(row.line, row.cells[column]) for row in rows for column in columns]
+    commas = [(line, cell) for line, cell in cells if "," in cell]
+    if commas and (all(_AMBIGUOUS.fullmatch(cell) for _, cell in commas) or any("." in cell for _, cell in cells)):
+        raise _malformed(f"a comma in line {commas[0][0]} may mark decimals or thousands. Write numbers as 1234.5")
 
 
 def decode(data: bytes, limits: Limits) -> Raster:
-    """Rows of text above the numbers are headers. A first column without a name is an index, as pandas and R write."""
-    limits.check_list(sum(map(data.count, (b",", b";", b"\t", b" ", b"\n"))))
+    """Read the columns of numbers. Headers, an unnamed index and columns of text are left out."""
+    limits.check_list(sum(map(data.count, (b",", b";", b"\t", b" ", b"\n", b"\r"))))
+    text = data.decode("utf-8-sig", errors="replace")  # Letters outside ASCII are only in the text that is left out.
     try:
-        rows = _rows(data.decode("utf-8-sig", errors="replace"))  # Only a header can hold other letters than ASCII's.
+        rows = _rows(text.translate(_MINUS_SIGNS))
     except csv.Error:
         raise _malformed("a quotation mark is left open") from None
-    start = next((at for at, (_, row) in enumerate(rows) if any(_number(cell) is not None for cell in row)), None)
-    if start is None:
-        raise _malformed("it has no row of numbers")
-    if rows[start][1] == ["", *map(str, range(len(rows[start][1]) - 1))]:  # pandas numbers columns without names.
-        start += 1
-    first = int(start > 0 and not rows[start - 1][1][0] and all(rows[start - 1][1][1:]) and len(rows[0][1]) > 1)
-    cells = [(line, column, cell) for line, row in rows[start:] for column, cell in enumerate(row[first:], first + 1)]
+    headers = _count_headers(rows)
+    first_column = 1 if headers and _has_index(rows[headers - 1].cells) else 0
+    all_columns = range(first_column, len(rows[0].cells))
+    rows = rows[headers:]
     limits.go_on()
-    values = [_number(cell) for *_, cell in cells]
-    if None in values:
-        line, column, _ = cells[values.index(None)]
-        raise _malformed(f"column {column} of line {line} holds no number. Fill it in, or delete it")
-    commas = [(line, cell) for line, _, cell in cells if "," in cell]
-    if commas and (all(_AMBIGUOUS.fullmatch(cell) for _, cell in commas) or any("." in cell for *_, cell in cells)):
-        raise _malformed(f"a comma in line {commas[0][0]} may mark decimals or thousands. Write numbers as 1234.5")
-    return Raster(np.reshape(np.array(values, float), (len(rows) - start, -1)), "npy")
+
+    texts = [column for column in all_columns if _is_text([row.cells[column] for row in rows])]
+    columns = sorted(set(all_columns).difference(texts))
+    if not rows or not columns:
+        raise _malformed("it has no row of numbers")
+    values = _values(rows, columns)
+    _check_commas(rows, columns)
+    warning = None
+    if texts:
+        warning = f"These columns hold text, and were left out: {', '.join(str(column + 1) for column in texts[:20])}."
+    return Raster(np.reshape(values, (len(rows), len(columns))), "npy", warning=warning)

@@ -96,7 +96,7 @@ def decode(data: bytes, limits: Limits) -> Graph:
     """A cost is minus the logarithm of the file's entry, so that 0 forbids."""
     limits.claim(8 * len(data))
     try:
-        kind, *body = _COMMENT.sub("", data.decode("utf-8-sig")).split(maxsplit=1) or [""]
+        kind, *body = _COMMENT.sub("", data.decode("utf-8-sig").replace("\r", "\n")).split(maxsplit=1) or [""]
     except UnicodeDecodeError:
         raise _malformed("it is not UTF-8 text") from None
     if kind.upper() not in ("MARKOV", "BAYES") or not body:

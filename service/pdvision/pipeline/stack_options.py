@@ -30,7 +30,7 @@ class StackOptions(ImageOptions, SolverOptions):
 
 def spacing_of(stack: Stack, asked: tuple[float, ...] | str | None) -> tuple[tuple[float, ...] | None, list[str]]:
     """With a hint, if the file's voxels are no cubes and the request ignores that."""
-    sizes = [stack.source.calibration.voxel_size.get(axis, 0) for axis in stack.space_axes]
+    sizes = [stack.source.voxel_size.get(axis, 0) for axis in stack.space_axes]
     own = tuple(size / min(sizes) for size in sizes) if min(sizes) > 0 else None
     if not isinstance(asked, str):
         uneven = asked is None and own and max(own) > 1.05

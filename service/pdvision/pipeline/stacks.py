@@ -51,7 +51,7 @@ def _axes_of(raster: Raster, field: str, given: str | None, volume: bool | None)
             detail = f"Its shape is {shape}, not ({wanted}) or ({wanted}, at most {MOST_CHANNELS} channels).{hint}"
             raise InputError("invalid_shape", detail, field)
         return (axes + "S")[: len(shape)]
-    if not set(axes) <= set("TZCYXS") or len(set(axes)) < len(axes):
+    if not set(axes) <= set("NTZCYXS") or len(set(axes)) < len(axes):
         detail = f"The file does not say what the axes of its shape {shape} are. Name them, as in axes=TZYX."
         raise InputError("missing_field", detail, "axes")
     if volume and "Z" not in axes:
@@ -72,7 +72,7 @@ class Stack:
         sizes = dict(zip(self.axes, raster.values.shape, strict=True))
         self.space_axes = "".join(axis for axis in self.axes if axis in ("YX" if volume is None else "ZYX"))
         self._colours = "S" if sizes.get("S", math.inf) <= MOST_CHANNELS else ""
-        self.outer_axes = "".join(axis for axis in "CSTZ" if axis in sizes.keys() - {*self.space_axes, self._colours})
+        self.outer_axes = "".join(axis for axis in "NCSTZ" if axis in sizes.keys() - {*self.space_axes, self._colours})
         one_picture = self.axes in ("YX", "YXS")
         self.source = dataclasses.replace(
             raster, axes=raster.axes if one_picture and not axes else self.axes, pages=not one_picture
@@ -152,11 +152,10 @@ class Stack:
 
     def expected(self, dtype: str | None) -> Raster:
         values = placeholder(self.source.values.shape, dtype or self.values.dtype)
-        nodata, calibration = self.nodata, self.source.calibration
+        nodata = self.nodata
         if dtype and nodata and math.isfinite(nodata):
             nodata = float(np.clip(nodata, -_LARGEST_FLOAT32, _LARGEST_FLOAT32))
-        calibration = calibration.unscaled() if dtype and self.unit > 1 else calibration
-        return dataclasses.replace(self.source, values=values, nodata=nodata, calibration=calibration)
+        return dataclasses.replace(self.source, values=values, nodata=nodata).in_units(self.unit if dtype else 1)
 
 
 class StackResult:

@@ -12,13 +12,20 @@ from pdvision.formats import Raster
 from pdvision.limits import Limits
 from pdvision.pipeline.options import Options
 from pdvision.pipeline.report import Answer
-from pdvision.pipeline.sources import Kind, read_source
+from pdvision.pipeline.sources import TEXT_KINDS, Kind, read_source, read_text
 from pdvision.progress import Progress, silent
 from pdvision.runtime.store import ModelStore
 
 OptionsT = TypeVar("OptionsT", bound=Options)
-Inputs = Mapping[str, Raster]
 _NO_ROOM = "It did not fit in the GPU's memory, so it ran on the CPU."
+
+
+class Inputs(dict[str, Raster]):
+    """A request's rasters by name. Its text files, such as a calibration, are apart in `texts`."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.texts: dict[str, bytes] = {}
 
 
 @dataclass(frozen=True)
@@ -113,7 +120,12 @@ class Task(Generic[OptionsT]):
         for item in self.inputs:
             if item.required and item not in present:
                 raise InputError("missing_field", f"It is required. {item.description}", item.name)
-        inputs = {item.name: read_source(given[item.name], item.name, item.kind, context.limits) for item in present}
+        inputs = Inputs()
+        for item in present:
+            if item.kind in TEXT_KINDS:
+                inputs.texts[item.name] = read_text(given[item.name], item.name, item.kind, context.limits)
+            else:
+                inputs[item.name] = read_source(given[item.name], item.name, item.kind, context.limits)
         job = self.plan(inputs, options, context)
         warnings = [f"{name}: {raster.warning}" for name, raster in inputs.items() if raster.warning]
         memory = job.memory + sum(raster.values.nbytes for raster in inputs.values())

@@ -64,9 +64,7 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
     group = 1 if repeats else white.card.colours if blind else channels
     parts = _series(stack, [slice(first, first + group) for first in range(0, 1 if repeats else channels, group)])
     blank = stack.expected("float32")
-    noise = dataclasses.replace(
-        blank, alpha=None, colour_profile=None, nodata=None, calibration=blank.calibration.unscaled()
-    )
+    noise = dataclasses.replace(blank.without_value_scale(), alpha=None, colour_profile=None, nodata=None)
     expected = {"image": stack.expected(options.dtype), "noise": noise}
 
     def compute(device: Device) -> Answer:

@@ -122,10 +122,10 @@ def _infeasible() -> InputError:
 
 def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     changed = options.model_dump(exclude_defaults=True).keys() - {"method", "tolerance", "max_iterations"}
-    for name in [*inputs.keys() - {"graph", "initial"}, *changed]:
+    for name in [*inputs.keys() - {"initial"}, *changed]:
         raise InputError("conflicting_options", "A graph states its whole energy. Leave this out.", name)
     try:
-        graph = uai.decode(inputs["graph"].values.tobytes(), context.limits)
+        graph = uai.decode(inputs.texts["graph"], context.limits)
     except InputError as error:
         raise error.about("graph") from None
     labels = int(graph.label_counts.max())
@@ -149,15 +149,15 @@ def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
             raise _infeasible()
         return result.labels, solver_report(result)
 
-    return labelling_job((len(unary),), labels, inputs["graph"], compute, 0)  # Reading the file has claimed it.
+    return labelling_job((len(unary),), labels, Raster(unary), compute, 0)  # Reading the file has claimed it.
 
 
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
-    if options.asks_for_network() and ("graph" in inputs or "regions" in inputs or options.volume):
+    if options.asks_for_network() and ("graph" in inputs.texts or "regions" in inputs or options.volume):
         raise InputError("not_trained", _LINEAR_ONLY, "method")
-    if not inputs.keys() & {"costs", "probabilities", "graph"}:
+    if not {*inputs, *inputs.texts} & {"costs", "probabilities", "graph"}:
         raise InputError("missing_field", "Give costs, probabilities or a graph.", "costs")
-    return (_plan_graph if "graph" in inputs else _plan_arrays)(inputs, options, context)
+    return (_plan_graph if "graph" in inputs.texts else _plan_arrays)(inputs, options, context)
 
 
 MRF = Task(

@@ -93,11 +93,11 @@ def _frames(inputs: Inputs, options: StereoOptions, limits: Limits) -> list[NDAr
 
 def _rig(inputs: Inputs, options: StereoOptions, frame: NDArray[Any]) -> Rig | None:
     height, width, channels = frame.shape
-    if "calibration" in inputs:
+    if "calibration" in inputs.texts:
         for name in ("focal_length", "baseline", "disparity_offset"):
             if getattr(options, name):
                 raise InputError("conflicting_options", "It comes from calibration. Leave one of the two out.", name)
-        return read_rig(inputs["calibration"].values.tobytes(), (height, width), channels > 2)
+        return read_rig(inputs.texts["calibration"], (height, width), channels > 2)
     if options.focal_length and options.baseline:
         centre = (width - 1) / 2, (height - 1) / 2
         geometry = Geometry((options.focal_length,) * 2, centre, options.baseline, options.disparity_offset)
@@ -144,7 +144,7 @@ def _expected(inputs: Inputs, frame: NDArray[Any], rig: Rig | None, ends: tuple[
     if rig:
         expected["depth"] = blank(np.float32, png_scale=1000)
         expected["points"] = Raster(placeholder((math.prod(space), 6), np.float32), cloud=True)
-    if "calibration" in inputs:
+    if "calibration" in inputs.texts:
         expected["rectified"] = blank(frame.dtype, *source.values.shape[2:], colour_profile=source.colour_profile)
     return expected
 
