@@ -32,7 +32,7 @@ def trained_network(state: Checkpoint) -> Any:
     recipe = state.recipe
     network: Any
     if isinstance(recipe, EstimatorRecipe):
-        network = NoiseEstimator(recipe.network.width)
+        network = NoiseEstimator(recipe.network)
     else:
         network = build_crf(recipe) if isinstance(recipe, CrfRecipe) else PDCNN(recipe.network, recipe.needs)
     network.load_state_dict(state.weights)

@@ -1,6 +1,7 @@
 """The noise estimator and its images, as the training loop sees them."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,11 +12,32 @@ from pdvision.solvers.noise import standardised_blocks
 from pdvision_training.networks.estimator import NoiseEstimator
 from pdvision_training.noise.sampling import sometimes
 from pdvision_training.noise.simple import drawn, in_bytes
-from pdvision_training.noise.sources import NoiseSource, open_sources
+from pdvision_training.noise.sources import NoiseSource, NoisyBatch, open_sources
 from pdvision_training.recipe import EstimatorRecipe
 
-_AT_ONCE = 48
+_IMAGES_AT_ONCE = 48
+_BLOCK_STRIDE = 16
 _BLOCKS_SEEN = 0.6  # The share of an image's blocks in one step. It keeps the network from learning images by heart.
+_VALIDATION_SHARE = 0.05
+_JITTER = 0.05  # Of each statistic, for the same reason.
+
+
+class Examples(NamedTuple):
+    """For each image: its blocks' statistics, its noise level over its standard deviation, and the true verdicts."""
+
+    statistics: Tensor
+    level: Tensor
+    verdicts: Tensor
+
+
+def _true_verdicts(batch: NoisyBatch) -> dict[str, Tensor]:
+    is_colour = batch.image.shape[1] == 3
+    return {
+        "clean": batch.level == 0,
+        "white": batch.is_of("white", "noisy_graphic") & ~batch.has_hot_pixels,
+        "camera": batch.is_of("camera", "phone", "real", "real_phone") & is_colour,
+        "unrelated": batch.is_of("bands") & is_colour,
+    }
 
 
 class EstimatorTrainable:
@@ -24,43 +46,58 @@ class EstimatorTrainable:
     metric = "error of the level, %"
 
     def __init__(self, recipe: EstimatorRecipe, folder: Path, device: str) -> None:
-        self.data, self.device = recipe.data, device
-        training, held = open_sources(folder, recipe.data, device)
+        self.data = recipe.data
+        self.device = device
+        training, held_out = open_sources(folder, recipe.data, device)
         self.images = len(training)
         torch.manual_seed(recipe.training.seed)
-        self.model: NoiseEstimator = NoiseEstimator(recipe.network.width).to(device)
-        self.training = self._made(training, self.data.samples)
-        self.validation = self._made(held, self.data.samples // 20 + 1)
+        self.model: NoiseEstimator = NoiseEstimator(recipe.network).to(device)
+        self.training = self._examples(training, self.data.samples)
+        self.validation = self._examples(held_out, int(_VALIDATION_SHARE * self.data.samples) + 1)
 
-    def _made(self, source: NoiseSource, count: int) -> list[Tensor]:
-        """Each image's statistics, its level over its standard deviation, and whether its noise is white."""
+    def _batch(self, source: NoiseSource, colours: int) -> NoisyBatch:
+        mix = dict(self.data.mix)
+        if colours == 3 and "bands" in mix:  # A microscope's colours are unrelated bands.
+            mix["bands"] += mix.pop("photons", 0) + mix.pop("real_microscope", 0)
+        batch = source.mixture(mix, _IMAGES_AT_ONCE, self.data.crop, colours)
+        as_saved = sometimes(0.04, drawn(batch.image), sometimes(0.8, in_bytes(batch.image), batch.image))
+        return batch._replace(image=torch.where(batch.level > 0, batch.image, as_saved))
+
+    def _examples(self, source: NoiseSource, count: int) -> Examples:
         rows = []
-        for turn in range(-(-count // _AT_ONCE)):
-            batch = source.mixture(self.data.mix, _AT_ONCE, self.data.crop, colours=3 if turn % 2 else 1)
-            clean = sometimes(0.08, drawn(batch.image), sometimes(0.7, in_bytes(batch.image), batch.image))
-            images = torch.where(batch.level > 0, batch.image, clean)
-            for image, level, white in zip(images, batch.level.flatten(), batch.white.flatten(), strict=True):
-                blocks, std = standardised_blocks([(image.permute(1, 2, 0).cpu().numpy(), None)], least_stride=12)
+        for turn in range(-(-count // _IMAGES_AT_ONCE)):
+            batch = self._batch(source, colours=3 if turn % 2 else 1)
+            truth = _true_verdicts(batch)
+            verdicts = torch.cat([truth[name] for name in self.model.verdicts], 1).flatten(1).float()
+            for image, level, verdict in zip(batch.image, batch.level.flatten(), verdicts, strict=True):
+                blocks, std = standardised_blocks([(image.permute(1, 2, 0).cpu().numpy(), None)], _BLOCK_STRIDE)
                 if std:
-                    rows.append((self.model.statistics(torch.from_numpy(blocks).to(self.device)), level / std, white))
-        return [torch.stack(column) for column in zip(*rows, strict=True)]
+                    statistics = self.model.statistics(torch.from_numpy(blocks).to(self.device))
+                    rows.append((statistics.half(), level / std, verdict))
+        return Examples(*(torch.stack(column) for column in zip(*rows, strict=True)))
 
     def loss(self, step: int, random: np.random.Generator) -> Tensor:
-        chosen = random.integers(len(self.training[0]), size=self.data.batch)
-        statistics, level, white = (column[chosen] for column in self.training)
-        seen = random.permutation(statistics.shape[1])[: max(int(_BLOCKS_SEEN * statistics.shape[1]), 1)]
-        found, odds = self.model.judge(statistics[:, seen])
-        noisy = level > 0
-        misfit = F.smooth_l1_loss(found, level.clamp_min(1e-4).log(), reduction="none", beta=0.05) * noisy
-        return 2 * misfit.mean() + 2 * F.binary_cross_entropy_with_logits(odds, torch.stack([~noisy, white], 1).float())
+        chosen = random.integers(len(self.training.level), size=self.data.batch)
+        statistics, level, verdicts = (column[chosen] for column in self.training)
+        blocks = statistics.shape[1]
+        seen = statistics[:, random.permutation(blocks)[: max(int(_BLOCKS_SEEN * blocks), 1)]].float()
+        jitter = _JITTER * random.standard_normal((len(seen), 1, seen.shape[2]), np.float32)
+        jitter[..., 0] = 0  # The level is read from this one.
+        found_level, odds = self.model.judge(seen + torch.from_numpy(jitter).to(self.device))
+
+        level_error = F.smooth_l1_loss(found_level, level.clamp_min(1e-4).log(), reduction="none", beta=0.05)
+        verdict_error = F.binary_cross_entropy_with_logits(odds, verdicts, reduction="none").sum(1)
+        return (2 * level_error * (level > 0) + verdict_error).mean()
 
     def after_step(self, rate_share: float) -> None:
-        """It has no constraints."""
+        """Do nothing: the estimator has no constraints."""
 
     @torch.no_grad()
     def validate(self) -> float:
+        """Return the mean error of the level, in per cent, on the noisy images."""
         statistics, level, _ = self.validation
-        return 100 * float((self.model.judge(statistics)[0] - level.log())[level > 0].abs().mean())
+        found_level, _ = self.model.judge(statistics.float())
+        return 100 * float((found_level - level.log())[level > 0].abs().mean())
 
     def trained_range(self) -> tuple[float, float]:
         return 0, 0

@@ -20,8 +20,10 @@ from pdvision_training.errors import TrainingError
 from pdvision_training.sections import Credit, RecipeHead, Scenes, Schedule, Section, require
 
 NoiseKind = Literal[
-    "white", "camera", "phone", "correlated", "resampled", "photons", "clean", "real", "real_phone", "real_microscope"
-]
+    "white", "correlated", "resampled", "camera", "phone", "linear", "photons", "bands", "noisy_graphic",
+    "real", "real_phone", "real_microscope",
+    "clean", "texture", "graphic",
+]  # fmt: skip
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -127,6 +129,7 @@ class Recipe(RecipeHead):
 
 class EstimatorShape(Section):
     width: PositiveInt = 48
+    extended: bool = False  # It reads more statistics of each block, and also tells cameras and unrelated bands.
 
 
 class EstimatorData(Images):

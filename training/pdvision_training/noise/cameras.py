@@ -86,3 +86,13 @@ def phone(scene: Tensor) -> tuple[Tensor, Tensor]:
         _tone_curve(torch.einsum("nij,njhw->nihw", to_srgb, image), gamma, contrast) for image in (noisy, clean)
     )
     return in_bytes(sometimes(0.25, compressed(noisy, uniform(scene, 80, 99)), noisy)), clean
+
+
+def linear(scene: Tensor) -> tuple[Tensor, Tensor]:
+    """Return photons counted in three colours, with no tone curve: from a developed raw file, or from three sensors."""
+    clean = sometimes(0.6, scene**_GAMMA, scene) * log_uniform(scene, 0.1, 1)
+    peak = log_uniform(scene, 10, 3000)
+    read_noise = log_uniform(scene, 0.1, 3) * torch.randn_like(clean)
+    noise = (torch.poisson(clean * peak) + read_noise) / peak - clean
+    noisy = clean + sometimes(0.5, _demosaiced(noise), noise)
+    return sometimes(0.4, in_bytes(noisy), noisy), clean

@@ -22,7 +22,7 @@ def _as_served(batch: NoisyBatch) -> list[Tensor]:
 
     The service estimates them for a whole image, of which the network sees a small part.
     """
-    noisy, clean, true_level, _ = batch
+    noisy, clean, true_level = batch.image, batch.clean, batch.level
     level_error = sometimes(0.15, normal(clean, 0.5), normal(clean, 0.2))
     texture_taken_for_noise = log_uniform(clean, 0.001, 0.03)
     level = torch.where(true_level > 0, true_level * level_error.exp(), texture_taken_for_noise).clamp_min(0.001)

@@ -43,9 +43,6 @@ def untouched(clean: Tensor) -> tuple[Tensor, Tensor]:
     return clean, clean
 
 
-KINDS = {"white": white, "correlated": correlated, "resampled": resampled, "clean": untouched}
-
-
 def drawn(photos: Tensor) -> Tensor:
     """Flat shapes with sharp edges, as in a diagram."""
     shades = uniform(photos, 2, 8).floor()

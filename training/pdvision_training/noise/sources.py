@@ -2,19 +2,32 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from pdvision.formats import image_files
 from pdvision_training.datasets.folder import read_image, read_stretched, split
 from pdvision_training.errors import TrainingError
 from pdvision_training.noise import cameras, microscopes, simple
-from pdvision_training.noise.sampling import blurred, chance, log_uniform, luma, random_crops, rms, sometimes, uniform
+from pdvision_training.noise.graphics import graphics
+from pdvision_training.noise.sampling import (
+    blurred,
+    chance,
+    log_uniform,
+    luma,
+    normal,
+    random_crops,
+    rms,
+    sometimes,
+    uniform,
+)
 from pdvision_training.recipe import Architecture, Images, NoiseKind
 
+KINDS: tuple[NoiseKind, ...] = get_args(NoiseKind)
 _COLOUR = Architecture(colours=3)
 _GROUPS = 24  # The crops of one group share a kind of noise, a zoom and a JPEG grid.
 _REGION_WIDTH = 10.0  # Of the Gaussian that gives a region's mean, in pixels.
@@ -22,15 +35,31 @@ _HELD_OUT = np.s_[3::7]  # The real pairs that validate.
 # Published photos were shrunk, and so are sharper than a camera's own pixels. These shares are not enlarged again.
 _SHARE_AT_OWN_SIZE = {"clean": 0.8, "white": 0.6, "resampled": 1.0}
 _USUAL_SHARE_AT_OWN_SIZE = 0.25
+_TEXTURE_CANDIDATES = 6
+_PLAIN_NOISE = {
+    "white": simple.white,
+    "correlated": simple.correlated,
+    "resampled": simple.resampled,
+    "clean": simple.untouched,
+    "texture": simple.untouched,
+    "graphic": simple.untouched,
+    "noisy_graphic": simple.white,
+}
+_CAMERA_NOISE = {"camera": cameras.camera, "phone": cameras.phone, "linear": cameras.linear}  # These need colours.
 
 
 class NoisyBatch(NamedTuple):
-    """`level` is each image's noise RMS, without hot pixels and letterboxes. `white` says if its noise is white."""
+    """`level` is each image's noise RMS, without hot pixels and letterboxes. `kind` counts in `KINDS`."""
 
     image: Tensor
     clean: Tensor
     level: Tensor
-    white: Tensor
+    kind: Tensor
+    has_hot_pixels: Tensor
+
+    def is_of(self, *kinds: NoiseKind) -> Tensor:
+        """Return for each image whether its noise is of one of these kinds."""
+        return torch.isin(self.kind, torch.tensor([KINDS.index(kind) for kind in kinds], device=self.kind.device))
 
 
 def _random() -> float:
@@ -62,6 +91,10 @@ class NoiseSource:
 
     def scenes(self, kind: NoiseKind, count: int, side: int) -> Tensor:
         """Return clean colour crops that suit that kind of noise."""
+        if kind in ("graphic", "noisy_graphic"):
+            return graphics(random_crops(self.photos, count, side))
+        if kind == "texture":
+            return self._textures(count, side)
         if self.camera_pairs and kind in ("camera", "phone") and _random() < 0.3:
             crops = random_crops([pair[3:] for pair in self.camera_pairs], count, side, 0.4 + 0.6 * _random())
         elif _random() < _SHARE_AT_OWN_SIZE.get(kind, _USUAL_SHARE_AT_OWN_SIZE):
@@ -73,6 +106,23 @@ class NoiseSource:
         # Nearly flat images teach a network to find nothing in pure noise.
         flattened = crops.lerp(crops.mean((2, 3), keepdim=True), uniform(crops, 0.7, 1.3).clamp_max(1))
         return sometimes(0.06, flattened, crops)
+
+    def _textures(self, count: int, side: int) -> Tensor:
+        """Return the crops, of many, whose smoothest parts still have the most fine detail: sand, grass or fur."""
+        zoom = 1 if _random() < 0.6 else 0.6 + 0.4 * _random()
+        crops = random_crops(self.photos, _TEXTURE_CANDIDATES * count, side, zoom)
+        grey = luma(crops)
+        detail = F.avg_pool2d(grey.diff(dim=2).diff(dim=3).abs(), 15).flatten(1)
+        chosen = crops[detail.quantile(0.15, 1).topk(count).indices]
+        chosen = sometimes(0.5, chosen.mT, chosen)
+        return sometimes(0.3, 1 - chosen, chosen) ** log_uniform(chosen, 0.7, 1.4)
+
+    def _bands(self, count: int, side: int, colours: int) -> tuple[Tensor, Tensor]:
+        """Return channels that have nothing to do with each other, as a microscope's stains or a survey's bands."""
+        noisy, clean = self.pairs("photons" if _random() < 0.75 else "white", count * colours, side, 1)
+        scale = (normal(noisy, 1.5) * (_random() < 0.6)).exp() * ~chance(noisy, 0.07)  # Some are empty.
+        shape = count, colours, side, side
+        return (scale * noisy).reshape(shape), (scale * clean).reshape(shape)
 
     def _specimens(self, count: int, side: int, colours: int) -> Tensor:
         if self.microscope_pairs and _random() < 0.55:
@@ -98,14 +148,14 @@ class NoiseSource:
         """Return (noisy, clean) crops with one kind of noise."""
         if kind == "photons":
             return microscopes.detected(self._specimens(count, side, colours))
-        if kind in simple.KINDS:
+        if kind == "bands":
+            return self._bands(count, side, colours)
+        if kind in _PLAIN_NOISE:
             scenes = self.scenes(kind, count, side)
-            return simple.KINDS[kind](luma(scenes) if colours == 1 else scenes)
+            return _PLAIN_NOISE[kind](luma(scenes) if colours == 1 else scenes)
 
-        if kind == "camera":
-            noisy, clean = cameras.camera(self.scenes(kind, count, side))
-        elif kind == "phone":
-            noisy, clean = cameras.phone(self.scenes(kind, count, side))
+        if kind in _CAMERA_NOISE:
+            noisy, clean = _CAMERA_NOISE[kind](self.scenes(kind, count, side))
         elif kind == "real":
             noisy, clean = self._real_camera(count, side)
         else:
@@ -117,8 +167,8 @@ class NoiseSource:
         noisy, clean = self.pairs(kind, count, side, colours)
         # What clipping and tone curves add to a region's mean is part of the measurement, so a denoiser keeps it.
         clean = clean + _region_means(noisy - clean)
-        white = torch.full((count, 1, 1, 1), kind == "white", device=clean.device)
-        return NoisyBatch(noisy, clean, rms(noisy - clean), white)
+        kinds = torch.full((count, 1, 1, 1), KINDS.index(kind), device=clean.device)
+        return NoisyBatch(noisy, clean, rms(noisy - clean), kinds, torch.zeros_like(kinds, dtype=torch.bool))
 
     def mixture(self, shares: dict[NoiseKind, float], count: int, side: int, colours: int) -> NoisyBatch:
         """Return crops of all kinds in a random order. Each kind gets its share of the groups, to within one."""
@@ -128,12 +178,12 @@ class NoiseSource:
         kinds = [list(shares)[np.searchsorted(ends[:-1], place)] for place in (np.arange(groups) + _random()) / groups]
         batches = [self.batch(kind, group_size, side, colours) for kind in kinds]
         order = torch.randperm(groups * group_size)[:count]
-        noisy, clean, level, white = (torch.cat(field)[order] for field in zip(*batches, strict=True))
+        noisy, clean, level, kind, _ = (torch.cat(field)[order] for field in zip(*batches, strict=True))
 
         spotted = simple.with_hot_pixels(noisy, level)
         has_hot_pixels = rms(spotted - noisy) > 0
         noisy, clean = simple.letterboxed(spotted, clean)
-        return NoisyBatch(noisy, clean, level, white & ~has_hot_pixels)
+        return NoisyBatch(noisy, clean, level, kind, has_hot_pixels)
 
 
 def _read_pair(scene: Path) -> Tensor:
