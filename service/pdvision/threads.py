@@ -1,8 +1,13 @@
 """The one thread pool that every kernel shares."""
 
+import ctypes
+import math
 import os
+import sys
+import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from typing import TypeVar
 
 import numba
@@ -18,40 +23,88 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 if "NUMBA_NUM_THREADS" not in os.environ:
     THREADS = min(THREADS, cpu_quota() or THREADS)
 
+_pool: ThreadPoolExecutor
+_sleeping: set[int]  # The system's ids of the workers that wait for work.
+
 
 def _start_pool() -> None:
-    global _pool
+    global _pool, _sleeping
     _pool = ThreadPoolExecutor(max(THREADS - 1, 1), thread_name_prefix="pdvision")
+    _sleeping = set()
 
 
-_pool: ThreadPoolExecutor
 _start_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)  # A child has none of its parent's threads.
 
+if sys.platform == "linux":
+    _current_core = ctypes.PyDLL(None).sched_getcpu
+
+    def _keep_workers_off_this_core() -> set[int]:
+        """Make the sleeping workers wake on other cores than the caller's, and return all cores that they may use.
+
+        Linux often wakes a thread on the core of its waker, and takes milliseconds to move it: as long as a whole part.
+        """
+        cores = os.sched_getaffinity(0)
+        others = cores - {_current_core()}
+        for worker in _sleeping.copy():
+            _allow_cores(worker, others or cores)
+        return cores
+
+    def _allow_cores(thread: int, cores: set[int]) -> None:
+        with suppress(OSError):  # A sandbox may forbid it, which only costs speed.
+            os.sched_setaffinity(thread, cores)
+
+else:
+
+    def _keep_workers_off_this_core() -> set[int]:
+        return set()
+
+    def _allow_cores(thread: int, cores: set[int]) -> None:
+        """Do nothing: only Linux has this call."""
+
+
+def _run_as_worker(work: Callable[[int], T], part: int, cores: set[int]) -> T:
+    worker = threading.get_native_id()
+    _sleeping.discard(worker)
+    _allow_cores(worker, cores)  # Threads that `work` starts inherit these.
+    try:
+        return work(part)
+    finally:
+        _sleeping.add(worker)
+
 
 def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
-    """`work(0) ... work(parts - 1)`, side by side.
+    """Return `work(0) ... work(parts - 1)`, which run side by side.
 
-    The caller takes back each part that no worker has started, so a busy pool never holds it up.
+    The caller takes back each part that no worker has started. So a busy pool never holds it up, and `work` may itself
+    call `run_parts`. If a part raises, the error comes only after the parts that have started have ended.
     """
     if parts == 1:
         return [work(0)]
-    futures = [_pool.submit(work, part) for part in range(1, parts)]
-    results = {0: work(0)}
-    for part in range(parts - 1, 0, -1):
-        if futures[part - 1].cancel():
-            results[part] = work(part)
-    return [results[part] if part in results else futures[part - 1].result() for part in range(parts)]
+    cores = _keep_workers_off_this_core()
+    futures = {part: _pool.submit(_run_as_worker, work, part, cores) for part in range(1, parts)}
+    try:
+        own = {0: work(0)}
+        for part in reversed(futures):
+            if futures[part].cancel():
+                own[part] = work(part)
+        return [own[part] if part in own else futures[part].result() for part in range(parts)]
+    except BaseException:
+        wait([future for future in futures.values() if not future.cancel()])
+        raise
 
 
 def run_in_spans(
     work: Callable[[range], object], count: int, values_each: int = 1, progress: Progress = silent
 ) -> None:
-    """Shares `range(count)` out among the threads."""
-    length = max(min(-(-count // THREADS), _SPAN_VALUES // values_each), 1)
+    """Share `range(count)` out among the threads, in spans short enough to call `progress` between them."""
+    length = max(min(math.ceil(count / THREADS), _SPAN_VALUES // values_each), 1)
     spans = [range(start, min(start + length, count)) for start in range(0, count, length)]
     for first in range(0, len(spans), THREADS):
         progress(0)
-        batch = spans[first : first + THREADS]
-        run_parts(lambda part, batch=batch: work(batch[part]), len(batch))  # type: ignore[misc]
+        _run_spans(work, spans[first : first + THREADS])
+
+
+def _run_spans(work: Callable[[range], object], spans: list[range]) -> None:
+    run_parts(lambda part: work(spans[part]), len(spans))

@@ -18,7 +18,7 @@ _caches: list["_SourceCache"] = []
 
 @functools.cache
 def _source_digest(path: Path) -> bytes:
-    """Of a module and the solver modules that it imports, from which its kernels may inline code and constants."""
+    """Return a hash of a module and of the solver modules that it imports, whose code its kernels may inline."""
     source = path.read_bytes()
     digest = hashlib.sha256(source)
     for module, name in _IMPORTED.findall(source):
@@ -30,7 +30,7 @@ def _source_digest(path: Path) -> bytes:
 
 
 class _SourceCache(FunctionCache):
-    """numba's own looks at the kernel's file alone."""
+    """A disk cache that goes stale when an imported module changes. numba's own watches only the kernel's file."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
@@ -42,6 +42,8 @@ class _SourceCache(FunctionCache):
 
 
 def _cached(**options: Any) -> Any:
+    """Return a decorator that compiles a function with these options of numba's, and keeps the result on disk."""
+
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
         with suppress(RuntimeError):  # No folder is writable, so each process compiles for itself.
@@ -53,12 +55,14 @@ def _cached(**options: Any) -> Any:
 
 
 def cache_is_cold() -> bool:
-    """Whether there is a disk cache, and most kernels are not in it."""
-    return 2 * sum(cache.is_filled() for cache in _caches) < len(_caches)
+    """Return whether there is a disk cache, and most kernels are not in it."""
+    filled = sum(cache.is_filled() for cache in _caches)
+    return filled < len(_caches) / 2
 
 
 # Serial and free of the GIL: `threads` runs kernels side by side.
 allocating = _cached()
 # For code that allocates nothing: counting references to its arrays would cost more than its work.
 kernel = _cached(_nrt=False)
+# For the small functions that kernels call.
 inlined: Any = numba.njit(forceinline=True, error_model="numpy", _nrt=False)
