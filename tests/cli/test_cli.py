@@ -1,5 +1,7 @@
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -10,6 +12,7 @@ import pytest
 import pdvision
 from conftest import SAMPLE, when_ready
 from pdvision.cli import main
+from pdvision.files import write_atomically
 from pdvision.pipeline.startup import choose_device
 from servers import eventually
 from support import opened, saved
@@ -108,24 +111,67 @@ def test_several_outputs_go_to_their_own_files(tmp_path, grey, monkeypatch):
     assert main([*both, "-o", "e.tif", "-o", "e.tif"]) == 1
 
 
-def test_sigterm_leaves_no_part_of_a_file(tmp_path, grey):
-    (tmp_path / "in.png").write_bytes(saved(grey))
-    endless = [
-        "rof",
-        "in.png",
-        "-o",
-        "out.png",
-        "--tolerance",
-        "0",
-        "--max-iterations",
-        "1000000000",
-        "--device",
-        "cpu",
-    ]
-    with subprocess.Popen([sys.executable, "-m", "pdvision", *endless], cwd=tmp_path) as process:
-        eventually(lambda: list(tmp_path.glob(".*.partial")))
+def endless_run(tmp_path, *wrapper):
+    words = "rof photos/a.png -o out.png --tolerance 0 --max-iterations 1000000000 --device cpu"
+    process = subprocess.Popen([*wrapper, sys.executable, "-m", "pdvision", *words.split()], stdout=subprocess.DEVNULL)
+    eventually(lambda: list(tmp_path.glob(".*.partial")))
+    return process
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_leaves_no_part_of_a_file(number, tmp_path):
+    with endless_run(tmp_path, "env", "--default-signal") as process:
+        process.send_signal(number)
+    assert (process.returncode, os.listdir(tmp_path)) == (128 + number, ["photos"])
+
+
+def test_under_nohup_a_hangup_is_ignored(tmp_path):
+    with endless_run(tmp_path, "nohup") as process:
+        process.send_signal(signal.SIGHUP)
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.5)
         process.terminate()
-    assert (process.returncode, [path.name for path in tmp_path.glob("*.*")]) == (143, ["in.png"])
+    assert process.returncode == 128 + signal.SIGTERM
+
+
+@pytest.mark.parametrize(
+    ("arguments", "existing"),
+    [
+        ("rof b.jpg -o photos/", "photos/b.png"),
+        ("denoise b.jpg --sigma 0.05 --output image --output noise -o photos/c.tif", "photos/c-noise.tif"),
+    ],
+)
+def test_a_file_whose_name_was_not_typed_is_replaced_only_on_request(arguments, existing, tmp_path, grey, capsys):
+    (tmp_path / "b.jpg").write_bytes(saved(grey, "JPEG"))
+    (tmp_path / existing).write_bytes(b"another picture")
+    assert main(arguments.split()) == 1
+    assert f"{existing} exists" in capsys.readouterr().err
+    assert (tmp_path / existing).read_bytes() == b"another picture"
+    assert len(os.listdir(tmp_path / "photos")) == 2
+    assert main([*arguments.split(), "--overwrite"]) == 0
+    assert opened((tmp_path / existing).read_bytes()).shape == grey.shape
+
+
+def test_overwrite_still_spares_the_inputs(photo):
+    before = photo.read_bytes()
+    assert main(["rof", "photos", "-o", "photos", "--overwrite"]) == 1
+    assert photo.read_bytes() == before
+
+
+def test_a_file_that_appears_during_the_work_is_kept(tmp_path):
+    with pytest.raises(FileExistsError), write_atomically(tmp_path / "out", overwrite=False):
+        (tmp_path / "out").write_text("theirs")
+    assert (tmp_path / "out").read_text() == "theirs"
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_a_replaced_file_keeps_its_mode_and_its_link(mode, tmp_path, grey):
+    target = tmp_path / "target.png"
+    target.touch()
+    target.chmod(mode)
+    (tmp_path / "out.png").symlink_to(target)
+    assert main(["rof", "photos/a.png", "-o", "out.png"]) == 0
+    assert (target.stat().st_mode & 0o777, opened(target.read_bytes()).shape) == (mode, grey.shape)
 
 
 def test_a_negative_number_with_an_exponent_is_a_value(tmp_path):

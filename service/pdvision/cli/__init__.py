@@ -2,14 +2,16 @@
 
 import argparse
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, get_args
 
+from pdvision.cli.destinations import FORMATS
 from pdvision.cli.doctor import examine
-from pdvision.cli.files import FORMATS, describe, run_on_files
+from pdvision.cli.files import describe, run_on_files
 from pdvision.cli.serve import add_flags, flag, run_server, variable
 from pdvision.errors import InputError, SetupError
 from pdvision.formats import MEDIA_TYPES
@@ -32,6 +34,9 @@ def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
     for item in others:
         parser.add_argument(flag(item.name), type=Path, metavar="FILE", help=item.description)
     parser.add_argument("-o", "--out", required=True, action="append", help=f"a folder, or a file: {' '.join(FORMATS)}")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="Also replace files whose names -o does not spell, as in a folder."
+    )
     parser.add_argument(
         "--output",
         choices=task.outputs,
@@ -73,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _with_negatives_joined(words: Sequence[str]) -> list[str]:
-    """argparse takes -3.4e38 and -5,0 for flags."""
+    """Join a negative value to its flag with =, since argparse would take -3.4e38 and -5,0 for flags."""
     joined: list[str] = []
     for word in words:
         if joined and re.fullmatch(r"--[\w-]+", joined[-1]) and re.fullmatch(r"-(inf|[\d.][-+\d.,eE]*)", word):
@@ -83,31 +88,37 @@ def _with_negatives_joined(words: Sequence[str]) -> list[str]:
     return joined
 
 
+def _take_second_input(task: Task[Any], files: list[Path], fields: dict[str, Any]) -> None:
+    """Move the second of two files to the input that may follow the first, such as stereo's right view."""
+    if len(task.inputs) < 2 or len(files) != 2:
+        return
+    second = task.inputs[1]
+    if not second.follows or fields[second.name]:
+        return
+    if fields[second.follows] in (None, task.options.model_fields[second.follows].default):
+        fields[second.name] = files.pop()
+
+
+def _run_task(task: Task[Any], arguments: argparse.Namespace) -> int:
+    names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
+    fields = {name: getattr(arguments, name) for name in names}
+    _take_second_input(task, arguments.files, fields)
+    context = Context(ModelStore(arguments.models), choose_device(arguments.device))
+    delivery = Delivery.parse({name: getattr(arguments, name) for name in Delivery.model_fields})
+    return run_on_files(task, arguments.files, fields, arguments.out, delivery, context, arguments.overwrite)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the `pdvision` command, and return its exit status."""
     arguments = _parser().parse_args(_with_negatives_joined(sys.argv[1:] if argv is None else argv))
     try:
         if arguments.command == "serve":
             return run_server(arguments)
         if arguments.command == "doctor":
             return examine(arguments.device, arguments.models)
-        task = TASKS[arguments.command]
-        names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
-        fields = {name: getattr(arguments, name) for name in names}
-        for item in task.inputs[1:2]:
-            follows = item.follows and fields[item.follows] in (None, task.options.model_fields[item.follows].default)
-            if follows and len(arguments.files) == 2 and not fields[item.name]:
-                fields[item.name] = arguments.files.pop()
-        context = Context(ModelStore(arguments.models), choose_device(arguments.device))
-        return run_on_files(
-            task,
-            arguments.files,
-            fields,
-            arguments.out,
-            Delivery.parse({name: getattr(arguments, name) for name in Delivery.model_fields}),
-            context,
-        )
+        return _run_task(TASKS[arguments.command], arguments)
     except (InputError, SetupError, OSError) as error:
         print(f"pdvision: {describe(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
-        return 130
+        return 128 + signal.SIGINT

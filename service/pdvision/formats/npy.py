@@ -13,7 +13,7 @@ from pdvision.limits import Limits
 
 
 def decode(data: bytes, kind: Origin, limits: Limits) -> Raster:
-    """A view of `data`: `numpy.load` would allocate whatever the header claims."""
+    """Return a view of `data`, since `numpy.load` would allocate whatever the header claims."""
     stream = io.BytesIO(data)
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0

@@ -19,7 +19,8 @@ end_header
 
 
 def encode_ply(points: NDArray[Any]) -> bytes:
-    """Each row is x, y, z, and a colour from 0 to 255."""
+    """Encode points whose rows are x, y, z, and a colour from 0 to 255."""
     vertices = np.empty(len(points), [("place", "<f4", 3), ("colour", "u1", 3)])
-    vertices["place"], vertices["colour"] = points[:, :3], points[:, 3:]
+    vertices["place"] = points[:, :3]
+    vertices["colour"] = points[:, 3:]
     return _HEADER.format(len(points)).encode() + vertices.tobytes()

@@ -1,4 +1,4 @@
-"""Files are known by their content, never by their name."""
+"""Reads a file of any format, which is known by its content and never by its name."""
 
 import re
 from collections.abc import Callable
@@ -9,10 +9,14 @@ from pdvision.formats import bmp, heic, netpbm, npy, tables, tiff, vips
 from pdvision.formats.raster import Origin, Raster
 from pdvision.limits import Limits
 
-_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".webp", ".bmp", ".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".npy"}
+# These only choose a folder's files.
+_IMAGE_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".webp", ".avif", ".heic", ".heif", ".bmp", ".tif", ".tiff", ".lsm"),
+    *(".pbm", ".pgm", ".ppm", ".pnm", ".pfm", ".npy"),
+}
+_TABLE_SUFFIXES = {".csv", ".tsv"}
 
-_SUFFIXES |= {".avif", ".heic", ".heif"}
-
+# A pattern of each format's first bytes, and its reader.
 _READERS: list[tuple[bytes, Origin, Callable[[bytes, Origin, Limits], Raster]]] = [
     (rb"\x89PNG", "png", vips.decode),
     (rb"\xff\xd8\xff", "jpeg", vips.decode),
@@ -28,7 +32,7 @@ _READERS: list[tuple[bytes, Origin, Callable[[bytes, Origin, Limits], Raster]]] 
 
 
 def decode(data: bytes, limits: Limits, table: bool = False) -> Raster:
-    """With `table`, text is read as CSV."""
+    """Read a file's bytes. With `table`, text is read as CSV."""
     if table and data and b"\0" not in data and not data.startswith(b"\x93NUMPY"):
         return tables.decode(data, limits)  # A header such as BMI would pass for a signature.
     for signature, kind, read in _READERS:
@@ -45,11 +49,8 @@ def decode(data: bytes, limits: Limits, table: bool = False) -> Raster:
 
 
 def image_files(folder: Path, recursive: bool = False, table: bool = False) -> list[Path]:
-    """The files whose names look like images, in order. Hidden ones, such as macOS's `._` twins, are left out."""
+    """List the files whose names look like images. Hidden ones, such as macOS's `._` twins, are left out."""
+    suffixes = _IMAGE_SUFFIXES | _TABLE_SUFFIXES if table else _IMAGE_SUFFIXES
     found = folder.rglob("*") if recursive else folder.glob("*")
     visible = (path for path in found if not any(part.startswith(".") for part in path.relative_to(folder).parts))
-    return sorted(
-        path
-        for path in visible
-        if path.suffix.lower() in _SUFFIXES | ({".csv", ".tsv"} if table else set()) and path.is_file()
-    )
+    return sorted(path for path in visible if path.suffix.lower() in suffixes and path.is_file())
