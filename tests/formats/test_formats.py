@@ -228,6 +228,7 @@ def test_a_calibration_may_have_any_line_ends(end):
     [
         (b"x,y\n1,2\n3,\n", "column 2 of line 3"),
         (b"a,1,2\n5,3,4", "column 1 of line 1"),
+        (b"a,1,2\nb,3,4\nTotal,4,6", "line 3 seems to sum up"),
         (b"1,2 kg\n3,4 kg", "column 2 of line 1"),
         (b"1,#N/A\n3,#N/A", "column 2 of line 1"),
         (b"1,234;5\n2;3", "decimals or thousands"),

@@ -11,11 +11,12 @@ from pdvision.formats.raster import Raster
 from pdvision.limits import Limits
 
 _DELIMITERS = "\t;,"  # In this order, since a comma may also mark decimals. Without any, spaces separate.
-_MINUS_SIGNS = str.maketrans(dict.fromkeys("\N{MINUS SIGN}\N{EN DASH}\N{FULLWIDTH HYPHEN-MINUS}", "-"))
+_PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH FULL STOP}", "---.")
 _AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")  # A fraction, or thousands.
 _WITH_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 # What was meant as a number: one with a unit, a currency or separators, or a spreadsheet's error such as #N/A.
 _FAILED_NUMBER = re.compile(r"[^\w]*+\d[\d\s.,'’]*+\D*+|#[A-Z].*")
+_SUMMARY = re.compile(r"(?i)((grand |sub)?totals?|sum|mean|average):?")
 
 
 class _Row(NamedTuple):
@@ -44,7 +45,7 @@ def _rows(text: str) -> list[_Row]:
     lines = {}
     for number, line in enumerate(text.splitlines(), 1):
         line = line.strip(" ")
-        if line.strip('\t,;" ') and not line.startswith(("# ", "sep=")):
+        if line.strip('\t,;" ') and not line.startswith(("# ", "sep=", "```")):
             lines[number] = line
     if not lines:
         return []
@@ -73,6 +74,8 @@ def _has_index(header: list[str]) -> bool:
 def _is_text(cells: list[str]) -> bool:
     """Say whether a column holds names or labels, and not numbers that have gone wrong."""
     filled = [cell for cell in cells if cell]
+    if not filled:
+        return True
     return all(_number(cell) is None for cell in filled) and not all(map(_FAILED_NUMBER.fullmatch, filled))
 
 
@@ -85,6 +88,12 @@ def _values(rows: list[_Row], columns: list[int]) -> list[float]:
                 raise _malformed(f"column {column + 1} of line {row.line} holds no number. Fill it in, or delete it")
             values.append(value)
     return values
+
+
+def _check_no_summary(last: _Row) -> None:
+    """Refuse a spreadsheet's row of totals, which would pass for a point with a name."""
+    if any(map(_SUMMARY.fullmatch, last.cells)):
+        raise _malformed(f"line {last.line} seems to sum up the others. Delete it or, if it is a point, rename it")
 
 
 def _check_commas(rows: list[_Row], columns: list[int]) -> None:
@@ -100,7 +109,7 @@ def decode(data: bytes, limits: Limits) -> Raster:
     limits.check_list(sum(map(data.count, (b",", b";", b"\t", b" ", b"\n", b"\r"))))
     text = data.decode("utf-8-sig", errors="replace")  # Letters outside ASCII are only in the text that is left out.
     try:
-        rows = _rows(text.translate(_MINUS_SIGNS))
+        rows = _rows(text.translate(_PLAIN_SIGNS))
     except csv.Error:
         raise _malformed("a quotation mark is left open") from None
     headers = _count_headers(rows)
@@ -113,9 +122,12 @@ def decode(data: bytes, limits: Limits) -> Raster:
     columns = sorted(set(all_columns).difference(texts))
     if not rows or not columns:
         raise _malformed("it has no row of numbers")
+    _check_no_summary(rows[-1])
     values = _values(rows, columns)
     _check_commas(rows, columns)
     warning = None
     if texts:
-        warning = f"These columns hold text, and were left out: {', '.join(str(column + 1) for column in texts[:20])}."
+        warning = (
+            f"These columns hold no numbers, and were left out: {', '.join(str(column + 1) for column in texts[:20])}."
+        )
     return Raster(np.reshape(values, (len(rows), len(columns))), "npy", warning=warning)
