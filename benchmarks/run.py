@@ -16,46 +16,56 @@ from common import ROOT, parser
 from pdvision.files import write_atomically
 from pdvision.threads import THREADS
 
+SCRIPTS = ROOT / "benchmarks"
 PAGE = ROOT / "docs/benchmarks.md"
 BLOCK = re.compile(r"<!-- (\w+\.py.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
 def machine() -> str:
+    """Return the processor's name and the number of threads."""
     cpus = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.*)", cpus.read_text()) if cpus.exists() else None
     name = re.sub(r"\((R|TM)\)| Processor| CPU", "", named[1] if named else platform.processor())
-    return f"{name}, {THREADS} thread{'s' * (THREADS > 1)}"
+    threads = "1 thread" if THREADS == 1 else f"{THREADS} threads"
+    return f"{name}, {threads}"
 
 
-def with_output(page: str, command: str, output: str) -> str:
+def measure(command: str, data: Path) -> str | None:
+    """Run one of the page's commands, and return what it printed, or None if it failed."""
+    name, *words = shlex.split(command)
+    (script,) = SCRIPTS.rglob(name)
+    search_path = os.pathsep.join(filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")]))
+    environment = os.environ | {"PYTHONUTF8": "1", "PYTHONPATH": search_path}
+    run = subprocess.run(
+        [sys.executable, script, *words], cwd=data, env=environment, stdout=subprocess.PIPE, encoding="utf-8"
+    )
+    return run.stdout if run.returncode == 0 else None
+
+
+def record(command: str, output: str) -> None:
+    """Replace the command's block on the page."""
     block = f"<!-- {command} -->\n`{command}`, on {machine()}:\n\n{output.strip()}\n\n<!-- end -->"
-    return BLOCK.sub(lambda found: block if found[1] == command else found[0], page)
+    page = BLOCK.sub(lambda found: block if found[1] == command else found[0], PAGE.read_text(encoding="utf-8"))
+    with write_atomically(PAGE) as file:
+        file.write(page.encode())
 
 
 def main() -> None:
     options = parser(__doc__, "the data sets, laid out as that page says")
     options.add_argument("only", nargs="*", help="run only the commands that hold one of these words")
-    arguments, failed = options.parse_args(), []
+    arguments = options.parse_args()
     commands = BLOCK.findall(PAGE.read_text(encoding="utf-8"))
-    chosen = [command for command in commands if any(word in command for word in arguments.only or [""])]
+    chosen = [command for command in commands if not arguments.only or any(word in command for word in arguments.only)]
     if not chosen:
         sys.exit("No command holds those words. The commands are:\n" + "\n".join(commands))
+    failed = []
     for command in chosen:
         print(command, flush=True)
-        script, *words = shlex.split(command)
-        run = subprocess.run(
-            [sys.executable, ROOT / "benchmarks" / script, *words],
-            cwd=arguments.folder,
-            env=os.environ | {"PYTHONUTF8": "1"},
-            stdout=subprocess.PIPE,
-            encoding="utf-8",
-        )
-        if run.returncode:
+        output = measure(command, arguments.folder)
+        if output is None:
             failed.append(command)
-            continue
-        page = with_output(PAGE.read_text(encoding="utf-8"), command, run.stdout)
-        with write_atomically(PAGE) as file:
-            file.write(page.encode())
+        else:
+            record(command, output)
     if failed:
         sys.exit("These failed, and keep their old figures:\n" + "\n".join(failed))
 

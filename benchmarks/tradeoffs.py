@@ -21,11 +21,11 @@ from sklearn.cluster import HDBSCAN, AffinityPropagation
 from sklearn.metrics import adjusted_rand_score
 
 import pdvision
-import segmenting
-import stereo
 from common import ROOT, parser, photos, psnr, save_plot, timed
-from denoising import denoised, with_noise
-from labelling import label_costs, noisy_photos, potts_energy, their_cut
+from denoisers.denoising import denoised, with_noise
+from depth import stereo
+from labels import segmenting
+from labels.labelling import label_costs, noisy_photos, potts_energy, their_cut
 from pdvision.solvers import tv
 from pdvision.solvers.segmentation.energy import WEIGHTS_FILE
 from pdvision.threads import THREADS

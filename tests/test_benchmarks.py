@@ -13,7 +13,8 @@ def test_output_replaces_its_own_block_and_a_failure_keeps_the_old_figures(tmp_p
     for name in ("benchmarks/run.py", "benchmarks/common.py", "samples/cat.jpg"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(ROOT / name, tmp_path / name)
-    (tmp_path / "benchmarks/show.py").write_text("import sys; print(open(sys.argv[1]).read())")
+    (tmp_path / "benchmarks/family").mkdir()
+    (tmp_path / "benchmarks/family/show.py").write_text("import common, sys; print(open(sys.argv[1]).read())")
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs/my figure").write_text(r"4.2 \1")
     page = tmp_path / "docs/benchmarks.md"
@@ -30,4 +31,4 @@ def test_output_replaces_its_own_block_and_a_failure_keeps_the_old_figures(tmp_p
 
 def test_the_page_runs_every_benchmark():
     named = set(re.findall(r"<!-- (\w+\.py)", (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")))
-    assert named == {path.name for path in (ROOT / "benchmarks").glob("*.py")} - {"common.py", "run.py"}
+    assert named == {path.name for path in (ROOT / "benchmarks").rglob("*.py")} - {"common.py", "run.py"}

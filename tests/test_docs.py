@@ -82,7 +82,7 @@ def test_a_recipe_is_valid_and_all_its_keys_are_documented(path):
     assert [key for section in sections for key in section if not re.search(rf"[`.]{key}`", manual)] == []
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "benchmarks").glob("*.py")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("script", sorted((ROOT / "benchmarks").rglob("*.py")), ids=lambda path: path.stem)
 def test_a_benchmark_imports_only_what_the_project_has(script):
     """The scripts themselves need peers and data sets."""
     for node in ast.walk(ast.parse(script.read_bytes())):

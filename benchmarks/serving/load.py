@@ -17,7 +17,7 @@ import tifffile
 import pdvision
 from common import memory, noisy_sample, parser, print_table, timed
 from pdvision.formats import Raster, encode
-from service import noisy_png, server
+from serving.service import noisy_png, server
 
 BUDGET = 1_000_000_000
 

@@ -13,7 +13,7 @@ from skimage import data
 
 import pdvision
 from common import memory, parser, print_table, timed
-from stereo import filled_from_background, read_scene, sgbm
+from depth.stereo import filled_from_background, read_scene, sgbm
 
 SETS = {"KITTI": "kitti2015/0001*", "Middlebury 2014": "middlebury2014/*"}
 

@@ -2,7 +2,7 @@
 
 piecewise-constant, pn-potts, cluster   make their own data; pn-potts also trains its pairwise rivals
 stereo-potts                            give the Middlebury 2001 folder
-cluster-digits                          give the folder that training/make_digits.py wrote
+cluster-digits                          give the folder that pdvision_training.tools.make_digits wrote
 """
 
 import sys

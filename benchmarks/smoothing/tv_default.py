@@ -12,7 +12,7 @@ import prox_tv
 import pdvision
 from common import PAPER_WEIGHTS, geometric_mean, parser, photos, print_table, timed
 from pdvision.threads import THREADS
-from tv_speed import time_to_reach
+from smoothing.tv_speed import time_to_reach
 
 
 def main() -> None:

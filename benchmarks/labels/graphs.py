@@ -20,7 +20,7 @@ from scipy.spatial import Delaunay, KDTree
 
 import pdvision
 from common import parser, photos, print_table, timed
-from segmenting import overlap, read_case
+from labels.segmenting import overlap, read_case
 
 Array = NDArray[Any]
 

@@ -12,7 +12,7 @@ import psutil
 
 from common import memory, parser, print_table, timed
 from pdvision.formats import Raster, encode
-from service import noisy_png, server
+from serving.service import noisy_png, server
 
 BUDGET, GRACE = 1_500_000_000, 5
 
