@@ -8,7 +8,7 @@ from pdvision.solvers.primal_dual.domains import Domain
 from pdvision.solvers.primal_dual.functions import Function, Interval, Norm, Poisson, SquaredDistance
 from pdvision.solvers.primal_dual.operators import Operator, Stencil, Tap, convolution
 from pdvision.solvers.primal_dual.problem import Array, Problem, Term, Variable
-from pdvision.solvers.primal_dual.solver import Solution, compile_kernels, solve
+from pdvision.solvers.primal_dual.solver import Solution, compile_kernels, converge, precision_for, solve
 
 __all__ = [
     "HOST",
@@ -27,6 +27,8 @@ __all__ = [
     "Term",
     "Variable",
     "compile_kernels",
+    "converge",
     "convolution",
+    "precision_for",
     "solve",
 ]

@@ -25,8 +25,9 @@ class Prox(NamedTuple):
 
 
 class Taps(NamedTuple):
-    """Row k of `table` is a target component, a source component and a shift, and goes with `weights[k]`.
+    """A stencil on the flattened grid.
 
+    Row k of `table` is a target component, a source component and a shift, and goes with `weights[k]`.
     With `neighbours`, the shift is the number of one of its rows instead.
     """
 
@@ -36,20 +37,25 @@ class Taps(NamedTuple):
 
 
 class Backend(Protocol):
+    """The arrays and kernels of one device."""
+
     updates_per_chunk: int  # A few tenths of a second's worth.
     most_taps: float  # Past this many, a convolution is faster by Fourier transforms on the host.
 
-    def put(self, values: NDArray[Any]) -> Buffer: ...
+    def put(self, values: NDArray[Any]) -> Buffer:
+        """Return a copy on the device."""
 
-    def get(self, buffer: Buffer) -> NDArray[Any]: ...
+    def get(self, buffer: Buffer) -> NDArray[Any]:
+        """Return the values on the host, where they need not be a copy."""
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Buffer: ...
 
     def stencil(self, taps: Taps, dtype: Any) -> Map:
-        """Pixels outside the array count as 0."""
+        """Return the linear map of these taps. Pixels outside the array count as 0."""
 
     def step(self, prox: Prox, moves: NDArray[np.bool_] | None, size: float, dtype: Any) -> Callable[..., None]:
-        """A function of (value, force, relaxation), which finds new = prox(value + size · force) where `moves` holds.
+        """Return a function of (value, force, relaxation) that takes a proximal step, in place.
 
-        The value moves by `relaxation` times the way to that, and the force becomes 2 · new − the old value.
+        It finds new = prox(value + size · force) where `moves` holds. The value moves by `relaxation` times the way
+        to that, and the force becomes 2 · new − the old value.
         """

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 class Penalty(Protocol):
-    """A G, on a variable."""
+    """A function G of one variable."""
 
     @property
     def prox(self) -> Prox: ...
@@ -27,7 +27,7 @@ class Penalty(Protocol):
 
 
 class Function(Protocol):
-    """An F, on what operators give."""
+    """A function F of what operators make of the variables."""
 
     @property
     def conjugate_prox(self) -> Prox: ...
@@ -35,19 +35,20 @@ class Function(Protocol):
     def value(self, x: Array, counts: Array | bool = True) -> float: ...
 
     def conjugate(self, y: Array, counts: Array | bool = True) -> float:
-        """Of a y whose `gauge` is at most 1."""
+        """Return the convex conjugate at a y whose `gauge` is at most 1."""
 
     def gauge(self, y: Array) -> float:
-        """What y must be divided by, at least, for its conjugate to be finite."""
+        """Return what y must be divided by, at least, for its conjugate to be finite."""
 
 
 def lengths(vectors: Array) -> Array:
+    """Return the length of each pixel's vector, over its components and channels."""
     return np.sqrt(np.einsum("ijk,ijk->k", vectors, vectors))
 
 
 @dataclass(frozen=True)
 class Interval:
-    """0 within it, and infinite outside."""
+    """The function that is 0 from `low` to `high`, and infinite outside."""
 
     low: float = -np.inf
     high: float = np.inf
@@ -60,14 +61,18 @@ class Interval:
         return 0.0
 
     def conjugate(self, y: Array, counts: Array | bool = True) -> float:
-        """An open end takes y to be 0 on that side: whoever makes a dual feasible has seen to that."""
-        ends = ((self.low, y < 0), (self.high, y > 0))
-        return sum(end * float(y.sum(where=side & counts)) for end, side in ends if np.isfinite(end))
+        """Return the conjugate. Towards an open end y counts as 0: `Problem.feasible` has seen to that."""
+        total = 0.0
+        if np.isfinite(self.low):
+            total += self.low * float((np.minimum(y, 0) * counts).sum())
+        if np.isfinite(self.high):
+            total += self.high * float((np.maximum(y, 0) * counts).sum())
+        return total
 
 
 @dataclass(frozen=True)
 class SquaredDistance:
-    """½ |x − data|²."""
+    """The function ½ |x − data|²."""
 
     data: Array
 
@@ -91,7 +96,7 @@ class SquaredDistance:
 
 @dataclass(frozen=True)
 class Poisson:
-    """Σ x − data · ln x, less its least value."""
+    """The negative log-likelihood of counts, Σ x − data · ln x, less its least value."""
 
     data: Array
 
@@ -106,12 +111,12 @@ class Poisson:
         return -float(xlog1py(self.data, -y).sum(where=counts))
 
     def gauge(self, y: Array) -> float:
-        return float(y.max()) * (1 + 1e-9)
+        return float(y.max()) * (1 + 1e-9)  # At y = 1 the conjugate is infinite.
 
 
 @dataclass(frozen=True)
 class Norm:
-    """`weight` times the length of each pixel's vector, over components and channels."""
+    """The sum of the pixels' `lengths`, times `weight`."""
 
     weight: float
 

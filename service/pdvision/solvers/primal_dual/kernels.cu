@@ -16,7 +16,9 @@ KERNEL stencil(Index count, Index size, int components, const REAL* source, REAL
     }
 }
 
-// A thread for each pixel. `kind` counts CLIP, QUADRATIC, BALL and POISSON from 0.
+enum { CLIP, QUADRATIC, BALL, POISSON };
+
+// A thread for each pixel.
 KERNEL step(Index size, int components, int channels, REAL* value, REAL* force, int kind, const REAL* data,
             const unsigned char* moves, REAL step, REAL a, REAL b, REAL relaxation) {
     Index pixel = item();
@@ -27,14 +29,14 @@ KERNEL step(Index size, int components, int channels, REAL* value, REAL* force, 
         REAL v = value[at];
         if (!moves || moves[plane / channels * size + pixel]) {
             v += step * force[at];
-            if (kind == 0) v = clamped(v, a, b);
-            if (kind == 1) v = (v + a * t * data[at]) / (1 + t);
-            if (kind == 3) v = (v + 1) / 2 - sqrt((v - 1) * (v - 1) / 4 + t * data[at]);
+            if (kind == CLIP) v = clamped(v, a, b);
+            if (kind == QUADRATIC) v = (v + a * t * data[at]) / (1 + t);
+            if (kind == POISSON) v = (v + 1) / 2 - sqrt((v - 1) * (v - 1) / 4 + t * data[at]);
         }
         squares += v * v;
         force[at] = v;
     }
-    REAL scale = kind == 2 && squares > a * a ? a / sqrt(squares) : 1;
+    REAL scale = kind == BALL && squares > a * a ? a / sqrt(squares) : 1;
     for (int plane = 0; plane < components * channels; plane++) {
         Index at = plane * size + pixel;
         REAL change = force[at] * scale - value[at];

@@ -17,11 +17,16 @@ from pdvision.solvers.primal_dual.cpu import HOST
 from pdvision.solvers.primal_dual.domains import Domain, Offset
 from pdvision.threads import THREADS
 
+_SEPARABLE_WITHIN = 1e-6  # float32's rounding, for a kernel whose sum is 1.
+
 
 class Operator:
-    """`norm` is the largest sum of a row's magnitudes. Its product with the adjoint's bounds the squared 2-norm."""
+    """A linear map between arrays of (components, channels, pixels).
 
-    components: int  # of what it gives
+    `norm` is the largest sum of a row's magnitudes. Its product with the adjoint's bounds the squared 2-norm.
+    """
+
+    components: int  # of its result
     norm: float
 
     @property
@@ -29,6 +34,7 @@ class Operator:
         raise NotImplementedError
 
     def on(self, backend: Backend, dtype: Any) -> Map:
+        """Return the function that applies it to arrays of that backend and type."""
         raise NotImplementedError
 
     def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
@@ -47,10 +53,14 @@ class Tap(NamedTuple):
 
 
 class Stencil(Operator):
+    """The sum of some taps, which are the same at every pixel of the domain."""
+
     def __init__(self, domain: Domain, taps: Iterable[Tap]) -> None:
-        self._domain, self._taps = domain, sorted(taps)
-        sums = np.bincount([tap.target for tap in self._taps], [abs(tap.weight) for tap in self._taps])
-        self.components, self.norm = len(sums), float(sums.max())
+        self._domain = domain
+        self._taps = sorted(taps)
+        row_sums = np.bincount([tap.target for tap in self._taps], [abs(tap.weight) for tap in self._taps])
+        self.components = len(row_sums)
+        self.norm = float(row_sums.max())
 
     @functools.cached_property
     def adjoint(self) -> "Stencil":
@@ -58,89 +68,97 @@ class Stencil(Operator):
         return Stencil(self._domain, turned)
 
     @functools.cached_property
-    def _flat(self) -> Taps:
+    def _flat_taps(self) -> Taps:
         table = np.array([(tap.target, tap.source, self._domain.shift(tap.offset)) for tap in self._taps], np.int64)
-        neighbours = None
-        if self._domain.places is not None:
-            shifts, table[:, 2] = np.unique(table[:, 2], return_inverse=True)
-            neighbours = np.stack([self._domain.neighbours(shift) for shift in shifts])
-        return Taps(table, np.array([tap.weight for tap in self._taps], float), neighbours)
+        weights = np.array([tap.weight for tap in self._taps], float)
+        if self._domain.places is None:
+            return Taps(table, weights, None)
+        shifts, numbers = np.unique(table[:, 2], return_inverse=True)
+        table[:, 2] = numbers
+        return Taps(table, weights, np.stack([self._domain.neighbours(shift) for shift in shifts]))
 
     def on(self, backend: Backend, dtype: Any) -> Map:
-        return backend.stencil(self._flat, dtype)
+        return backend.stencil(self._flat_taps, dtype)
 
     def defined(self, present: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
-        """(components, pixels): where all that it reads exists, and is `present` (source components, pixels)."""
+        """Return (components, pixels): where all that it reads exists, and is `present` (source components, pixels)."""
         result = np.ones((self.components, self._domain.size), bool)
         for tap in self._taps:
             result[tap.target] &= self._domain.reaches(tap.offset, None if present is None else present[tap.source])
         return result
 
 
-def _factors(kernel: NDArray[Any]) -> list[NDArray[Any]]:
-    """A kernel for each axis if it is their product, as a Gaussian is, up to float32's rounding."""
+def _separable_factors(kernel: NDArray[Any]) -> list[NDArray[Any]]:
+    """Return a kernel for each axis if their product is the given one, as for a Gaussian. Otherwise return it alone."""
     axes = range(kernel.ndim)
-    along = [kernel.sum(tuple(other for other in axes if other != axis), keepdims=True) for axis in axes]
-    return along if np.abs(math.prod(along) - kernel).sum() < 1e-6 else [kernel]
+    factors = [kernel.sum(tuple(other for other in axes if other != axis), keepdims=True) for axis in axes]
+    if np.abs(math.prod(factors) - kernel).sum() < _SEPARABLE_WITHIN:
+        return factors
+    return [kernel]
 
 
 class _Convolution(Operator):
     components = 1
 
-    def __init__(self, domain: Domain, kernel: NDArray[Any], centre: Offset, order: int = 1) -> None:
-        """`order` is −1 to take its factors last first, as an adjoint must."""
-        self._domain, self._kernel, self._centre, self._order = domain, kernel, centre, order
+    def __init__(self, domain: Domain, kernel: NDArray[Any], centre: Offset, is_adjoint: bool = False) -> None:
+        self._domain = domain
+        self._kernel = kernel
+        self._centre = centre
+        self._is_adjoint = is_adjoint
         self.norm = float(np.abs(kernel).sum())
 
     @functools.cached_property
     def adjoint(self) -> "_Convolution":
         centre = tuple(side - 1 - at for side, at in zip(self._kernel.shape, self._centre, strict=True))
-        return _Convolution(self._domain, np.flip(self._kernel), centre, -self._order)
+        return _Convolution(self._domain, np.flip(self._kernel), centre, not self._is_adjoint)
 
-    def _stencil(self, kernel: NDArray[Any]) -> Stencil:
-        offsets = np.where(np.greater(kernel.shape, 1), self._centre, 0) - np.argwhere(kernel)
-        weights = kernel[kernel != 0].tolist()
-        return Stencil(
-            self._domain, (Tap(0, 0, tuple(at), each) for at, each in zip(offsets.tolist(), weights, strict=True))
-        )
+    def _as_stencil(self, factor: NDArray[Any]) -> Stencil:
+        centre = np.where(np.greater(factor.shape, 1), self._centre, 0)
+        offsets = (centre - np.argwhere(factor)).tolist()
+        weights = factor[factor != 0].tolist()
+        taps = [Tap(0, 0, tuple(offset), weight) for offset, weight in zip(offsets, weights, strict=True)]
+        return Stencil(self._domain, taps)
 
     def _by_transforms(self, dtype: Any) -> Map:
         space = self._domain.space
         padded = [fft.next_fast_len(side, real=True) for side in space]
+        unpadded = tuple(slice(side) for side in space)
         spectrum = transfer_function(self._kernel.astype(dtype), self._centre, padded)
 
         def apply(source: NDArray[Any], target: NDArray[Any], add: bool) -> None:
-            for given, out in zip(source[0], target[0], strict=True):
-                product = spectrum * fft.rfftn(given.reshape(space), padded, workers=THREADS)
-                result = fft.irfftn(product, padded, workers=THREADS)[tuple(map(slice, space))].ravel()
+            for channel, out in zip(source[0], target[0], strict=True):
+                product = spectrum * fft.rfftn(channel.reshape(space), padded, workers=THREADS)
+                result = fft.irfftn(product, padded, workers=THREADS)[unpadded].ravel()
                 out[:] = out + result if add else result
 
         return apply
 
     def on(self, backend: Backend, dtype: Any) -> Map:
-        factors = _factors(self._kernel)[:: self._order]
-        if sum(map(np.count_nonzero, factors)) > backend.most_taps:
+        factors = _separable_factors(self._kernel)
+        if self._is_adjoint:  # At the borders the factors do not commute.
+            factors.reverse()
+        if sum(np.count_nonzero(factor) for factor in factors) > backend.most_taps:
             return self._by_transforms(dtype)
-        *earlier, last = (self._stencil(factor).on(backend, dtype) for factor in factors)
-        between: list[Buffer] = []
+        *earlier, last = (self._as_stencil(factor).on(backend, dtype) for factor in factors)
+        intermediates: list[Buffer] = []
 
         def apply(source: Buffer, target: Buffer, add: bool) -> None:
-            if not between:
-                between.extend(backend.zeros(source.shape, dtype) for _ in earlier)
-            for stencil, buffer in zip(earlier, between, strict=True):
-                stencil(source, buffer, False)
-                source = buffer
+            if not intermediates:
+                intermediates.extend(backend.zeros(source.shape, dtype) for _ in earlier)
+            for stencil, intermediate in zip(earlier, intermediates, strict=True):
+                stencil(source, intermediate, False)
+                source = intermediate
             last(source, target, add)
 
         return apply
 
 
 def transfer_function(kernel: NDArray[Any], centre: Offset, space: Iterable[int]) -> NDArray[Any]:
-    """Of the circular convolution on a grid, as `rfftn` lays it out."""
+    """Return the spectrum of the circular convolution on a grid of that size, as `rfftn` lays it out."""
     whole = np.pad(kernel, [(0, side - own) for side, own in zip(space, kernel.shape, strict=True)])
     return fft.rfftn(np.roll(whole, np.negative(centre), range(kernel.ndim)))
 
 
 def convolution(domain: Domain, kernel: NDArray[Any]) -> Operator:
-    """On a whole grid, with a kernel whose centre is at size // 2."""
+    """Return the convolution on a whole grid, with a kernel whose centre is at size // 2."""
     return _Convolution(domain, kernel, tuple(side // 2 for side in kernel.shape))

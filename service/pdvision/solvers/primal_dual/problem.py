@@ -1,4 +1,4 @@
-"""min Σ G_j(x_j) + Σ F_i(Σ K_ij x_j), and its energy and dual value on the host, in float64."""
+"""The problem min Σ G_j(x_j) + Σ F_i(Σ K_ij x_j), with its energy and its dual value in float64."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.progress import Progress, silent
 from pdvision.solvers.primal_dual.functions import Array, Function, Interval, Penalty
 from pdvision.solvers.primal_dual.operators import Operator
 
@@ -14,7 +15,10 @@ __all__ = ["Array", "Problem", "Term", "Variable"]
 
 @dataclass(frozen=True)
 class Variable:
-    """`travel` is about how far it has to go, which sets its step. Only where it is `free` does it leave `start`."""
+    """An unknown x_j with its penalty G_j.
+
+    `travel` is about how far it has to go, which sets its step. Only where it is `free` does it leave `start`.
+    """
 
     start: Array
     travel: float
@@ -24,49 +28,63 @@ class Variable:
 
 @dataclass(frozen=True)
 class Term:
-    """`operators` go by their variable's number. `travel` is the dual's, which is 0 outside `counts`."""
+    """A function F_i of the sum of its operators K_ij, which are listed by their variable's number j.
+
+    `counts` (components, pixels) says which entries take part; the dual is 0 at the others. `travel` is the dual's.
+    """
 
     function: Function
     operators: Mapping[int, Operator]
     counts: NDArray[np.bool_]
     travel: float
 
-    def argument(self, primal: list[Array]) -> Array:
+    def value(self, primal: list[Array]) -> float:
+        """Return the term's share of the energy."""
         first, *others = (operator(primal[number]) for number, operator in self.operators.items())
-        return sum(others, first)
+        return self.function.value(sum(others, first), self.counts[:, None])
 
 
 @dataclass(frozen=True)
 class Problem:
-    """`feasible` turns the primal and dual iterates into a dual whose Kᵀy every G* takes, also when it is scaled down.
+    """A convex energy, as its variables and its terms.
 
-    Without it there is no bound.
+    `feasible` turns the primal and dual iterates into a dual y at whose Kᵀy every conjugate G* is finite, also when y
+    is scaled down. Without it there is no bound.
     """
 
     variables: list[Variable]
     terms: list[Term]
-    feasible: Callable[[list[Array], list[Array]], list[Array]] | None = None
+    feasible: Callable[[list[Array], list[Array], Progress], list[Array]] | None = None
 
-    def energy(self, primal: list[Array]) -> float:
-        own = sum(variable.penalty.value(x) for variable, x in zip(self.variables, primal, strict=True))
-        return own + sum(term.function.value(term.argument(primal), term.counts[:, None]) for term in self.terms)
+    def energy(self, primal: list[Array], progress: Progress = silent) -> float:
+        """Return the energy of one array for each variable."""
+        energy = sum(variable.penalty.value(x) for variable, x in zip(self.variables, primal, strict=True))
+        for term in self.terms:
+            progress(0)
+            energy += term.value(primal)
+        return energy
 
-    def pull(self, number: int, dual: list[Array]) -> Array:
-        """Kᵀy, at that variable."""
+    def _adjoint_at(self, number: int, dual: list[Array]) -> Array:
+        """Return the part of Kᵀy that belongs to the variable of that number."""
         pairs = zip(self.terms, dual, strict=True)
         first, *others = (term.operators[number].adjoint(y) for term, y in pairs if number in term.operators)
         return sum(others, first)
 
-    def lower_bound(self, primal: list[Array], dual: list[Array]) -> float | None:
-        if self.feasible is None:
-            return None
-        dual = self.feasible(primal, dual)
+    def lower_bound(self, dual: list[Array], progress: Progress = silent) -> float:
+        """Return the value of a dual from `feasible`, once it is scaled down into the domain of every conjugate F*."""
         gauge = max(1, *(term.function.gauge(y) for term, y in zip(self.terms, dual, strict=True)))
         dual = [y / gauge for y in dual]
-        bound = -sum(term.function.conjugate(y, term.counts[:, None]) for term, y in zip(self.terms, dual, strict=True))
+        bound = 0.0
+        for term, y in zip(self.terms, dual, strict=True):
+            progress(0)
+            bound -= term.function.conjugate(y, term.counts[:, None])
         for number, variable in enumerate(self.variables):
-            pull = self.pull(number, dual)
-            bound -= variable.penalty.conjugate(-pull, True if variable.free is None else variable.free[:, None])
-            if variable.free is not None:
-                bound += float((pull * variable.start * ~variable.free[:, None]).sum())
+            progress(0)
+            pull = self._adjoint_at(number, dual)
+            if variable.free is None:
+                bound -= variable.penalty.conjugate(-pull)
+            else:
+                free = variable.free[:, None]
+                bound -= variable.penalty.conjugate(-pull, free)
+                bound += float((pull * variable.start * ~free).sum())
         return bound

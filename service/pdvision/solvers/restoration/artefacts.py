@@ -1,4 +1,7 @@
-"""What a blurred frame holds that no blur can have made, which deblurring would amplify, and whether it has."""
+"""Finds what no blur can have made, which deblurring would amplify: JPEG blocks, clipped lights and hot pixels.
+
+It also judges whether a deblurred image rings.
+"""
 
 import math
 from typing import Any
@@ -10,77 +13,114 @@ from scipy.ndimage import label, maximum_filter, minimum_filter
 from pdvision.solvers.noise import Plane
 from pdvision.solvers.restoration.holes import Mask, grown
 
-_JPEG_BLOCK, _FEWEST_BLOCKS, _LINES_JUDGED = 8, 4, 500
-_SPIKE_SIGMAS, _MOST_SPIKES = 8, 0.002  # A greater share is the picture itself, such as single photons.
+_JPEG_BLOCK = 8
+_FEWEST_BLOCKS = 4
+_LINES_JUDGED = 500
+_CHANCE_DEVIATIONS = 4
+
 _FULL_SCALES = {1, *(2**bits - 1 for bits in (8, 10, 12, 14, 16)), 65_520}  # The last is 12 bits, shifted up.
-_FEWEST_CLIPPED, _MOST_CLIPPED, _GLARE = 5, 0.5, 2  # Past that share it is paper. The glare is in pixels.
-_RINGING = 0.1  # Rightly deblurred training photos stay below a fifth of it.
+_FEWEST_CLIPPED = 5  # pixels
+_MOST_CLIPPED = 0.5  # A greater share is white paper.
+_GLARE = 2  # pixels
 _STEEP = 0.05  # of the range, from one pixel to the next
+_STEEP_SIGMAS = 4
+
+_SPIKE_SIGMAS = 8
+_MOST_SPIKES = 0.002  # A greater share is the picture itself, such as single photons.
+_SPIKES_IN_ANY_IMAGE = 2
+
+_RINGING = 0.1  # Rightly deblurred training photos stay below a fifth of it.
+_VALUES_JUDGED = 1_000_000
 
 
 def _recurring_power(values: NDArray[Any]) -> float:
-    """How much more every eighth row holds than the others, less what chance explains."""
+    """Return how much more power every eighth row holds than the others, less what chance explains."""
     squares = np.square(values)
-    powers = np.nansum(squares, (1, 2)) / np.maximum(np.isfinite(squares).sum((1, 2)), 1)
-    blocks = powers[: len(powers) // _JPEG_BLOCK * _JPEG_BLOCK].reshape(-1, _JPEG_BLOCK)
-    if len(blocks := blocks[blocks.all(1)]) < _FEWEST_BLOCKS:
+    row_powers = np.nansum(squares, (1, 2)) / np.maximum(np.isfinite(squares).sum((1, 2)), 1)
+    whole_blocks = len(row_powers) // _JPEG_BLOCK
+    blocks = row_powers[: whole_blocks * _JPEG_BLOCK].reshape(-1, _JPEG_BLOCK)
+    blocks = blocks[blocks.all(1)]  # A row without power is flat or missing, and says nothing.
+    if len(blocks) < _FEWEST_BLOCKS:
         return 0
     excess = blocks - np.median(blocks, 1, keepdims=True)
     usual = np.median(excess, 0)
-    chance = 4 * np.median(np.abs(excess - usual)) / math.sqrt(len(blocks))
+    chance = _CHANCE_DEVIATIONS * np.median(np.abs(excess - usual)) / math.sqrt(len(blocks))
     return max(float(usual.max() - chance), 0)
 
 
 def _step_power(image: NDArray[Any], missing: Mask | None) -> float:
-    """Of sharp steps between rows. A third difference doubles those, but not the blurred edges of a pattern."""
-    every = image.shape[1] // _LINES_JUDGED + 1
-    values = image[:, ::every].astype(float)
+    """Return the power of sharp steps between every eighth row and the next.
+
+    A third difference doubles such a step, but not the blurred edge of a pattern that repeats as often.
+    """
+    stride = image.shape[1] // _LINES_JUDGED + 1
+    values = image[:, ::stride].astype(float)
     if missing is not None:
-        values[missing[:, ::every]] = np.nan
-    first, third = (_recurring_power(np.diff(values, order, 0)) for order in (1, 3))
-    return third / 4 if third > 2 * first else 0
+        values[missing[:, ::stride]] = np.nan
+    in_first_difference = _recurring_power(np.diff(values, 1, axis=0))
+    in_third_difference = _recurring_power(np.diff(values, 3, axis=0))
+    if in_third_difference > 2 * in_first_difference:
+        return in_third_difference / 4
+    return 0
 
 
 def blocking_noise(plane: Plane) -> float:
-    """The RMS error of a JPEG's blocks at their borders, wherever those lie. A decoded or cropped one shows it too."""
+    """Return the RMS error at the borders of a JPEG's blocks, wherever those lie: a cropped array shows it too."""
     image, missing = plane
-    across = _step_power(image.swapaxes(0, 1), None if missing is None else missing.T)
-    return math.sqrt(min(_step_power(image, missing), across) / 2)
+    between_rows = _step_power(image, missing)
+    between_columns = _step_power(image.swapaxes(0, 1), None if missing is None else missing.T)
+    return math.sqrt(min(between_rows, between_columns) / 2)
 
 
 def clipped_highlights(image: NDArray[Any], noise: float) -> Mask:
-    """With their rims, of (height, width, channels)."""
-    top, brightest = float(image.max()), image.max(2)
+    """Return the lights of a (height, width, channels) image that the sensor has clipped, with their glare."""
+    brightest = image.max(2)
+    top = float(brightest.max())
+    nothing = np.zeros(brightest.shape, bool)
     if top not in _FULL_SCALES or np.count_nonzero(brightest == top) < _FEWEST_CLIPPED:
-        return np.zeros(brightest.shape, bool)
+        return nothing
     clipped = brightest >= top - noise
+    if clipped.mean() >= _MOST_CLIPPED:
+        return nothing
     # What is merely white is approached gently.
-    steep = clipped & grown(brightest < top - max(_STEEP * (top - float(brightest.min())), 4 * noise), 1)
-    parts = label(clipped)[0]
-    return grown(np.isin(parts, np.unique(parts[steep])), _GLARE) & (clipped.mean() < _MOST_CLIPPED)
+    steep_drop = max(_STEEP * (top - float(brightest.min())), _STEEP_SIGMAS * noise)
+    steep_rims = clipped & grown(brightest < top - steep_drop, 1)
+    patches = label(clipped)[0]
+    return grown(np.isin(patches, np.unique(patches[steep_rims])), _GLARE)
 
 
-def _standing_out(plane: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """How far each pixel lies beyond its eight neighbours, and how far those lie apart."""
-    ring = np.pad([[False]], 1, constant_values=True)
-    high, low = (extreme(plane, footprint=ring, mode="mirror") for extreme in (maximum_filter, minimum_filter))
+def _prominence(plane: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return how far each pixel lies beyond its eight neighbours, and how far those lie apart."""
+    ring = np.ones((3, 3), bool)
+    ring[1, 1] = False
+    high = maximum_filter(plane, footprint=ring, mode="mirror")
+    low = minimum_filter(plane, footprint=ring, mode="mirror")
     return np.maximum(plane - high, low - plane), high - low
 
 
 def spikes(image: NDArray[Any], psf: NDArray[Any], noise: float, poisson: bool) -> Mask:
-    """Hot and dead pixels of (height, width, channels): they stand out far more than a blurred point would."""
-    height, spread = _standing_out(np.pad(psf, 2))
-    sharpness, found = (height / np.maximum(spread, 1e-9)).max(), np.zeros(image.shape[:2], bool)
+    """Return the hot and dead pixels of (height, width, channels): they stand out far more than a blurred point."""
+    height, spread = _prominence(np.pad(psf, 2))
+    sharpest_point = max((height / np.maximum(spread, 1e-9)).max(), 1)
+    found = np.zeros(image.shape[:2], bool)
     for plane in np.moveaxis(image.astype(np.float32), 2, 0):
-        height, spread = _standing_out(plane)
-        level = noise * np.sqrt(np.maximum(plane / (plane.mean() or 1), 1)) if poisson else noise
-        found |= height > 2 * max(sharpness, 1) * spread + _SPIKE_SIGMAS * level
-    return found & (np.count_nonzero(found) <= max(_MOST_SPIKES * found.size, 2))
+        height, spread = _prominence(plane)
+        local_noise = noise * np.sqrt(np.maximum(plane / (plane.mean() or 1), 1)) if poisson else noise
+        found |= height > 2 * sharpest_point * spread + _SPIKE_SIGMAS * local_noise
+    if np.count_nonzero(found) > max(_MOST_SPIKES * found.size, _SPIKES_IN_ANY_IMAGE):
+        return np.zeros_like(found)
+    return found
 
 
 def rings(sharp: NDArray[Any], blurred: NDArray[Any]) -> bool:
-    """Whether it goes far past the frame's range at both ends. Beads and print, rightly sharpened, pass one end."""
-    step = math.isqrt(blurred.size // 1_000_000) + 1
-    result, given = sharp[..., ::step, ::step, :], blurred[..., ::step, ::step, :]
-    lesser = min(np.square(np.maximum(past, 0)).mean() for past in (result - given.max(), given.min() - result))
-    return bool(lesser > _RINGING * given.var() > 0)
+    """Return whether `sharp` goes far past the range of `blurred` at both ends.
+
+    Beads and print, rightly sharpened, pass only one end.
+    """
+    stride = math.isqrt(blurred.size // _VALUES_JUDGED) + 1
+    sharp = sharp[..., ::stride, ::stride, :]
+    blurred = blurred[..., ::stride, ::stride, :]
+    overshoot = np.square(np.maximum(sharp - blurred.max(), 0)).mean()
+    undershoot = np.square(np.maximum(blurred.min() - sharp, 0)).mean()
+    variance = blurred.var()
+    return bool(variance > 0 and min(overshoot, undershoot) > _RINGING * variance)

@@ -1,4 +1,7 @@
-"""A denoiser in the regulariser's place: it takes turns with the data, at a falling noise level (Zhang et al. 2021)."""
+"""A denoiser in the regulariser's place: it takes turns with the data, at a falling noise level (Zhang et al. 2021).
+
+The constants were chosen on training photos. Noise levels are shares of the image's range.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -10,104 +13,145 @@ from scipy import fft
 from pdvision.arrays import Floats
 from pdvision.progress import Progress, part_of
 from pdvision.solvers.primal_dual.operators import transfer_function
+from pdvision.solvers.restoration.conjugate_gradients import conjugate_gradients
 from pdvision.solvers.restoration.deblurring import Blurred, leak
-from pdvision.solvers.restoration.holes import Mask, conjugate_gradients, grown
+from pdvision.solvers.restoration.holes import Mask, grown
 from pdvision.threads import THREADS
 
 Denoise = Callable[[Floats, float, Progress], Floats]  # of (height, width, channels), at a noise level
 
-# Chosen on training photos. Noise levels are shares of the image's range.
-_BAND, _MARGIN = 24, 6
-_DEBLURRING_STEPS, _FITTING_STEPS, _FIRST_DEBLURRING_LEVEL = 8, 8, 0.19
+_MIRRORED_AXES = [(), (0, 1), (0,), (1,)]
+_LEAST_LEVEL = 0.005
+
+_DEBLURRING_STEPS = 8
+_FITTING_STEPS = 8  # of conjugate gradients, in each of those
+_FIRST_DEBLURRING_LEVEL = 0.19
+_LAST_LEVEL_PER_ROOT_OF_NOISE = 0.2
+_TRUST_BASE, _TRUST_PER_LEAK = 0.125, 0.5  # How much the denoiser counts beside the data.
 # Under faint noise the first fit converges too slowly at borders and holes, and rings, unless these lead up to it.
 _FIRST_CLOSENESSES = 1e-2, 1e-3, 1e-4
-_CLIPPING_ERROR = 0.4
-_INPAINTING_LEVELS, _MOMENTUM = (0.07, 0.005), 0.5
-_FEWEST_STEPS, _MOST_STEPS, _PIXELS_IN_ALL = 8, 20, 3_000_000
+_CLIPPING_ERROR = 0.4  # The noise level that a clipped pixel is taken to have.
+_DARKEST_SHARE = 0.1  # Of the mean light. Darker pixels get no more weight under Poisson noise.
+
+_BAND = 24  # rows
+_MARGIN = 6  # pixels around a hole that the denoiser sees
+_WINDOWS_PAY_BELOW = 0.8  # of the image's area
+_FIRST_INPAINTING_LEVEL = 0.07
+_MOMENTUM = 0.5
+# A larger picture gets fewer steps, within these numbers.
+_PIXELS_IN_ALL_STEPS = 3_000_000
+_FEWEST_STEPS, _MOST_STEPS = 8, 20
 
 
 def _denoised(image: Floats, level: float, denoise: Denoise, step: int, progress: Progress) -> Floats:
-    """Mirrored differently at each step, so that the network's own errors do not add up."""
-    mirrored = [(), (0, 1), (0,), (1,)][step % 4]
-    return np.flip(denoise(np.flip(image, mirrored), level, progress), mirrored)
+    """Denoise the image, mirrored differently at each step so that the network's own errors do not add up."""
+    axes = _MIRRORED_AXES[step % len(_MIRRORED_AXES)]
+    return np.flip(denoise(np.flip(image, axes), level, progress), axes)
+
+
+class _DataStep:
+    """Fits an image to a blurred frame. Images are (channels, height, width), padded to a size that suits the FFT."""
+
+    def __init__(self, blurred: Blurred, clipped: Mask, noise: float, progress: Progress) -> None:
+        self._poisson = blurred.poisson
+        self._progress = progress
+        self._unpadded_space = blurred.seen.shape
+        self._space = [fft.next_fast_len(side, real=True) for side in self._unpadded_space]
+        self._padding = [(0, side - own) for side, own in zip(self._space, self._unpadded_space, strict=True)]
+        centre = tuple(side // 2 for side in blurred.psf.shape)
+        self._spectrum = transfer_function(blurred.psf.astype(np.float32), centre, self._space)
+        self.data = self.padded(blurred.values.astype(np.float32))
+        seen = np.pad(blurred.seen, self._padding)
+        self._mean = np.float32(self.data.sum(where=seen) / max(len(self.data) * seen.sum(), 1))
+        # Clipped pixels count as very noisy: fitted closely they ring, and left out a lamp would vanish.
+        self._reliability = seen.astype(np.float32)
+        self._reliability[blurred.window][clipped] *= min(noise / _CLIPPING_ERROR, 1) ** 2
+
+    def padded(self, image: Floats) -> Floats:
+        """Return a (height, width, channels) image in this class's layout."""
+        return np.pad(np.moveaxis(image, 2, 0), [(0, 0), *self._padding], "edge")
+
+    def unpadded(self, image: Floats) -> Floats:
+        """Undo `padded`."""
+        height, width = self._unpadded_space
+        return np.moveaxis(image[:, :height, :width], 0, 2)
+
+    def _filtered(self, image: Floats, gains: NDArray[Any]) -> Floats:
+        self._progress(0)
+        return fft.irfft2(fft.rfft2(image, workers=THREADS) * gains, self._space, workers=THREADS)
+
+    def _blur(self, image: Floats) -> Floats:
+        return self._filtered(image, self._spectrum)
+
+    def _adjoint_blur(self, image: Floats) -> Floats:
+        return self._filtered(image, self._spectrum.conj())
+
+    def fitted(self, start: Floats, prior: Floats, closeness: float) -> Floats:
+        """Lower the misfit plus `closeness` times the squared distance from `prior`. It overwrites `start`."""
+        weights = self._reliability
+        if self._poisson and self._mean > 0:  # The variance is the light itself.
+            weights = weights * self._mean / np.maximum(self._blur(prior), self._mean * _DARKEST_SHARE)
+        inverse_without_weights = 1 / (np.abs(self._spectrum) ** 2 + closeness)
+
+        def normal_operator(image: Floats) -> Floats:
+            return self._adjoint_blur(weights * self._blur(image)) + closeness * image
+
+        def precondition(image: Floats) -> Floats:
+            return self._filtered(image, inverse_without_weights)
+
+        residual = self._adjoint_blur(weights * (self.data - self._blur(start))) + closeness * (prior - start)
+        return conjugate_gradients(normal_operator, start, residual, _FITTING_STEPS, precondition)
+
+    def without_negatives(self, image: Floats) -> Floats:
+        """Clip an image at 0. That adds light around bright points, which a Richardson-Lucy step takes back."""
+        clipped = np.maximum(image, 0)
+        light = np.maximum(self._blur(clipped), np.float32(1e-6))
+        added_share = (self._blur(clipped - image) / light).clip(0, 1)
+        return clipped * (1 - self._adjoint_blur(added_share)).clip(0, 1)
 
 
 def deblur_by_denoiser(blurred: Blurred, clipped: Mask, noise: float, denoise: Denoise, progress: Progress) -> Floats:
-    """For values from 0 to 1. `noise` is its standard deviation; under Poisson noise, at the mean value.
+    """Return the sharp frame, for values from 0 to 1.
 
-    The frame's `clipped` pixels count as very noisy: fitted closely they ring, and left out a lamp would vanish.
+    `noise` is its standard deviation; under Poisson noise, at the mean value. `clipped` marks the frame's highlights.
     """
-    space, psf = [fft.next_fast_len(side, real=True) for side in blurred.seen.shape], blurred.psf.astype(np.float32)
-    padding = [(0, side - own) for side, own in zip(space, blurred.seen.shape, strict=True)]
-    data = np.pad(np.moveaxis(blurred.values, 2, 0).astype(np.float32), [(0, 0), *padding], "edge")
-    seen, spectrum = (
-        np.pad(blurred.seen, padding),
-        transfer_function(psf, tuple(side // 2 for side in psf.shape), space),
-    )
-    used, mean = (
-        (slice(None), *map(slice, blurred.seen.shape)),
-        np.float32(data.sum(where=seen) / max(len(data) * seen.sum(), 1)),
-    )
-
-    reliability = seen.astype(np.float32)
-    reliability[blurred.window][clipped] *= min(noise / _CLIPPING_ERROR, 1) ** 2
-
-    def filtered(values: Floats, factors: NDArray[Any]) -> Floats:
-        return fft.irfft2(fft.rfft2(values, workers=THREADS) * factors, space, workers=THREADS)
-
-    def fitted(start: Floats, prior: Floats, closeness: float) -> Floats:
-        """Minimises the misfit plus `closeness` times the squared distance from the prior."""
-        weights = reliability
-        if blurred.poisson and mean > 0:  # By the inverse of the variance.
-            weights = weights * mean / np.maximum(filtered(prior, spectrum), mean / 10)
-        inverse = 1 / (np.abs(spectrum) ** 2 + closeness)
-
-        def apply(values: Floats) -> Floats:
-            progress(0)
-            return filtered(weights * filtered(values, spectrum), spectrum.conj()) + closeness * values
-
-        residual = filtered(weights * (data - filtered(start, spectrum)), spectrum.conj()) + closeness * (prior - start)
-        return conjugate_gradients(apply, start, residual, _FITTING_STEPS, lambda values: filtered(values, inverse))
-
-    def without_negatives(values: Floats) -> Floats:
-        """Clipping alone would add light around bright points. A Richardson-Lucy step takes that back."""
-        kept = np.maximum(values, 0)
-        light, added = filtered(kept, spectrum), filtered(kept - values, spectrum)
-        excess = (added / np.maximum(light, np.float32(1e-6))).clip(0, 1)
-        return kept * (1 - filtered(excess, spectrum.conj())).clip(0, 1)
-
-    last, trust = float(np.clip(noise**0.5 / 5, 0.005, _FIRST_DEBLURRING_LEVEL)), 0.125 + 0.5 * leak(blurred.psf)
-    image, sharp = data.copy(), data.copy()
-    for step, level in enumerate(np.geomspace(_FIRST_DEBLURRING_LEVEL, last, _DEBLURRING_STEPS).tolist()):
-        progress(step / _DEBLURRING_STEPS)
+    data_step = _DataStep(blurred, clipped, noise, progress)
+    last_level = min(max(_LAST_LEVEL_PER_ROOT_OF_NOISE * noise**0.5, _LEAST_LEVEL), _FIRST_DEBLURRING_LEVEL)
+    levels = np.geomspace(_FIRST_DEBLURRING_LEVEL, last_level, _DEBLURRING_STEPS).tolist()
+    trust = _TRUST_BASE + _TRUST_PER_LEAK * leak(blurred.psf)
+    prior = data_step.data
+    sharp = data_step.data.copy()
+    for step, level in enumerate(levels):
+        progress(step / len(levels))
         closeness = trust * (noise / level) ** 2
-        for each in [*(value for value in _FIRST_CLOSENESSES if not step and value > closeness), closeness]:
-            sharp = fitted(sharp, image, each)
-        clean = _denoised(
-            np.moveaxis(sharp[used], 0, 2), level, denoise, step, part_of(progress, step, _DEBLURRING_STEPS)
-        )
-        image = np.pad(np.moveaxis(clean, 2, 0), [(0, 0), *padding], "edge")
-        if blurred.poisson and image.min() < 0:
-            image = without_negatives(image)
-    return np.moveaxis(image, 0, 2)[blurred.window]
+        if step == 0:
+            for leading in _FIRST_CLOSENESSES:
+                if leading > closeness:
+                    sharp = data_step.fitted(sharp, prior, leading)
+        sharp = data_step.fitted(sharp, prior, closeness)
+        clean = _denoised(data_step.unpadded(sharp), level, denoise, step, part_of(progress, step, len(levels)))
+        prior = data_step.padded(clean)
+        if blurred.poisson and prior.min() < 0:
+            prior = data_step.without_negatives(prior)
+    return data_step.unpadded(prior)[blurred.window]
 
 
 def windows_on(holes: Mask) -> tuple[NDArray[np.intp], Mask]:
-    """A picture of places in the flattened image, which shows each hole with its surroundings, and where it does so.
+    """Return a small picture that shows each hole with its surroundings, and a mask with each hole pixel once.
 
-    Bands of rows are cut to the runs of columns that have holes, and laid side by side, unless that saves nothing.
+    The picture holds indices into the flattened image. Bands of rows are cut to the columns that lie near holes, and
+    laid side by side. Where that saves little, the picture is the whole image.
     """
     height, width = holes.shape
-    runs = []
-    for top in range(0, height, _BAND):
-        columns = np.flatnonzero(grown(holes[top : top + _BAND].max(0), _MARGIN))
-        runs += [(top, columns)] * bool(len(columns))
-    if sum(len(columns) for _, columns in runs) * (_BAND + 2 * _MARGIN) > 0.8 * holes.size:
+    near_holes = [grown(holes[top : top + _BAND].max(0), _MARGIN) for top in range(0, height, _BAND)]
+    bands, columns = np.nonzero(near_holes)
+    if len(columns) * (_BAND + 2 * _MARGIN) > _WINDOWS_PAY_BELOW * holes.size:
         return np.arange(holes.size).reshape(holes.shape), holes
-    rows = np.arange(-_MARGIN, _BAND + _MARGIN)[:, None]
-    tops = np.concatenate([np.full(len(columns), top) for top, columns in runs])
-    places = (tops + rows).clip(0, height - 1) * width + np.concatenate([columns for _, columns in runs])
-    return places, holes.ravel()[places] & (rows >= 0) & (rows < _BAND) & (tops + rows < height)
+    rows_in_band = np.arange(-_MARGIN, _BAND + _MARGIN)[:, None]
+    rows = bands * _BAND + rows_in_band
+    places = rows.clip(0, height - 1) * width + columns
+    is_own_row = (rows_in_band >= 0) & (rows_in_band < _BAND) & (rows < height)
+    return places, holes.ravel()[places] & is_own_row
 
 
 def inpaint_by_denoiser(
@@ -119,11 +163,20 @@ def inpaint_by_denoiser(
     denoise: Denoise,
     progress: Progress,
 ) -> Floats:
-    """The holes' values (pixels, channels), from 0 to 1. `numbers` tells which each pixel of the windows is, or -1."""
-    values, before, shown = start, start, numbers >= 0
-    steps = min(max(_PIXELS_IN_ALL // numbers.size, _FEWEST_STEPS), _MOST_STEPS)
-    for step, level in enumerate(np.hypot(np.geomspace(*_INPAINTING_LEVELS, steps), noise / 2).tolist()):
-        windows[shown] = (values + _MOMENTUM * (values - before))[numbers[shown]]
-        before, values = values, np.empty_like(values)
-        values[numbers[own]] = _denoised(windows, level, denoise, step, part_of(progress, step, steps))[own]
+    """Return the values of the holes' pixels, as (pixels, channels) from 0 to 1 like `start`.
+
+    `windows` and `own` are the values and the mask of the picture that `windows_on` gives. For each of its pixels,
+    `numbers` has the row of `start` that it shows, or -1 if it is known.
+    """
+    is_hole = numbers >= 0
+    steps = min(max(_PIXELS_IN_ALL_STEPS // numbers.size, _FEWEST_STEPS), _MOST_STEPS)
+    levels = np.hypot(np.geomspace(_FIRST_INPAINTING_LEVEL, _LEAST_LEVEL, steps), noise / 2).tolist()
+    values = previous = start
+    for step, level in enumerate(levels):
+        extrapolated = values + _MOMENTUM * (values - previous)
+        windows[is_hole] = extrapolated[numbers[is_hole]]
+        clean = _denoised(windows, level, denoise, step, part_of(progress, step, steps))
+        previous = values
+        values = np.empty_like(previous)
+        values[numbers[own]] = clean[own]
     return values

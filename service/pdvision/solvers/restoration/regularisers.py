@@ -10,49 +10,68 @@ from numpy.typing import NDArray
 from pdvision.solvers.primal_dual import Array, Domain, Norm, Stencil, Tap, Term, Variable
 
 DEFAULT_RATIO = 2.0
+FLAT_WITHIN = 1e-6  # An image of the range 1 that bends no more is a plane.
 
 
 class Regulariser(NamedTuple):
-    """TGV if it has a `ratio`, and otherwise isotropic TV. `spacing` is each axis's."""
+    """TGV if it has a `ratio`, and otherwise isotropic TV. `spacing` is the distance of two pixels along each axis."""
 
     weight: float
     spacing: tuple[float, ...]
     ratio: float | None = None
 
 
-def _difference(target: int, source: int, axis: int, spacing: tuple[float, ...], weight: float = 1) -> list[Tap]:
-    ahead, weight = tuple(int(other == axis) for other in range(len(spacing))), weight / spacing[axis]
-    return [Tap(target, source, ahead, weight), Tap(target, source, (0,) * len(spacing), -weight)]
+def _forward_difference(target: int, source: int, axis: int, spacing: tuple[float, ...], factor: float) -> list[Tap]:
+    here = (0,) * len(spacing)
+    ahead = tuple(int(other == axis) for other in range(len(spacing)))
+    weight = factor / spacing[axis]
+    return [Tap(target, source, ahead, weight), Tap(target, source, here, -weight)]
 
 
 def gradient(domain: Domain, spacing: tuple[float, ...]) -> Stencil:
-    return Stencil(domain, (tap for axis in range(len(spacing)) for tap in _difference(axis, 0, axis, spacing)))
+    """Return the operator that gives an image's forward difference along each axis."""
+    taps = []
+    for axis in range(len(spacing)):
+        taps += _forward_difference(axis, 0, axis, spacing, 1)
+    return Stencil(domain, taps)
 
 
 def symmetrised_gradient(domain: Domain, spacing: tuple[float, ...]) -> Stencil:
-    """Each entry off the diagonal stands once, times √2, which keeps the Frobenius norm."""
+    """Return the operator that gives the symmetric part of a vector field's Jacobian.
+
+    Each entry off the diagonal stands once, times √2, which keeps the Frobenius norm.
+    """
     taps = []
     for target, (a, b) in enumerate(itertools.combinations_with_replacement(range(len(spacing)), 2)):
-        for source, axis in {(a, b), (b, a)}:
-            taps += _difference(target, source, axis, spacing, 1 if a == b else math.sqrt(0.5))
+        if a == b:
+            taps += _forward_difference(target, a, a, spacing, 1)
+        else:
+            taps += _forward_difference(target, a, b, spacing, math.sqrt(0.5))
+            taps += _forward_difference(target, b, a, spacing, math.sqrt(0.5))
     return Stencil(domain, taps)
 
 
 def regularising(
     regulariser: Regulariser, domain: Domain, image: Variable, present: NDArray[np.bool_] | None = None
 ) -> tuple[list[Variable], list[Term]]:
-    """The variables, of which `image` is the first, and the terms. Only `present` pixels have edges."""
+    """Return the regulariser's variables, of which `image` is the first, and its terms.
+
+    TGV's second variable is the field of slopes, and its second term their bending. Only `present` pixels have edges.
+    """
     weight, spacing, ratio = regulariser
-    steps = gradient(domain, spacing)
-    edges = steps.defined(None if present is None else present[None])
+    differences = gradient(domain, spacing)
+    has_edge = differences.defined(None if present is None else present[None])
     if ratio is None:
-        return [image], [Term(Norm(weight), {0: steps}, edges, weight)]
-    bends, here = symmetrised_gradient(domain, spacing), (0,) * len(spacing)
-    less_slopes = Stencil(domain, (Tap(axis, axis, here, -1) for axis in range(len(spacing))))
-    start: Array = steps(image.start) * edges[:, None]
-    if not np.allclose(bends(start) * bends.defined(edges)[:, None], 0, atol=1e-6):  # A plane is its own answer.
-        start[:] = 0
-    return [image, Variable(start, image.travel / 2)], [
-        Term(Norm(weight), {0: steps, 1: less_slopes}, edges, weight),
-        Term(Norm(weight * ratio), {1: bends}, bends.defined(edges), weight * ratio / 2),
-    ]
+        return [image], [Term(Norm(weight), {0: differences}, has_edge, weight)]
+
+    bending = symmetrised_gradient(domain, spacing)
+    has_bend = bending.defined(has_edge)
+    here = (0,) * len(spacing)
+    negation = Stencil(domain, (Tap(axis, axis, here, -1) for axis in range(len(spacing))))
+    # A plane is its own answer, so it starts with its own slopes. All else starts faster with none.
+    slopes: Array = differences(image.start) * has_edge[:, None]
+    if not np.allclose(bending(slopes) * has_bend[:, None], 0, atol=FLAT_WITHIN):
+        slopes[:] = 0
+    first_order = Term(Norm(weight), {0: differences, 1: negation}, has_edge, weight)
+    second_order = Term(Norm(weight * ratio), {1: bending}, has_bend, weight * ratio / 2)
+    return [image, Variable(slopes, image.travel / 2)], [first_order, second_order]

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.progress import Progress
 from pdvision.solvers.primal_dual import Array, Domain, Problem, SquaredDistance, Variable
 from pdvision.solvers.restoration.regularisers import Regulariser, regularising
 
@@ -11,7 +12,7 @@ def tgv_problem(domain: Domain, image: Array, regulariser: Regulariser, present:
     travel = 0.03 * min(regulariser.weight, 1) ** 0.5
     variables, terms = regularising(regulariser, domain, Variable(image, travel, SquaredDistance(image)), present)
 
-    def feasible(primal: list[Array], dual: list[Array]) -> list[Array]:
+    def feasible(primal: list[Array], dual: list[Array], progress: Progress) -> list[Array]:
         """The slopes are free, so the first dual must be the second's divergence."""
         return [terms[1].operators[1].adjoint(dual[1]), dual[1]]
 
