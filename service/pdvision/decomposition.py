@@ -24,7 +24,7 @@ def minimise(
     tolerance: float | None = None,
     max_iterations: int | None = None,
 ) -> Labelling:
-    """Minimises Σ unary[p, x_p] plus the energy of `parts`, which are groups of cliques or slaves.
+    """Minimise Σ unary[p, x_p] plus the energy of `parts`, which are groups of cliques or slaves.
 
     `auto` is the monotone scheme unless a slave is your own. `tolerance` is the wanted gap, as a share of
     the energy above the sum of each term's least cost; the default is 0.001. Bad input raises `ValueError`.
@@ -34,7 +34,8 @@ def minimise(
         raise ValueError("unary must be (variables, labels), without NaN, and with a finite least cost in each row.")
     if scheme not in ("auto", "monotone", "subgradient"):
         raise ValueError("scheme must be auto, monotone or subgradient.")
-    if not (tolerance or 0) >= 0 or (max_iterations is not None and max_iterations < 1):
+    is_tolerance_valid = tolerance is None or tolerance >= 0
+    if not is_tolerance_valid or (max_iterations is not None and max_iterations < 1):
         raise ValueError("tolerance must be 0 or more, and max_iterations 1 or more.")
     loose = [part for part in parts if isinstance(part, Cliques)]
     slaves = [part for part in parts if not isinstance(part, Cliques)]
@@ -45,6 +46,6 @@ def minimise(
         raise ValueError("Your own slaves need scheme='subgradient'.")
     if scheme != "subgradient" and built_in:
         return ascend(costs, pack(groups), tolerance, max_iterations, silent)
-    return projected_subgradient(
-        costs, slaves + [Forest.cover(*loose)] * bool(loose), tolerance, max_iterations, silent
-    )
+    if loose:
+        slaves.append(Forest.cover(*loose))
+    return projected_subgradient(costs, slaves, tolerance, max_iterations, silent)

@@ -1,5 +1,6 @@
 """The dual-decomposition core against brute force and a linear program."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -16,43 +17,62 @@ KINDS = ["table", "hard table", "potts", "truncated", "matrix", "pn-potts", "pat
 
 
 def group_of(kind, nodes, random):
-    """Cliques, and their energy for each row of EVERY, written out independently."""
+    """Cliques, and what each costs for each labelling of its variables, written out independently."""
     count, arity = nodes.shape
-    labels, each = EVERY[:, nodes], np.arange(count)
-    weights, otherwise = random.random(count), 1 + random.random(count)
+    labels = np.array(list(itertools.product(range(LABELS), repeat=arity)))
+    weights, otherwise = random.random((count, 1)), 1 + random.random((count, 1))
     if "table" in kind:
         tables = random.standard_normal((count, *[LABELS] * arity))
         tables[(random.random(tables.shape) < 0.2) & (kind == "hard table")] = np.inf
         tables[(slice(None), *[0] * arity)] = 1
-        return Tables(nodes, tables), tables[each, *np.moveaxis(labels, 2, 0)].sum(1)
+        return Tables(nodes, tables), tables.reshape(count, -1)
     if kind == "pn-potts":
         costs = random.random((count, LABELS))
-        return PnPotts(nodes, costs, otherwise), np.where(
-            np.ptp(labels, 2), otherwise, costs[each, labels[..., 0]]
-        ).sum(1)
+        return PnPotts(nodes, costs, otherwise[:, 0]), np.where(np.ptp(labels, 1), otherwise, costs[:, labels[:, 0]])
     if kind == "patterns":
         patterns, costs = random.integers(LABELS, size=(4, arity)), random.random((count, 4)) - 1
-        matches = (labels[:, :, None] == patterns).all(3)
-        return Patterns(nodes, patterns, costs, otherwise), np.where(matches, costs, otherwise[:, None]).min(2).sum(1)
+        matches = (labels[:, None] == patterns).all(2)
+        spelled_out = np.where(matches, costs[:, None], otherwise[:, None]).min(2)
+        return Patterns(nodes, patterns, costs, otherwise[:, 0]), spelled_out
     if kind == "matrix":
         matrix = random.standard_normal((LABELS, LABELS))
-        return Pairs(nodes, weights, matrix=matrix), matrix[labels[..., 0], labels[..., 1]] @ weights
+        return Pairs(nodes, weights[:, 0], matrix=matrix), weights * matrix.ravel()
     truncation = 1 if kind == "potts" else 1.5
-    return Pairs(nodes, weights, truncation=truncation), np.minimum(np.ptp(labels, 2), truncation) @ weights
+    return Pairs(nodes, weights[:, 0], truncation=truncation), weights * np.minimum(np.ptp(labels, 1), truncation)
 
 
-def problem(kind, seed, acyclic):
-    random = np.random.default_rng(seed)
-    arity = 2 if kind in ("potts", "truncated", "matrix") else 3
-    if acyclic:
-        news = np.arange(1, VARIABLES).reshape(-1, arity - 1)
-        nodes = random.permuted(random.permutation(VARIABLES)[np.c_[random.integers(news[:, 0]), news]], axis=1)
-    else:
-        nodes = np.array([random.choice(VARIABLES, arity, replace=False) for _ in range(18 // arity)])
+def every_energy(unary, nodes, clique_costs):
+    """For each row of EVERY."""
+    entries = np.ravel_multi_index(np.moveaxis(EVERY[:, nodes], 2, 0), [LABELS] * nodes.shape[1])
+    return unary[np.arange(VARIABLES), EVERY].sum(1) + clique_costs[np.arange(len(nodes)), entries].sum(1)
+
+
+def arity_of(kind):
+    return 2 if kind in ("potts", "truncated", "matrix") else 3
+
+
+def random_unary(random):
     unary = random.standard_normal((VARIABLES, LABELS))
     unary[1, 2], unary[3, 1] = np.inf, 1e12
-    group, energies = group_of(kind, nodes, random)
-    return unary, group, energies + unary[np.arange(VARIABLES), EVERY].sum(1)
+    return unary
+
+
+def problem_on_a_tree(kind, seed):
+    random = np.random.default_rng(seed)
+    news = np.arange(1, VARIABLES).reshape(-1, arity_of(kind) - 1)
+    nodes = random.permuted(random.permutation(VARIABLES)[np.c_[random.integers(news[:, 0]), news]], axis=1)
+    unary = random_unary(random)
+    group, clique_costs = group_of(kind, nodes, random)
+    return unary, group, every_energy(unary, nodes, clique_costs)
+
+
+@functools.cache
+def problem_with_cycles(kind, seed):
+    random, arity = np.random.default_rng(seed), arity_of(kind)
+    nodes = np.array([random.choice(VARIABLES, arity, replace=False) for _ in range(18 // arity)])
+    unary = random_unary(random)
+    group, clique_costs = group_of(kind, nodes, random)
+    return unary, group, every_energy(unary, nodes, clique_costs), relaxed_minimum(unary, nodes, clique_costs)
 
 
 def index_of(labels):
@@ -62,7 +82,7 @@ def index_of(labels):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_forest_is_minimised_exactly(kind):
     for seed in range(15):
-        unary, group, energies = problem(kind, seed, acyclic=True)
+        unary, group, energies = problem_on_a_tree(kind, seed)
         forest = Forest(group)
         labels = forest.minimise(unary[forest.nodes])
         assert energies[index_of(labels)] == pytest.approx(energies.min())
@@ -70,26 +90,48 @@ def test_a_forest_is_minimised_exactly(kind):
         assert minimise(unary, [group], tolerance=0).energy == pytest.approx(energies.min())
 
 
+def relaxed_minimum(unary, nodes, clique_costs):
+    """The linear program that dual decomposition solves: each clique's distribution agrees with its variables'."""
+    labellings = np.array(list(itertools.product(range(LABELS), repeat=nodes.shape[1])))
+    costs = np.r_[unary.ravel(), clique_costs.ravel()]
+    rows = [np.kron(np.eye(VARIABLES), np.ones(LABELS)) @ np.eye(unary.size, len(costs))]
+    for (clique, place), node in np.ndenumerate(nodes):
+        agreement = np.zeros((LABELS, len(costs)))
+        agreement[:, node * LABELS :][:, :LABELS] = -np.eye(LABELS)
+        agreement[labellings[:, place], unary.size + clique * len(labellings) + np.arange(len(labellings))] = 1
+        rows.append(agreement)
+    sums = np.r_[np.ones(VARIABLES), np.zeros(nodes.size * LABELS)]
+    allowed = costs < 1e9
+    return linprog(costs[allowed], A_eq=np.vstack(rows)[:, allowed], b_eq=sums).fun
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     ("scheme", "split"), [("monotone", Forest.single), ("subgradient", Forest.single), ("subgradient", Forest.cover)]
 )
 def test_bound_and_energy_bracket_the_optimum(kind, scheme, split):
-    optimal = 0
     for seed in range(8):
-        unary, group, energies = problem(kind, seed, acyclic=False)
+        unary, group, energies, relaxed = problem_with_cycles(kind, seed)
         for limit in (1, 150):
             result = minimise(unary, [split(group)], scheme=scheme, tolerance=1e-7, max_iterations=limit)
-            assert result.lower_bound <= energies.min() + 1e-9
+            assert result.lower_bound <= relaxed + 1e-6 <= energies.min() + 2e-6
             assert result.energy == pytest.approx(energies[index_of(result.labels)])
-        assert not result.converged or result.energy == pytest.approx(energies.min(), abs=1e-5)
-        optimal += result.energy == pytest.approx(energies.min())
-    assert optimal >= 4
+            assert not result.converged or result.energy == pytest.approx(energies.min(), abs=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("scheme", ["monotone", "subgradient"])
+def test_the_optimum_is_found_where_the_linear_program_is_tight(kind, scheme):
+    problems = (problem_with_cycles(kind, seed) for seed in itertools.count())
+    tight = (found for found in problems if found[3] > found[2].min() - 1e-7)
+    for unary, group, energies, _ in itertools.islice(tight, 4):
+        result = minimise(unary, [group], scheme=scheme, tolerance=1e-7, max_iterations=2000)
+        assert result.energy == pytest.approx(energies.min())
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_monotone_bound_never_falls(seed):
-    groups = [problem(kind, seed + index, False)[1] for index, kind in enumerate(KINDS) if kind != "hard table"]
+    groups = [problem_with_cycles(kind, seed + index)[1] for index, kind in enumerate(KINDS) if kind != "hard table"]
     ascent = Ascent(np.random.default_rng(seed).random((VARIABLES, LABELS)), pack(groups))
     bounds = [ascent.iterate(1) for _ in range(30)]
     assert np.diff(bounds).min() > -1e-9
@@ -98,16 +140,8 @@ def test_the_monotone_bound_never_falls(seed):
 
 def test_the_subgradient_reaches_the_linear_programs_bound(random):
     edges = np.array(list(itertools.combinations(range(5), 2)))
-    unary, tables = random.random((5, 3)), random.random((len(edges), 3, 3)) + 2 * np.eye(3)
-    rows = [np.kron(np.eye(5), np.ones(3)) @ np.eye(15, 15 + tables.size)]
-    for (edge, pair), side in itertools.product(enumerate(edges), (0, 1)):
-        row = np.zeros((3, 15 + tables.size))
-        row[:, 15 + 9 * edge :][:, :9] = np.kron(*[np.eye(3), np.ones(3)][:: 1 - 2 * side])
-        row[:, 3 * pair[side] :][:, :3] = -np.eye(3)
-        rows.append(row)
-    relaxed = linprog(
-        np.r_[unary.ravel(), tables.ravel()], A_eq=np.vstack(rows), b_eq=np.r_[np.ones(5), np.zeros(60)]
-    ).fun
+    unary, tables = random.random((VARIABLES, LABELS)), random.random((len(edges), 3, 3)) + 2 * np.eye(3)
+    relaxed = relaxed_minimum(unary, edges, tables)
     result = minimise(unary, [Tables(edges, tables)], scheme="subgradient", tolerance=0, max_iterations=1000)
     assert not result.converged
     assert relaxed - 0.01 < result.lower_bound <= relaxed + 1e-9
@@ -130,8 +164,9 @@ class AtMostOne:
 
 def test_a_users_own_slave(random):
     unary = random.random((VARIABLES, LABELS)) - [0, 1, 0]
-    chain, energies = group_of("potts", np.c_[np.arange(6), np.arange(1, 7)], random)
-    optimum = (energies + unary[np.arange(VARIABLES), EVERY].sum(1))[(EVERY == 1).sum(1) <= 1].min()
+    edges = np.c_[np.arange(6), np.arange(1, 7)]
+    chain, clique_costs = group_of("potts", edges, random)
+    optimum = every_energy(unary, edges, clique_costs)[(EVERY == 1).sum(1) <= 1].min()
     result = minimise(unary, [chain, AtMostOne()])
     assert result.lower_bound <= optimum == pytest.approx(result.energy)
     with pytest.raises(ValueError, match="subgradient"):

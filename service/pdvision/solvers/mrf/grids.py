@@ -8,112 +8,105 @@ from numpy.typing import DTypeLike, NDArray
 
 from pdvision.devices import CPU, Device
 from pdvision.progress import Progress, silent
-from pdvision.solvers.mrf.cuts.lifting import Lifting, flows_by_smoothing
+from pdvision.solvers.mrf.cuts.expansion import expansion_move
+from pdvision.solvers.mrf.cuts.lifting import Flows, LiftedCut
 from pdvision.solvers.mrf.hypergraphs.cliques import PnPotts, Tables, pack
 from pdvision.solvers.mrf.hypergraphs.monotone import Ascent, ascend
 from pdvision.solvers.mrf.lattice import Lattice
-from pdvision.solvers.mrf.messages.strips import Strips
+from pdvision.solvers.mrf.messages.grid import GridMessages
 from pdvision.solvers.mrf.pairwise import Pairwise
-from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, PRECISE_SHARE, Labelling, Search
+from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, Labelling, Search
 
-_CHUNK_VALUES = 300_000_000  # A few tenths of a second between two calls of `progress`.
 _EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.
-_COARSE_ITERATIONS = 40
 _COARSEST_SIDE = 48
+# In iterations of TRW-S:
+_COARSE_ITERATIONS = 40  # at half the size, and half as many again at each smaller one
+_SHORTEST_ROUND = 10
 _LINEAR_ITERATIONS = 100  # before the cut takes over
-_FIRST_EXPANSION = 60  # iterations
+_FIRST_EXPANSION = 60  # and then after three times as many, and so on
 
 
-def _cut(lattice: Lattice, search: Search, flows: NDArray[Any], scale: float) -> None:
-    """Runs to the minimum cut, whatever the tolerance: once the graph is built, the rest is the smaller part."""
-    lifting = Lifting(lattice, flows, scale)
-    while search.iterations < search.limit:
-        search.progress(search.iterations / search.limit)
-        search.iterations += 1
-        if lifting.iterate():
-            break
-    labels = lifting.labelling()
-    search.offer(labels, lattice.energy(labels))
-    search.prove(lifting.bound())
+def _cut(lattice: Lattice, search: Search, flows: Flows) -> None:
+    LiftedCut(lattice, flows, search.progress).solve(search, lattice.energy)
 
 
 def _expand(lattice: Lattice, search: Search) -> None:
-    """For each label in turn, any pixels may switch to it: a cut, as a truncated linear cost is a metric."""
+    """Take the best expansion move for each label that is in use."""
     for label in np.flatnonzero(np.bincount(search.labels)):
-        search.progress(search.iterations / search.limit)
-        kept = search.labels
-        costs = np.stack([lattice.costs[kept, np.arange(len(kept))], lattice.costs[label]])
-        to_label, edges = lattice.pairwise.between(kept, label), np.zeros_like(lattice.weights)
-        for step, weights, edge in zip(lattice.steps, lattice.weights, edges, strict=True):
-            stay, first, second = lattice.pairwise.between(kept[:-step], kept[step:]), to_label[:-step], to_label[step:]
-            half = weights[:-step] / 2
-            edge[:-step] = half * np.maximum(first + second - stay, 0)
-            costs[0, :-step] += half * (stay + first - second)
-            costs[0, step:] += half * (stay - first + second)
-        move = Lattice(
-            costs.reshape(2, *lattice.space),
-            (1,) * len(edges),
-            edges.reshape(-1, *lattice.space),
-            Pairwise.truncated_linear(),
-        )
-        moved = np.where(solve(move, tolerance=0).labels.ravel(), np.int32(label), kept)
+        search.report_progress()
+        move = expansion_move(lattice, search.labels, label)
+        switches = solve(move, tolerance=0, progress=lambda _: search.report_progress()).labels.ravel()
+        moved = np.where(switches, np.int32(label), search.labels)
         search.offer(moved, lattice.energy(moved))
 
 
-def _coarse_to_fine(lattice: Lattice, dtype: DTypeLike, energy: float, iterations: int, progress: Progress) -> Strips:
-    half = None
-    if max(lattice.space) >= _COARSEST_SIDE and min(lattice.space) > 1:
-        half = _coarse_to_fine(lattice.halved(), dtype, energy, iterations * 3 // 2, progress)
-        longest = max(_CHUNK_VALUES // half.state.size, 1)
-        for done in range(0, iterations, longest):
-            progress(0)
-            half.iterate(min(longest, iterations - done))
-    strips = Strips(lattice, dtype, energy)
-    if half:
-        strips.start_from(half)
-    return strips
+def _coarse_to_fine(lattice: Lattice, dtype: DTypeLike, iterations: int, search: Search) -> GridMessages:
+    """Return messages that start from those of the same problem at half the size."""
+    search.report_progress()
+    if max(lattice.space) < _COARSEST_SIDE or min(lattice.space) == 1:
+        return GridMessages(lattice, dtype, search.energy, search.progress)
+    coarse = _coarse_to_fine(lattice.halved(), dtype, iterations * 3 // 2, search)
+    coarse.iterate(iterations)
+    messages = GridMessages(lattice, dtype, search.energy, search.progress)
+    messages.start_from(coarse)
+    return messages
 
 
-def _pass_messages(lattice: Lattice, search: Search, linear: bool) -> Strips:
-    precise = search.tolerance < LEAST_FLOAT32_TOLERANCE and not linear
-    coarse = min(_COARSE_ITERATIONS, search.limit)
-    strips = _coarse_to_fine(lattice, np.float64 if precise else np.float32, search.energy, coarse, search.progress)
-    may_expand, next_expansion = not linear and not lattice.pairwise.matrix.size, _FIRST_EXPANSION
-    until = search.iterations + _LINEAR_ITERATIONS if linear else math.inf
-    for count in search.rounds(10, max(_CHUNK_VALUES // lattice.costs.size, 3), until):
-        search.prove(strips.iterate(count))
-        labels = strips.labelling()
+def _is_time_to_expand(search: Search, next_expansion: int) -> bool:
+    """Expansions cost dozens of iterations. A gap that is nearly closed seldom needs as many, so it waits longer."""
+    if search.converged:
+        return False
+    if search.gap < 2 * search.tolerance * search.energy:
+        return search.iterations >= 1.5 * next_expansion
+    return search.iterations >= next_expansion
+
+
+def _pass_messages(lattice: Lattice, search: Search, is_linear: bool) -> GridMessages:
+    """Run TRW-S. For a linear cost it stops early, since a cut can finish exactly."""
+    dtype = np.float64 if search.tolerance < LEAST_FLOAT32_TOLERANCE and not is_linear else np.float32
+    messages = _coarse_to_fine(lattice, dtype, min(_COARSE_ITERATIONS, search.limit), search)
+    may_expand = not is_linear and not lattice.pairwise.matrix.size
+    next_expansion = _FIRST_EXPANSION
+    until = search.iterations + _LINEAR_ITERATIONS if is_linear else math.inf
+    for count in search.rounds(_SHORTEST_ROUND, until=until):
+        search.prove(messages.iterate(count))
+        labels = messages.labelling()
         search.offer(labels, lattice.energy(labels))
-        # Expansions cost dozens of iterations, and a gap that is nearly closed seldom needs as many.
-        nearly = search.energy - search.bound < 2 * search.tolerance * search.energy
-        if may_expand and search.iterations >= next_expansion * (1.5 if nearly else 1) and not search.converged:
+        if may_expand and _is_time_to_expand(search, next_expansion):
             _expand(lattice, search)
             next_expansion *= 3
-    return strips
+    return messages
 
 
-def _with_regions(lattice: Lattice) -> Ascent:
+def _solve_large_linear(lattice: Lattice, search: Search) -> None:
+    """Pass messages and, if they do not prove the tolerance, cut from the flow that they stand for."""
+    messages = _pass_messages(lattice, search, is_linear=True)
+    if search.is_finished:
+        return
+    by_axis = [np.diff(messages.messages(axis), axis=0) for axis in range(len(lattice.space))]
+    flows = Flows(np.stack(by_axis), messages.scale)
+    del messages, by_axis  # The cut needs their memory.
+    _cut(lattice, search, flows)
+
+
+def _solve_with_regions(lattice: Lattice, search: Search) -> None:
     regions = np.split(lattice.by_region, np.cumsum(lattice.region_sizes)[:-1])
     groups = [*lattice.pairs(), PnPotts(regions, np.zeros(len(lattice.costs)), lattice.region_weight)]
-    return Ascent(np.ascontiguousarray(lattice.costs.T), pack(groups))
+    Ascent(np.ascontiguousarray(lattice.costs.T), pack(groups), search.progress).run(search)
 
 
 def _improve(lattice: Lattice, search: Search, device: Device) -> None:
-    (labels, pixels), axes = lattice.costs.shape, len(lattice.space)
-    linear = lattice.pairwise.is_linear(labels)
+    labels = len(lattice.costs)
     if lattice.region_weight:
-        _with_regions(lattice).run(search)
-    elif linear and labels == 2:
-        _cut(lattice, search, *flows_by_smoothing(lattice, device))
-    elif linear and lattice.costs.size <= _EXACT_AT_ONCE:
-        _cut(lattice, search, np.zeros((axes, labels - 1, pixels), np.float32), 1.0)
+        _solve_with_regions(lattice, search)
+    elif not lattice.pairwise.is_linear(labels):
+        _pass_messages(lattice, search, is_linear=False)
+    elif labels == 2:
+        _cut(lattice, search, Flows.by_smoothing(lattice, device, search.progress))
+    elif lattice.costs.size <= _EXACT_AT_ONCE:
+        _cut(lattice, search, Flows.none(lattice))
     else:
-        strips = _pass_messages(lattice, search, linear)
-        if linear and not search.converged and search.iterations < search.limit:
-            flows = np.stack([np.diff(strips.messages(axis), axis=0) for axis in range(axes)])
-            scale = strips.scale
-            del strips
-            _cut(lattice, search, flows, scale)
+        _solve_large_linear(lattice, search)
 
 
 def solve(
@@ -125,41 +118,45 @@ def solve(
     device: Device = CPU,
     progress: Progress = silent,
 ) -> Labelling:
-    """Caps the lattice's costs. `start` is a flat labelling that the result is no worse than.
+    """Return a labelling of the lattice with a lower bound. This caps the lattice's costs in place.
 
-    `device` finds the starting flow of a cut.
+    `start` is a flat labelling that the result is no worse than. `device` finds the starting flow of a cut.
     """
-    search = Search(*lattice.first_guess(), lattice.floor, tolerance, max_iterations, progress)
+    labels, energy = lattice.first_guess()
+    search = Search(labels, energy, lattice.floor, tolerance, max_iterations, progress)
     if start is not None:
         search.offer(start, lattice.energy(start))
-    while not search.converged and search.iterations < search.limit:
-        ceiling = search.energy
-        lattice.cap(ceiling)
+    for cap in search.caps():
+        search.report_progress()
+        lattice.cap(cap)
         _improve(lattice, search, device)
-        if search.energy > PRECISE_SHARE * ceiling:
-            break
-        search.bound = max(search.bound - 1e-13 * ceiling, 0)
     search.labels = search.labels.reshape(lattice.space)
     return search.result()
 
 
-def _solve_small(labels: int, regions: NDArray[Any] | None = None) -> None:
-    costs = np.random.default_rng(0).random((labels, 6, 6))
-    solve(Lattice(costs, (0.3, 0.3), None, Pairwise.truncated_linear(1), regions, 1))
+def _solve_small(labels: int, regions: NDArray[Any] | None = None, side: int = 6) -> None:
+    for dtype in (np.float32, np.float64):
+        costs = np.random.default_rng(0).random((labels, side, side), dtype)
+        solve(Lattice(costs, (0.6, 0.6), None, Pairwise.truncated_linear(1), regions, 1))
 
 
 def compile_cliques() -> None:
+    """Compile the kernels of hypergraphs, and of their hard constraints."""
     _solve_small(3, np.indices((6, 6))[0])
     unequal = Tables([[0, 1], [1, 2], [0, 2]], [[[np.inf, 0], [0, np.inf]]])
     ascend(np.zeros((3, 2)), pack([unequal]), None, None, silent)
 
 
 def compile_messages() -> None:
-    _solve_small(3)
+    """Compile the kernels of TRW-S."""
+    _solve_small(3, side=_COARSEST_SIDE)
 
 
 def compile_cuts() -> None:
+    """Compile the kernels of max-flow, with the waves that only a hard problem reaches."""
     _solve_small(2)
+    lattice = Lattice(np.zeros((2, 2, 2)), (1, 1), None, Pairwise.truncated_linear())
+    LiftedCut(lattice, Flows.none(lattice), silent).send_waves(silent)
 
 
 WARM_UPS = (compile_cliques, compile_messages, compile_cuts)

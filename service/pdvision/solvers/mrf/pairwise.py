@@ -10,9 +10,9 @@ from pdvision.solvers.jit import inlined
 
 
 class Pairwise(NamedTuple):
-    """min(slope * |a - b|, ceiling), whose messages take O(labels); or `matrix[a, b]` if that is not empty.
+    """A cost of min(slope * |a - b|, ceiling), whose messages take O(labels); or `matrix[a, b]` if that is not empty.
 
-    A matrix's `ceiling` is its largest entry, which all have whose labels are more than `band` apart.
+    A matrix's `ceiling` is its largest entry. All labels that are more than `band` apart cost that much.
     """
 
     slope: float
@@ -22,26 +22,36 @@ class Pairwise(NamedTuple):
 
     @classmethod
     def truncated_linear(cls, truncation: float = math.inf) -> "Pairwise":
-        """Potts is a truncation of 1."""
+        """Return min(|a - b|, truncation). A truncation of 1 is the Potts cost."""
         return cls(min(1.0, truncation), float(truncation), np.empty((0, 0)))
 
     @classmethod
     def of_matrix(cls, matrix: NDArray[Any]) -> "Pairwise":
-        """A matrix that spells out a truncated linear cost gets its fast kernels."""
+        """Return the cost of a matrix. One that spells out a truncated linear cost gets the fast kernels of that."""
         matrix = np.array(matrix, np.float64, order="C")
-        short = cls(float(matrix[0, :2][-1]), float(matrix.max()), np.empty((0, 0)))
         labels = np.arange(len(matrix))
-        spelled_out = short.slope >= 0 and np.array_equal(matrix, short.between(labels[:, None], labels))
-        band = np.abs(labels[:, None] - labels)[matrix < short.ceiling].max(initial=0)
-        return short if spelled_out else cls(0.0, short.ceiling, matrix, int(band))
+        slope = float(matrix[0, min(1, len(matrix) - 1)])
+        ceiling = float(matrix.max())
+        linear = cls(slope, ceiling, np.empty((0, 0)))
+        if slope >= 0 and np.array_equal(matrix, linear.between(labels[:, None], labels)):
+            return linear
+        band = np.abs(labels[:, None] - labels)[matrix < ceiling].max(initial=0)
+        return cls(0.0, ceiling, matrix, int(band))
 
     def between(self, a: NDArray[Any], b: Any) -> NDArray[np.float64]:
-        return self.matrix[a, b] if self.matrix.size else np.minimum(self.slope * np.abs(a - b), self.ceiling)
+        """Return the costs of two arrays of labels."""
+        if self.matrix.size:
+            return self.matrix[a, b]
+        return np.minimum(self.slope * np.abs(a - b), self.ceiling)
 
     def is_linear(self, labels: int) -> bool:
+        """Return whether no two of so many labels reach the ceiling, so that a cut finds the optimum."""
         return not self.matrix.size and self.ceiling >= self.slope * (labels - 1)
 
 
 @inlined
 def pair_cost(pairwise: Pairwise, a: int, b: int) -> float:
-    return pairwise.matrix[a, b] if pairwise.matrix.size else min(pairwise.slope * abs(a - b), pairwise.ceiling)
+    """Return the cost of two labels, inside a kernel."""
+    if pairwise.matrix.size:
+        return pairwise.matrix[a, b]
+    return min(pairwise.slope * abs(a - b), pairwise.ceiling)

@@ -18,14 +18,17 @@ WINDOW = 3
 
 
 def window_nodes(space: tuple[int, ...]) -> NDArray[np.int64]:
-    """The pixels of each 3 x 3 window, row by row."""
+    """Return the pixels of each 3 x 3 window, row by row."""
     if min(space) < WINDOW:
         return np.empty((0, WINDOW**2), np.int64)
     return sliding_window_view(np.arange(np.prod(space)).reshape(space), (WINDOW, WINDOW)).reshape(-1, WINDOW**2)
 
 
 class Potentials(NamedTuple):
-    """`pairwise` is a matrix, or None for Potts. A window all of label l earns `rewards[l]` at its middle pixel."""
+    """The costs that a CRF's network gives an image.
+
+    `pairwise` is a matrix, or None for Potts. A window all of label l earns `rewards[l]` at its middle pixel.
+    """
 
     costs: NDArray[Any]
     edge_weights: NDArray[Any]
@@ -35,6 +38,7 @@ class Potentials(NamedTuple):
     def solve(
         self, tolerance: float | None = None, max_iterations: int | None = None, progress: Progress = silent
     ) -> Labelling:
+        """Return a labelling with a lower bound."""
         pairwise = Pairwise.truncated_linear(1) if self.pairwise is None else Pairwise.of_matrix(self.pairwise)
         lattice = Lattice(self.costs, (1, 1), self.edge_weights, pairwise)
         if self.rewards is None or min(lattice.space) < WINDOW:

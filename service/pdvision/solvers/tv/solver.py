@@ -193,14 +193,15 @@ def solve(
     return found
 
 
-def rough_dual(problem: Problem, device: Device = CPU) -> NDArray[np.float32]:
+def rough_dual(problem: Problem, device: Device = CPU, progress: Progress = silent) -> NDArray[np.float32]:
     """(axes, *space, channels), over `problem.radius`: the flow along each edge after a few iterations."""
     if not _scaled_flow(problem):
         return np.zeros((len(problem.weights), *problem.image.shape), np.float32)
     grid = _grid(problem, np.float32, device)
     schedule = Schedule.of(problem, grid)
     effort = 1 if schedule.relaxes else 16  # The plain iteration starts slower, and a GPU takes more of them.
-    schedule.start(grid, min(5 * effort * schedule.reach, 200), silent)
+    schedule.start(grid, min(5 * effort * schedule.reach, 200), progress)
+    progress(0)
     schedule.advance(grid, 0, effort * int(min(2 + 3 * schedule.reach, 12)))
     return grid.dual()
 

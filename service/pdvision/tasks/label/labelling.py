@@ -18,7 +18,7 @@ from pdvision.pipeline.task import Job, Output
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
-from pdvision.solvers.mrf.messages.strips import state_values
+from pdvision.solvers.mrf.messages.layout import state_values
 
 LARGEST_COST = 1e30
 LABELS = Output("labels", "Each pixel's label, from 0.")

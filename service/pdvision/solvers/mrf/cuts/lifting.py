@@ -4,28 +4,59 @@ A pixel becomes a node in each of several layers, and node l is on the source's 
 exceeds l. Two labels make one layer, which is the ordinary graph cut.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.devices import Device
+from pdvision.progress import Progress
 from pdvision.solvers import tv
 from pdvision.solvers.jit import kernel
-from pdvision.solvers.mrf.cuts import maxflow
+from pdvision.solvers.mrf.cuts.maxflow import Cut
+from pdvision.solvers.mrf.cuts.network import Network
 from pdvision.solvers.mrf.lattice import Lattice
+
+
+class Flows(NamedTuple):
+    """A flow between neighbouring pixels to start from. Any will do, and a good one leaves little work."""
+
+    values: NDArray[Any]  # (axes, layers, pixels)
+    scale: float  # a factor on the values
+
+    @classmethod
+    def none(cls, lattice: Lattice) -> "Flows":
+        """Return the flow of zero."""
+        labels, pixels = lattice.costs.shape
+        return cls(np.zeros((len(lattice.space), labels - 1, pixels), np.float32), 1.0)
+
+    @classmethod
+    def by_smoothing(cls, lattice: Lattice, device: Device, progress: Progress) -> "Flows":
+        """Return a nearly maximal flow for two labels: a rough dual of ROF on the difference of their costs."""
+        axes = len(lattice.space)
+        slope = lattice.pairwise.slope
+        weights = lattice.weights.reshape(axes, *lattice.space)
+        decisive = 2 * axes * slope * weights.max()  # All of a pixel's edges together cannot overrule more.
+        difference = lattice.costs[1] - lattice.costs[0]
+        np.clip(difference, -decisive, decisive, out=difference)
+        problem = tv.Problem(difference.reshape(*lattice.space, 1), (slope,) * axes, weights)
+        dual = np.ascontiguousarray(tv.rough_dual(problem, device, progress))
+        return cls(dual.reshape(axes, 1, -1), problem.radius)
 
 
 @kernel
 def _connect(weights: Any, slope: float, flows: Any, scale: float, forwards: Any, backwards: Any) -> None:
+    """Set the residual capacities of edges that already carry those flows."""
     for pixel in range(len(weights)):
         capacity = slope * weights[pixel]
         flow = min(max(scale * flows[pixel], -capacity), capacity)
-        forwards[pixel], backwards[pixel] = capacity - flow, capacity + flow
+        forwards[pixel] = capacity - flow
+        backwards[pixel] = capacity + flow
 
 
 @kernel
-def _book(forwards: Any, backwards: Any, step: int, outflow: Any) -> None:
+def _add_outflow(forwards: Any, backwards: Any, step: int, outflow: Any) -> None:
+    """Add each edge's flow to the pixel that it leaves, and take it from the one that it reaches."""
     for pixel in range(len(outflow)):
         outflow[pixel] += (backwards[pixel] - forwards[pixel]) / 2
     arriving = outflow[step:]
@@ -33,63 +64,59 @@ def _book(forwards: Any, backwards: Any, step: int, outflow: Any) -> None:
         arriving[pixel] -= (backwards[pixel] - forwards[pixel]) / 2
 
 
-def flows_by_smoothing(lattice: Lattice, device: Device) -> tuple[NDArray[Any], float]:
-    """For two labels. The dual of ROF on the cost differences is a maximal flow, and a rough one is nearly so."""
-    weights = lattice.weights.reshape(-1, *lattice.space)
-    decisive = 2 * len(weights) * lattice.pairwise.slope * weights.max()
-    difference = lattice.costs[1] - lattice.costs[0]
-    np.clip(difference, -decisive, decisive, out=difference)
-    problem = tv.Problem(difference.reshape(*lattice.space, 1), (lattice.pairwise.slope,) * len(weights), weights)
-    return np.ascontiguousarray(tv.rough_dual(problem, device)).reshape(len(weights), 1, -1), problem.radius
+class LiftedCut(Cut):
+    """The layered graph of a lattice."""
 
+    def __init__(self, lattice: Lattice, flows: Flows, progress: Progress) -> None:
+        self._lattice = lattice
+        self._progress = progress
+        axes, self._layers, self._pixels = flows.values.shape
+        steps = list(lattice.steps)
+        if self._layers > 1:
+            steps.append(self._pixels)
+        self._margin = int(max(steps))
+        nodes = self._layers * self._pixels + 2 * self._margin
+        self.network = Network.of_grid(nodes, np.outer(steps, [1, -1]).ravel())
+        for axis, layer in np.ndindex(axes, self._layers):
+            progress(0)
+            forwards, backwards = self._edges(axis, layer)
+            start = flows.values[axis, layer]
+            _connect(lattice.weights[axis], lattice.pairwise.slope, start, flows.scale, forwards, backwards)
 
-class Lifting:
-    def __init__(self, lattice: Lattice, flows: NDArray[Any], scale: float) -> None:
-        """`flows` (axes, layers, pixels) times `scale` is the start. Any will do; a good one leaves little work."""
-        self.lattice = lattice
-        axes, self.layers, self.pixels = flows.shape
-        steps = [*lattice.steps, self.pixels][: axes + (self.layers > 1)]
-        self.margin = int(max(steps))
-        self.net = maxflow.Network.empty(self.layers * self.pixels + 2 * self.margin, np.outer(steps, [1, -1]).ravel())
-        for axis, layer in np.ndindex(axes, self.layers):
-            _connect(
-                lattice.weights[axis], lattice.pairwise.slope, flows[axis, layer], scale, *self._edges(axis, layer)
-            )
-
-        costs = self._booked_costs()
+        costs = self._costs_with_flows()
         costs -= costs.min(0)
-        self._layer(self.net.excess, 0)[:] = costs[0]
-        self._layer(self.net.excess, self.layers - 1)[:] -= costs[-1]
-        for layer in range(self.layers - 1):
+        self._layer(self.network.excess, 0)[:] = costs[0]
+        self._layer(self.network.excess, self._layers - 1)[:] -= costs[-1]
+        for layer in range(self._layers - 1):
             upwards, downwards = self._edges(axes, layer)
-            upwards[:], downwards[:] = costs[layer + 1], np.inf
-        maxflow.plant(self.net)
+            upwards[:] = costs[layer + 1]
+            downwards[:] = np.inf  # So that no cut crosses a pixel's column twice.
+        super().__init__(self.network)
 
     def _layer(self, values: NDArray[Any], layer: int, shift: int = 0) -> NDArray[Any]:
-        return values[self.margin + layer * self.pixels + shift :][: self.pixels]
+        start = self._margin + layer * self._pixels + shift
+        return values[start : start + self._pixels]
 
     def _edges(self, axis: int, layer: int) -> tuple[NDArray[Any], NDArray[Any]]:
-        forwards, backwards = self.net.residual[2 * axis : 2 * axis + 2]
-        return self._layer(forwards, layer), self._layer(backwards, layer, self.net.steps[2 * axis])
+        """Return views of the residual capacities from each pixel to the next along an axis, and back."""
+        forwards, backwards = self.network.residual[2 * axis : 2 * axis + 2]
+        return self._layer(forwards, layer), self._layer(backwards, layer, self.network.steps[2 * axis])
 
-    def _booked_costs(self) -> NDArray[np.float64]:
-        """The pixels' costs, once the flows between pixels are booked to them."""
-        costs, outflow = np.empty_like(self.lattice.costs), np.zeros(self.pixels)
-        costs[0] = self.lattice.costs[0]
-        for layer in range(self.layers):
-            for axis, step in enumerate(self.lattice.steps):
-                _book(*self._edges(axis, layer), step, outflow)
-            np.add(self.lattice.costs[layer + 1], outflow, out=costs[layer + 1])
+    def _costs_with_flows(self) -> NDArray[np.float64]:
+        """Return the pixels' costs, each raised by what flows out of the layers below its label."""
+        costs = np.empty_like(self._lattice.costs)
+        costs[0] = self._lattice.costs[0]
+        outflow = np.zeros(self._pixels)
+        for layer in range(self._layers):
+            self._progress(0)
+            for axis, step in enumerate(self._lattice.steps):
+                _add_outflow(*self._edges(axis, layer), step, outflow)
+            np.add(self._lattice.costs[layer + 1], outflow, out=costs[layer + 1])
         return costs
 
-    def iterate(self) -> bool:
-        """An iteration is about one visit to every node. Returns whether the cut is minimal."""
-        return maxflow.augment(self.net, max(self.layers * self.pixels, 10_000))
-
     def labelling(self) -> NDArray[np.int32]:
-        on_source_side = self.net.tree[self.margin : -self.margin] == maxflow.SOURCE
-        return on_source_side.reshape(self.layers, -1).sum(0, dtype=np.int32)
+        on_source_side = self.source_side()[self._margin : -self._margin]
+        return on_source_side.reshape(self._layers, -1).sum(0, dtype=np.int32)
 
     def bound(self) -> float:
-        """Any flows within their capacities give one, so it owes nothing to the search that found them."""
-        return float(self._booked_costs().min(0).sum())
+        return float(self._costs_with_flows().min(0).sum())

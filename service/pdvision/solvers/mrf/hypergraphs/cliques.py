@@ -10,6 +10,8 @@ from pdvision.solvers.mrf.hypergraphs import factors as packed
 from pdvision.solvers.mrf.hypergraphs.factors import Factors
 from pdvision.solvers.mrf.pairwise import Pairwise
 
+_MOST_LABELS = 2**31  # A truncation at this is as good as none, and is finite.
+
 
 def _require(holds: Any, what: str) -> None:
     if not np.all(holds):
@@ -28,7 +30,7 @@ def _starts(sizes: NDArray[Any]) -> NDArray[np.int64]:
 
 
 class Cliques:
-    """What the four kinds share. `labels` is how many labels they speak of, if they say."""
+    """A group of cliques of one kind. `labels` is how many labels their costs speak of, if they say."""
 
     labels: int | None = None
 
@@ -42,11 +44,12 @@ class Cliques:
         integers: ArrayLike = (),
     ) -> None:
         """`values` has one row for each clique, or one for all."""
-        count, sparse = len(sizes), kind >= packed.PN_POTTS
+        count = len(sizes)
+        sparse = kind >= packed.PN_POTTS
         scale = np.broadcast_to(np.asarray(scale, float), count)
         _require(sizes > 0, "A clique needs at least one variable.")
-        keys = np.sort(np.repeat(np.arange(count), sizes) * (nodes.max(initial=0) + 1) + nodes)
-        _require(np.diff(keys), "A clique names a variable twice.")
+        clique_and_node = np.repeat(np.arange(count), sizes) * (nodes.max(initial=0) + 1) + nodes
+        _require(np.diff(np.sort(clique_and_node)) != 0, "A clique names a variable twice.")
         _require(len(values) in (1, count), "Give costs for each clique, or once for all.")
         _require(values > -np.inf, "Costs must not be NaN or minus infinity.")
         least = values.min(1, keepdims=True) if kind != packed.TRUNCATED_LINEAR else np.zeros((1, 1))
@@ -56,14 +59,16 @@ class Cliques:
         else:
             _require((scale >= 0) & (scale < np.inf), "Weights must be finite, and 0 or more.")
         width = values.shape[1]
+        values_per_clique = width if len(values) > 1 else 0
+        sums_per_clique = width + 1 if sparse else 0
         self.factors = Factors(
             kind=np.full(count, kind, np.int8),
             scale=scale - least[:, 0] if sparse else scale.copy(),
-            first_value=np.arange(count) * width * (len(values) > 1),
+            first_value=np.arange(count) * values_per_clique,
             count=np.full(count, width),
             first_integer=np.zeros(count, np.int64),
             first_slot=_starts(sizes),
-            first_sum=np.arange(count + 1) * (width + 1) * sparse,
+            first_sum=np.arange(count + 1) * sums_per_clique,
             nodes=nodes,
             values=(values - least).ravel(),
             integers=np.array(integers, np.int64).ravel(),
@@ -72,6 +77,7 @@ class Cliques:
 
 
 def _rows(nodes: ArrayLike, arity: int | None = None) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the variables of all cliques in turn, and how many each clique has."""
     rows = _indices(nodes, "nodes")
     _require(rows.ndim == 2 and arity in (None, rows.shape[1]), f"nodes must be (cliques, {arity or 'variables'}).")
     return rows.ravel(), np.full(len(rows), rows.shape[1])
@@ -98,16 +104,19 @@ class Pairs(Cliques):
         self, nodes: ArrayLike, weights: ArrayLike = 1, *, truncation: float = 1, matrix: ArrayLike | None = None
     ) -> None:
         _require(truncation >= 0, "truncation must be 0 or more.")
-        pairwise = Pairwise.truncated_linear(min(truncation, 2**31))
+        pairwise = Pairwise.truncated_linear(min(truncation, _MOST_LABELS))
         if matrix is not None:
             square = np.asarray(matrix, float)
             _require(square.ndim == 2 and len(square) == square.shape[1] > 0, "matrix must be square.")
             _require(np.isfinite(square), "matrix must be finite.")
-            pairwise, self.labels = Pairwise.of_matrix(square), len(square)
+            pairwise = Pairwise.of_matrix(square)
+            self.labels = len(square)
         if pairwise.matrix.size:
             super().__init__(packed.TABLE, *_rows(nodes, 2), square.reshape(1, -1), weights, square.shape)
         else:
-            super().__init__(packed.TRUNCATED_LINEAR, *_rows(nodes, 2), np.array([pairwise[:2]]), weights)
+            super().__init__(
+                packed.TRUNCATED_LINEAR, *_rows(nodes, 2), np.array([[pairwise.slope, pairwise.ceiling]]), weights
+            )
 
 
 class PnPotts(Cliques):
@@ -122,7 +131,8 @@ class PnPotts(Cliques):
         if isinstance(nodes, np.ndarray):
             flat, sizes = _rows(nodes)
         else:
-            flat, sizes = _indices(np.concatenate(nodes), "nodes"), np.array([np.size(row) for row in nodes])
+            flat = _indices(np.concatenate(nodes), "nodes")
+            sizes = np.array([np.size(row) for row in nodes])
         super().__init__(packed.PN_POTTS, flat, sizes, values, otherwise)
 
 
@@ -130,39 +140,57 @@ class Patterns(Cliques):
     """Clique c costs `costs[c, j]` if its labels are `patterns[j]`, and `otherwise` if they are none of them."""
 
     def __init__(self, nodes: ArrayLike, patterns: ArrayLike, costs: ArrayLike, otherwise: ArrayLike) -> None:
-        values, rows = np.atleast_2d(np.asarray(costs, float)), _indices(patterns, "patterns")
+        values = np.atleast_2d(np.asarray(costs, float))
+        rows = _indices(patterns, "patterns")
         _require(rows.ndim == 2 and len(rows) == values.shape[1] > 0, "Give one row of labels and one cost a pattern.")
         self.labels = int(rows.max()) + 1
         super().__init__(packed.PATTERNS, *_rows(nodes, rows.shape[1]), values, otherwise, rows)
 
 
+def _check_table_sides(tables: Tables, unary: NDArray[Any], nodes: NDArray[Any] | None) -> None:
+    """Raise unless each table reaches the highest label that the unary costs allow each of its variables."""
+    labels = unary.shape[1]
+    shape = tables.factors.integers
+    if shape.min() >= labels:
+        return
+    needed = labels - np.isfinite(unary[:, ::-1]).argmax(1)
+    if nodes is not None:
+        by_variable = np.zeros(nodes.max() + 1, np.int64)
+        by_variable[nodes] = needed
+        needed = by_variable
+    _require(needed[tables.factors.nodes].reshape(-1, len(shape)) <= shape, "A table lacks an allowed label.")
+
+
 def check_fit(groups: Sequence[Cliques], unary: NDArray[Any], nodes: NDArray[Any] | None = None) -> None:
-    """The kernels check no index. `nodes` names the rows of `unary`, if they are not all variables in turn."""
+    """Raise `ValueError` unless the cliques fit the unary costs, since the kernels check no index.
+
+    `nodes` names the rows of `unary`, if they are not all variables in turn.
+    """
     labels = unary.shape[1]
     for group in groups:
         _require((group.labels or 0) <= labels, f"A clique speaks of more than the {labels} labels of the unary costs.")
-        exact = isinstance(group, Pairs | PnPotts) and group.labels
-        _require(not exact or exact == labels, f"A clique speaks of fewer than the {labels} labels of the unary costs.")
+        if isinstance(group, Pairs | PnPotts) and group.labels:
+            _require(group.labels == labels, f"A clique speaks of fewer than the {labels} labels of the unary costs.")
         if nodes is None:
             _require(group.factors.nodes < len(unary), "A clique names a variable that has no unary costs.")
-        if isinstance(group, Tables) and (shape := group.factors.integers).min() < labels:
-            allowed = np.zeros(len(unary) if nodes is None else nodes.max() + 1, np.int64)
-            allowed[slice(None) if nodes is None else nodes] = labels - np.isfinite(unary[:, ::-1]).argmax(1)
-            _require(allowed[group.factors.nodes].reshape(-1, len(shape)) <= shape, "A table lacks an allowed label.")
+        if isinstance(group, Tables):
+            _check_table_sides(group, unary, nodes)
 
 
 def pack(groups: Sequence[Cliques]) -> Factors:
+    """Return the cliques of all groups in one set of flat arrays."""
     parts = [group.factors for group in groups] or [Pairs(np.empty((0, 2), int)).factors]
 
     def joined(field: str) -> NDArray[Any]:
         return np.concatenate([getattr(part, field) for part in parts])
 
     def shifted(field: str, into: str) -> NDArray[np.int64]:
-        return joined(field) + np.repeat(
-            _starts(np.array([len(getattr(part, into)) for part in parts]))[:-1], [len(part.kind) for part in parts]
-        )
+        """Join indices into the field `into`, each moved to where its part of that now starts."""
+        offsets = _starts(np.array([len(getattr(part, into)) for part in parts]))[:-1]
+        return joined(field) + np.repeat(offsets, [len(part.kind) for part in parts])
 
     def chained(field: str) -> NDArray[np.int64]:
+        """Join lists of starts, each of which has one more entry for its end."""
         return _starts(np.concatenate([np.diff(getattr(part, field)) for part in parts]))
 
     return Factors(

@@ -10,7 +10,7 @@ from pdvision.solvers.jit import allocating, kernel
 from pdvision.solvers.mrf.hypergraphs import factors as packed
 from pdvision.solvers.mrf.hypergraphs.cliques import Cliques, check_fit, pack
 from pdvision.solvers.mrf.hypergraphs.factors import Factors, Shares
-from pdvision.solvers.mrf.hypergraphs.incidence import Incidence
+from pdvision.solvers.mrf.hypergraphs.incidence import Incidence, places_of
 from pdvision.solvers.sets import root
 
 
@@ -19,65 +19,76 @@ class Slave(Protocol):
 
     @property
     def nodes(self) -> NDArray[np.integer]:
-        """Its variables. One that is named twice is two independent copies."""
+        """The slave's variables. One that is named twice is two independent copies."""
 
     def minimise(self, unary: NDArray[np.float64]) -> NDArray[np.integer]:
-        """The best label for each of `nodes`, with `unary` (nodes, labels) added. It may hold infinities."""
+        """Return the best label for each of `nodes`, with `unary` (nodes, labels) added. It may hold infinities."""
 
     def energy(self, labels: NDArray[np.integer]) -> float:
-        """Without unary costs."""
+        """Return the energy of a label for each of `nodes`, without unary costs."""
 
 
 @allocating
 def _walk(factors: Factors, incidence: Incidence) -> tuple[Any, bool]:
-    """The slot by which each clique is reached from a root, in that order; and whether there is no cycle."""
+    """Return the slot by which each clique is reached from a root, breadth first, and whether there is no cycle."""
     variables = len(incidence.first) - 1
-    seen, used = np.zeros(variables, np.bool_), np.zeros(len(factors.kind), np.bool_)
-    entries, queue = np.empty(len(factors.kind), np.int64), np.empty(variables, np.int64)
-    found = head = tail = 0
+    is_seen = np.zeros(variables, np.bool_)
+    is_entered = np.zeros(len(factors.kind), np.bool_)
+    entries = np.empty(len(factors.kind), np.int64)
+    queue = np.empty(variables, np.int64)
+    entered = visited = queued = 0
     for start in range(variables):
-        if not seen[start]:
-            seen[start], queue[tail] = True, start
-            tail += 1
-        while head < tail:
-            for entry in incidence.slots[incidence.first[queue[head]] : incidence.first[queue[head] + 1]]:
+        if not is_seen[start]:
+            is_seen[start] = True
+            queue[queued] = start
+            queued += 1
+        while visited < queued:
+            for place in places_of(incidence, queue[visited]):
+                entry = incidence.slots[place]
                 clique = incidence.clique[entry]
-                if used[clique]:
+                if is_entered[clique]:
                     continue
-                used[clique], entries[found] = True, entry
-                found += 1
-                for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
-                    if slot != entry:
-                        if seen[factors.nodes[slot]]:
-                            return entries, False
-                        seen[factors.nodes[slot]], queue[tail] = True, factors.nodes[slot]
-                        tail += 1
-            head += 1
+                is_entered[clique] = True
+                entries[entered] = entry
+                entered += 1
+                for slot in packed.clique_slots(factors, clique):
+                    if slot == entry:
+                        continue
+                    node = factors.nodes[slot]
+                    if is_seen[node]:
+                        return entries, False
+                    is_seen[node] = True
+                    queue[queued] = node
+                    queued += 1
+            visited += 1
     return entries, True
 
 
 @kernel
-def _minimise(factors: Factors, state: Shares, cliques: Any, entries: Any, beliefs: Any, out: Any, labels: Any) -> None:
+def _pass_to_roots(factors: Factors, state: Shares, cliques: Any, entries: Any, beliefs: Any, out: Any) -> None:
+    """Add to each variable's `beliefs` the least cost of all that hangs below it."""
     for entry in entries[::-1]:
         clique = cliques[entry]
-        for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
+        for slot in packed.clique_slots(factors, clique):
             for label in range(len(out)):
                 state.shares[slot, label] = beliefs[factors.nodes[slot], label] if slot != entry else 0.0
         packed.recount(factors, state, clique, clique + 1)
         packed.message(factors, state, clique, entry, out)
-        lowest = packed.least(out)
+        least = packed.least(out)
         for label in range(len(out)):
-            beliefs[factors.nodes[entry], label] += out[label] - lowest
+            beliefs[factors.nodes[entry], label] += out[label] - least
 
-    for node in range(len(beliefs)):  # Right for the roots; the others follow from them.
-        labels[node] = packed.cheapest(beliefs[node])
+
+@kernel
+def _label_from_roots(factors: Factors, state: Shares, cliques: Any, entries: Any, out: Any, labels: Any) -> None:
+    """Give each clique's variables their best labels, given that of the one by which it is reached."""
     for entry in entries:
         clique = cliques[entry]
         packed.fix(factors, state, clique, entry, labels[factors.nodes[entry]])
-        if factors.kind[clique] >= packed.PN_POTTS:
+        if packed.is_sparse(factors, clique):
             packed.take_best_pattern(factors, state, clique, labels)
             continue
-        for slot in range(factors.first_slot[clique], factors.first_slot[clique + 1]):
+        for slot in packed.clique_slots(factors, clique):
             if slot != entry:
                 packed.message(factors, state, clique, slot, out)
                 for label in range(len(out)):
@@ -88,22 +99,31 @@ def _minimise(factors: Factors, state: Shares, cliques: Any, entries: Any, belie
 
 @allocating
 def _acyclic_parts(factors: Factors, variables: int) -> Any:
-    """Each clique joins the first forest in which it closes no cycle."""
-    parts, left, part = np.zeros(len(factors.kind), np.int64), np.arange(len(factors.kind)), 0
-    parent, met_by = np.arange(variables), np.full(variables, -1)
-    while len(left):
-        for clique in left:
-            for node in factors.nodes[factors.first_slot[clique] : factors.first_slot[clique + 1]]:
-                parent[node], met_by[node] = node, -1
-        for clique in left:
+    """Return the number of a forest for each clique: the first in which it closes no cycle."""
+    parts = np.zeros(len(factors.kind), np.int64)
+    unplaced = np.arange(len(factors.kind))
+    parent = np.arange(variables)  # The trees of the present forest, as disjoint sets.
+    last_clique = np.full(variables, -1)  # The last clique that met each tree.
+    part = 0
+    while len(unplaced):
+        for clique in unplaced:
+            for slot in packed.clique_slots(factors, clique):
+                parent[factors.nodes[slot]] = factors.nodes[slot]
+                last_clique[factors.nodes[slot]] = -1
+        for clique in unplaced:
             nodes = factors.nodes[factors.first_slot[clique] : factors.first_slot[clique + 1]]
+            closes_cycle = False
             for node in nodes:
-                parts[clique] = part + 1 if met_by[root(parent, node)] == clique else parts[clique]
-                met_by[root(parent, node)] = clique
-            for node in nodes[: len(nodes) if parts[clique] == part else 0]:
+                tree = root(parent, node)
+                closes_cycle |= last_clique[tree] == clique
+                last_clique[tree] = clique
+            if closes_cycle:
+                parts[clique] = part + 1
+                continue
+            for node in nodes:
                 parent[root(parent, node)] = root(parent, nodes[0])
         part += 1
-        left = left[parts[left] == part]
+        unplaced = unplaced[parts[unplaced] == part]
     return parts
 
 
@@ -115,23 +135,28 @@ class Forest:
 
     @classmethod
     def single(cls, *cliques: Cliques) -> "Forest":
-        """A slave for each clique, on its own copies of the variables."""
-        forest, factors = cls.__new__(cls), pack(cliques)
+        """Return a slave for each clique, on its own copies of the variables."""
+        forest = cls.__new__(cls)
+        factors = pack(cliques)
         forest._arrange(cliques, factors, np.arange(len(factors.kind)))
         return forest
 
     @classmethod
     def cover(cls, *cliques: Cliques) -> "Forest":
-        """Few large trees, which reach the bound of `single` in fewer subgradient steps."""
-        forest, factors = cls.__new__(cls), pack(cliques)
+        """Return few large trees, which reach the bound of `single` in fewer subgradient steps."""
+        forest = cls.__new__(cls)
+        factors = pack(cliques)
         forest._arrange(cliques, factors, _acyclic_parts(factors, factors.nodes.max(initial=0) + 1))
         return forest
 
     def _arrange(self, cliques: tuple[Cliques, ...], factors: Factors, parts: Any) -> None:
+        """Give each part its own copies of its variables, and find the order from the roots to the leaves."""
         variables = factors.nodes.max(initial=0) + 1
         part_of_slot = np.repeat(np.broadcast_to(parts, factors.kind.shape), np.diff(factors.first_slot))
         copies, local = np.unique(part_of_slot * variables + factors.nodes, return_inverse=True)
-        self.cliques, self.nodes, self._factors = cliques, copies % variables, factors._replace(nodes=local)
+        self.cliques = cliques
+        self.nodes = copies % variables
+        self._factors = factors._replace(nodes=local)
         self._incidence = Incidence.of(self._factors, len(copies))
         self._entries, acyclic = _walk(self._factors, self._incidence)
         if not acyclic:
@@ -143,28 +168,33 @@ class Forest:
         return self._factors.nodes
 
     def with_costs(self, *cliques: Cliques) -> "Forest":
-        """The same slaves for other costs on the same cliques, without arranging them again."""
-        forest, factors = copy.copy(self), pack(cliques)
-        if not np.array_equal(factors.nodes, self.nodes[self.slots]) or not np.array_equal(
-            factors.first_slot, self._factors.first_slot
-        ):
+        """Return the same slaves for other costs on the same cliques, without arranging them again."""
+        factors = pack(cliques)
+        same_nodes = np.array_equal(factors.nodes, self.nodes[self.slots])
+        if not same_nodes or not np.array_equal(factors.first_slot, self._factors.first_slot):
             raise ValueError("The cliques must be on the same variables as before.")
-        forest.cliques, forest._factors = cliques, factors._replace(nodes=self.slots)
+        forest = copy.copy(self)
+        forest.cliques = cliques
+        forest._factors = factors._replace(nodes=self.slots)
         return forest
 
     def minimise(self, unary: NDArray[np.float64]) -> NDArray[np.integer]:
+        """Return the best label for each of `nodes`, with `unary` (nodes, labels) added."""
         unary = np.asarray(unary)
         if unary.ndim != 2 or len(unary) != len(self.nodes):
             raise ValueError("unary must have one row for each of the slave's nodes.")
         check_fit(self.cliques, unary, self.nodes)
-        factors, beliefs, _ = self._factors.capped(
-            np.subtract(unary, unary.min(1, keepdims=True), dtype=float, order="C")
-        )
-        state, labels = Shares.zeros(factors, unary.shape[1]), np.empty(len(unary), np.int32)
-        _minimise(factors, state, self._incidence.clique, self._entries, beliefs, np.empty(unary.shape[1]), labels)
+        lowered = np.subtract(unary, unary.min(1, keepdims=True), dtype=float, order="C")
+        factors, beliefs, _ = self._factors.capped(lowered)
+        state = Shares.zeros(factors, unary.shape[1])
+        scratch = np.empty(unary.shape[1])
+        _pass_to_roots(factors, state, self._incidence.clique, self._entries, beliefs, scratch)
+        labels = beliefs.argmin(1).astype(np.int32)  # Right for the roots. The others follow from them.
+        _label_from_roots(factors, state, self._incidence.clique, self._entries, scratch, labels)
         return labels
 
     def energy(self, labels: NDArray[np.integer]) -> float:
+        """Return the energy of a label for each of `nodes`, without unary costs."""
         if np.shape(labels) != self.nodes.shape or np.min(labels, initial=0) < 0:
             raise ValueError("labels must have one label for each of the slave's nodes.")
         return self._factors.floor + packed.energy(self._factors, np.array(labels, np.int32))

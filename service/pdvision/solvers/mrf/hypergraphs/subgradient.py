@@ -10,10 +10,12 @@ from numpy.typing import DTypeLike, NDArray
 from pdvision.progress import Progress
 from pdvision.solvers.jit import kernel
 from pdvision.solvers.mrf.hypergraphs.forest import Slave
-from pdvision.solvers.mrf.search import Labelling, Search
+from pdvision.solvers.mrf.search import Labelling, Search, StepLength
 
 _ROUNDING = 1e-15  # Of the offsets, which cancel in the dual value.
-_PATIENCE = 20  # Steps without a better bound, before their length is halved.
+_STEPS_TO_HALVE = 20  # Without a better bound, before their length is halved.
+_STEPS_PER_ROUND = 10
+_REACH = 10  # A step aims at no more than so many times the bound, and the typical energy.
 
 
 @kernel
@@ -51,8 +53,9 @@ class Copies:
         self.pulled = np.zeros((labels, variables), dtype)
 
     def minimise(self, unary: NDArray[Any], slaves: Sequence[Slave]) -> NDArray[np.int32]:
-        """Each copy's label. `unary` is (variables, labels)."""
-        by_label, labels = np.ascontiguousarray(unary.T, self.pulled.dtype), np.empty(len(self.nodes), np.int32)
+        """Let each slave minimise its share, and return each copy's label. `unary` is (variables, labels)."""
+        by_label = np.ascontiguousarray(unary.T, self.pulled.dtype)
+        labels = np.empty(len(self.nodes), np.int32)
         if by_label.shape != self.pulled.shape or len(slaves) != len(self.parts):
             raise ValueError("The variables, labels and slaves must stay the same from step to step.")
         for slave, part, pushed in zip(slaves, self.parts, self.pushed, strict=True):
@@ -64,6 +67,7 @@ class Copies:
         return labels
 
     def offset_at(self, labels: NDArray[np.int32]) -> float:
+        """Return the sum of the copies' offsets for those labels."""
         pushed = (
             np.take_along_axis(values, labels[None, part], 0)
             for values, part in zip(self.pushed, self.parts, strict=True)
@@ -72,23 +76,43 @@ class Copies:
         return float(sum(values.sum(dtype=float) for values in pushed) - pulled.sum(dtype=float))
 
     def value(self, unary: NDArray[Any], slaves: Sequence[Slave], labels: NDArray[np.int32]) -> float:
-        """The dual value, given the labels from `minimise`."""
+        """Return the dual value, given the labels from `minimise`."""
         cliques = sum(slave.energy(labels[part]) for slave, part in zip(slaves, self.parts, strict=True))
         shared = unary[self.nodes, labels] @ self.inverse_counts + unary[self.counts == 0].min(1).sum()
         return float(cliques + shared + self.offset_at(labels))
 
     def disagreement(self, labels: NDArray[np.int32]) -> float:
-        """The squared length of the projected subgradient."""
-        votes = np.bincount(self.nodes * len(self.pulled) + labels)[self.nodes * len(self.pulled) + labels]
+        """Return the squared length of the projected subgradient."""
+        choices = self.nodes * len(self.pulled) + labels
+        votes = np.bincount(choices)[choices]
         return float((1 - votes / self.counts[self.nodes]).sum())
 
     def step(self, labels: NDArray[np.int32], length: float) -> None:
-        """Along the projected subgradient, which is zero for a variable whose copies agree."""
-        some, disputed = np.zeros(len(self.counts), np.int32), np.zeros(len(self.counts), bool)
-        some[self.nodes] = labels
-        disputed[self.nodes[labels != some[self.nodes]]] = True
+        """Move the offsets along the projected subgradient, which is zero for a variable whose copies agree."""
+        label_of_one_copy = np.zeros(len(self.counts), np.int32)
+        label_of_one_copy[self.nodes] = labels
+        disputed = np.zeros(len(self.counts), bool)
+        disputed[self.nodes[labels != label_of_one_copy[self.nodes]]] = True
         for part, pushed in zip(self.parts, self.pushed, strict=True):
             _push(self.nodes[part], labels[part], disputed, length, pushed, self.pulled)
+
+
+def _typical_cost(unary: NDArray[np.float64]) -> float | None:
+    """Return the lower quartile of the positive and finite costs, if there are any."""
+    costs = unary[(unary > 0) & np.isfinite(unary)]
+    return float(np.quantile(costs, 0.25, method="lower")) if len(costs) else None
+
+
+def _target(search: Search, typical_cost: float | None, variables: int) -> float:
+    """Return the dual value that a step aims at: the best energy, unless that holds a huge or a forbidden term.
+
+    Steps towards such an energy would drown the other costs.
+    """
+    if search.energy == math.inf:
+        return 2 * search.bound + (typical_cost or 1)
+    if typical_cost is None:
+        return search.energy
+    return min(search.energy, _REACH * (search.bound + variables * typical_cost))
 
 
 def projected_subgradient(
@@ -98,11 +122,12 @@ def projected_subgradient(
     max_iterations: int | None,
     progress: Progress,
 ) -> Labelling:
-    """Polyak's steps, which aim at the best energy so far, shortened whenever the bound stops rising."""
+    """Minimise `unary` (variables, labels) plus the slaves, by Polyak's steps on their offsets."""
     least = unary.min(1, keepdims=True)
-    unary, copies = unary - least, Copies(slaves, *unary.shape)
-    allowed = np.where(np.isfinite(unary), 0.0, np.inf)
-    slaves_floor = copies.value(allowed, slaves, copies.minimise(allowed, slaves))
+    unary = unary - least
+    copies = Copies(slaves, *unary.shape)
+    only_forbidden = np.where(np.isfinite(unary), 0.0, np.inf)
+    slaves_floor = copies.value(only_forbidden, slaves, copies.minimise(only_forbidden, slaves))
 
     def energy(labels: NDArray[np.int32]) -> float:
         cliques = sum(slave.energy(labels[slave.nodes]) for slave in slaves)
@@ -110,27 +135,21 @@ def projected_subgradient(
 
     cheapest = unary.argmin(1).astype(np.int32)
     search = Search(cheapest, energy(cheapest), least.sum() + slaves_floor, tolerance, max_iterations, progress)
-    gaps = unary[(unary > 0) & np.isfinite(unary)]
-    usual = len(unary) * float(np.quantile(gaps, 0.25, method="lower")) * 10 if len(gaps) else math.inf
-    length, waited = 1.0, 0
-    for count in search.rounds(10, 10):
+    typical_cost = _typical_cost(unary)
+    step_length = StepLength(_STEPS_TO_HALVE)
+    for count in search.rounds(_STEPS_PER_ROUND, _STEPS_PER_ROUND):
         for _ in range(count):
             labels = copies.minimise(unary, slaves)
-            value = copies.value(unary, slaves, labels)
-            waited = 0 if value - slaves_floor > search.bound else waited + 1
-            length /= 2 if waited % _PATIENCE == _PATIENCE - 1 else 1
-            search.prove(value - slaves_floor - _ROUNDING * (abs(slaves_floor) + np.abs(copies.pulled).sum()))
-            for order in (slice(None), slice(None, None, -1)):
+            value = copies.value(unary, slaves, labels) - slaves_floor
+            step_length.record(value > search.bound)
+            search.prove(value - _ROUNDING * (abs(slaves_floor) + np.abs(copies.pulled).sum()))
+            for order in (slice(None), slice(None, None, -1)):  # Each variable follows its last copy, or its first.
                 guess = cheapest.copy()
                 guess[copies.nodes[order]] = labels[order]
                 search.offer(guess, energy(guess))
             disagreement = copies.disagreement(labels)
             if search.converged or not disagreement:
                 break
-            # A labelling with a huge or forbidden term is nothing to aim at: such steps would drown the other costs.
-            target = min(search.energy, 10 * search.bound + usual)
-            target = (
-                target if search.energy < math.inf else 2 * search.bound + (usual / len(unary) / 10 if len(gaps) else 1)
-            )
-            copies.step(labels, length * (target - value + slaves_floor) / disagreement)
+            shortfall = _target(search, typical_cost, len(unary)) - value
+            copies.step(labels, step_length.factor * shortfall / disagreement)
     return search.result()
