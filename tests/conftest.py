@@ -10,6 +10,7 @@ from fastapi.testclient import TestClient
 from PIL import Image
 
 from emulation import EmulatedGpu
+from emulation.kernels import schedule
 from pdvision.api.app import create_app
 from pdvision.api.settings import Settings
 from pdvision.devices import CPU, Gpu
@@ -74,6 +75,7 @@ def gpu():
 def cuda(gpu, monkeypatch):
     """Makes device="cuda" and "auto" mean that one."""
     monkeypatch.setattr(startup, "trusted_gpu", lambda: gpu)
+    schedule.seed(0)
     return gpu
 
 

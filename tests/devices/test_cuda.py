@@ -3,7 +3,6 @@
 import ctypes
 import importlib.util
 import logging
-import threading
 from pathlib import Path
 
 import numpy as np
@@ -14,13 +13,10 @@ import pdvision
 from conftest import ROOT
 from emulation import EmulatedGpu
 from pdvision.cli import doctor
-from pdvision.devices import CPU
-from pdvision.devices.cuda import kernel_source
+from pdvision.devices import CPU, Speedup, self_test
+from pdvision.devices.kernels import kernel_source
 from pdvision.pipeline import startup
 from pdvision.pipeline.task import Context
-from pdvision.runtime import canvas, padding
-from pdvision.runtime.sessions import run_session
-from pdvision.runtime.store import ModelStore
 from pdvision.solvers import tv
 from pdvision.solvers.primal_dual import cuda as primal_dual
 from pdvision.solvers.stereo.cuda import pipeline
@@ -30,7 +26,7 @@ from pdvision.solvers.tv.cpu.staging import StagedGrid
 from pdvision.solvers.tv.cuda import grid
 from pdvision.solvers.tv.schedule import Schedule
 from pdvision.tasks import TASKS
-from servers import STORE, eventually
+from servers import STORE
 from support import psnr
 
 LEFT, RIGHT = (
@@ -50,13 +46,10 @@ def on_both(function, *inputs, **options):
 @pytest.mark.parametrize(
     ("path", "defines"),
     [
-        *(
-            (path, {"REAL": real})
-            for path in (grid.KERNELS, canvas.KERNELS, primal_dual.KERNELS)
-            for real in ("float", "double")
-        ),
+        *((path, {"REAL": real}) for path in (grid.KERNELS, primal_dual.KERNELS) for real in ("float", "double")),
         *((pipeline.SWEEPS, {"PER": per}) for per in (1, 4, pipeline.MOST_LABELS // 32)),
         (pipeline.FINISHING, {}),
+        (self_test.KERNELS, {}),
     ],
     ids=lambda value: getattr(value, "name", str(value)),
 )
@@ -100,29 +93,6 @@ def test_auto_proves_its_answer_on_cuda_in_every_type(dtype, grey):
     ours, theirs = on_both(pdvision.rof, (grey[:30, :70] // 2 - 40).astype(dtype), weight=0.02, dtype="float32")
     assert (ours.report.method, ours.report.converged) == ("solver", True)
     assert np.sqrt(np.mean((ours.image - theirs.image) ** 2)) <= ours.report.error_bound + theirs.report.error_bound
-
-
-@pytest.mark.parametrize("name", ["rof", "wrof", "denoise-grey", "denoise-colour"])
-@pytest.mark.parametrize("space", [(37, 61), (128, 3)])
-def test_padding_on_cuda_leaves_a_networks_answer(name, space, cuda, colour, random):
-    model = STORE.models[name].in_floats()
-    image = np.tile(colour, (2, 1, 1))[: space[0], : space[1]]
-    weights = (25.0,) * model.needs.weight_channels(2), random.random((2, *space)) if name == "wrof" else None
-    ours, theirs = (model.apply(image, *weights, levels=3, device=device) for device in (cuda, CPU))
-    assert psnr(ours, theirs, 255) > (90 if isinstance(cuda, EmulatedGpu) else 60) > psnr(image, theirs, 255)
-
-
-def test_tiles_of_new_sizes_share_one_cuda_session(cuda, colour, monkeypatch):
-    opened, open_session = [], padding.open_session
-    monkeypatch.setattr(
-        padding, "open_session", lambda *parts, **kind: opened.append(parts) or open_session(*parts, **kind)
-    )
-    model = ModelStore().models["denoise-grey"].in_floats()
-    model.tile_side, model.card.tile_margin = 70, 16
-    for image in (colour[:90, :100, :2], colour[:20, :31, :1], colour[:65, :9, :1]):
-        assert psnr(model.apply(image, (20.0,), device=cuda), model.apply(image, (20.0,)), 255) > 60
-    assert [parts[1:] for parts in opened] == [(), (cuda,)]  # One to find the levels, and one for every size.
-    assert len({padding.padded_side(side) for side in range(1, 3073)}) == 9
 
 
 def test_denoise_and_the_network_with_a_proof_run_on_cuda(grey, random):
@@ -175,38 +145,14 @@ def test_work_that_does_not_fit_cuda_runs_on_the_cpu_and_the_next_on_cuda(call, 
 
     function, *inputs = call
     with monkeypatch.context() as patch:
-        patch.setattr(cuda, *(("capacity", 1000) if fault == "estimate" else ("zeros", exhausted)))
+        if fault == "estimate":
+            patch.setattr(cuda.budget, "for_jobs", 1000)
+        else:
+            patch.setattr(cuda, "zeros", exhausted)
         result = function(*inputs, device="cuda")
     assert result.report.device == "cpu"
     assert "GPU's memory" in result.report.warnings[-1]
     assert function(*(values[:9, :30] for values in inputs), device="cuda").report.device == "cuda"
-
-
-def test_onnxruntime_running_out_of_cuda_memory_is_a_memory_error_and_frees_the_gpu():
-    class Full:
-        def get_providers(self):
-            return ["CUDAExecutionProvider"]
-
-        def run(self, *_):
-            raise RuntimeError("BFCArena::AllocateRawInternal Failed to allocate memory for requested buffer")
-
-    for _ in range(2):
-        with pytest.raises(MemoryError):
-            run_session(Full(), {"f": np.ones(1)}, 0)
-
-
-def test_cuda_work_waits_for_memory_that_other_work_holds(cuda):
-    order, waiting, release = [], threading.Event(), threading.Event()
-    first = threading.Thread(target=cuda.run, args=(lambda _: order.append(1) or release.wait(), cuda.capacity))
-    second = threading.Thread(target=cuda.run, args=(order.append, 1, lambda _: waiting.set()))
-    first.start()
-    eventually(lambda: order)
-    second.start()
-    assert waiting.wait(60)
-    assert order == [1]
-    release.set()
-    second.join()
-    assert order == [1, cuda]
 
 
 @pytest.mark.parametrize(
@@ -219,11 +165,12 @@ def test_cuda_work_can_be_cancelled_and_gives_its_memory_back(task, fields, cuda
 
     with pytest.raises(InterruptedError):
         TASKS[task].prepare(fields, Context(STORE, cuda, progress=cancel)).run()
-    assert cuda.run(lambda _: None, cuda.capacity, lambda _: pytest.fail("The memory is still held."))[1] is cuda
+    assert cuda.run(lambda _: None, cuda.budget.for_jobs, lambda _: pytest.fail("The memory is still held."))[1] is cuda
 
 
 def test_cuda_passes_its_self_test(cuda):
     assert startup.self_test(cuda) is None
+    assert cuda.speedups == set(Speedup)
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ import numpy as np
 import scipy.fft
 import scipy.ndimage
 
+from emulation import streams
+
 
 class Transfer(NamedTuple):
     direction: str  # "up" or "down"
@@ -149,11 +151,18 @@ class Array:
     __hash__ = None
 
     def __init__(self, memory):
-        self.memory = memory
+        self._memory = memory
+
+    @property
+    def memory(self):
+        """The values, once the copies that were queued before have been made."""
+        streams.refuse_while_recording("Array functions")
+        streams.finish_copies()
+        return self._memory
 
     def __getattr__(self, name):
         if name in ("shape", "dtype", "size", "ndim", "nbytes", "itemsize", "strides", "flags"):
-            return getattr(self.memory, name)
+            return getattr(self._memory, name)
         if name in ("T", "real", "imag"):
             return Array(getattr(self.memory, name))
         if name not in _METHODS:
@@ -167,7 +176,8 @@ class Array:
 
     @property
     def data(self):
-        return SimpleNamespace(ptr=self.memory.ctypes.data)
+        streams.finish_copies()
+        return SimpleNamespace(ptr=self._memory.ctypes.data)
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed: download it.")
@@ -185,7 +195,7 @@ class Array:
         return function_named(prefix + function.__name__)(*arguments, **keywords)
 
     def __len__(self):
-        return len(self.memory)
+        return len(self._memory)
 
     def __iter__(self):
         return (self[index] for index in range(len(self)))
@@ -195,7 +205,8 @@ class Array:
         index = index if isinstance(index, tuple) else (index,)
         if not any(part is Ellipsis for part in index):
             index = (*index, ...)  # One element is a view too.
-        return Array(self.memory[index])
+        is_view = all(part is None or part is ... or isinstance(part, int | slice) for part in index)
+        return Array((self._memory if is_view else self.memory)[index])
 
     def __setitem__(self, index, values):
         self.memory[_index(index)] = _operand(values)
@@ -209,14 +220,18 @@ class Array:
     def set(self, values):
         assert (values.shape, values.dtype) == (self.shape, self.dtype)
         assert self.flags.c_contiguous
-        self.memory[...] = upload(values).memory
+        transfers.append(Transfer("up", self.shape, self.dtype))
+        streams.queue_copy(self._memory, values)
+        if not streams.is_pinned(values):
+            streams.finish_copies()
 
-    def get(self, out=None):
-        transfers.append(Transfer("down", self.shape, self.dtype))
-        if out is None:
-            return self.memory.copy()
+    def get(self, out=None, blocking=True):
+        out = np.empty(self.shape, self.dtype) if out is None else out
         assert (out.shape, out.dtype) == (self.shape, self.dtype)
-        out[...] = self.memory
+        transfers.append(Transfer("down", self.shape, self.dtype))
+        streams.queue_copy(out, self._memory)
+        if blocking:
+            streams.finish_copies()
         return out
 
     def item(self):
@@ -270,6 +285,7 @@ def function_named(name):
             return upload(*arguments, **keywords)
         if name in ("allclose", "array_equal", "count_nonzero"):  # NumPy's give Python's numbers.
             return Array(np.asarray(original(*_operand(arguments), **keywords)))
+        streams.refuse_while_recording("Array functions")
         result = _call(original, arguments, keywords)
         return _with_garbage(result) if name in ("empty", "empty_like") else result
 

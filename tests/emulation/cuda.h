@@ -1,12 +1,21 @@
-// Runs CUDA kernels on a CPU. Each thread of a block is a fibre, and a barrier or a shuffle passes to the next one.
-// So all live threads of a block must reach the same barriers and shuffles. Blocks run one after another.
+// Runs CUDA kernels on a CPU, in an order as unkind as a GPU's may be.
+//
+// Each thread of a block is a fibre. Blocks run one after another in a shuffled order. Within a block, the warps take
+// turns in a shuffled order, and each runs all the way to its next __syncthreads before another starts. A shuffle
+// waits only for the lanes of its own warp. So a kernel that lacks a barrier reads values that are not there yet.
+#include <algorithm>
 #include <cmath>
 #include <cstdlib>
 #include <functional>
+#include <numeric>
+#include <random>
 #include <string>
 #include <type_traits>
 #include <ucontext.h>
 #include <vector>
+#ifdef __SSE__
+#include <xmmintrin.h>
+#endif
 
 #define __global__
 #define __device__
@@ -19,63 +28,83 @@ struct float4 { float x, y, z, w; };
 static Dim threadIdx, blockIdx, blockDim, gridDim;
 
 namespace fibres {
-const int MOST = 1024, STACK = 1 << 16;
+const int MOST = 1024, LANES = 32, STACK_BYTES = 1 << 16;
+enum State { RUNNABLE, AT_BARRIER, FINISHED };
+
 static void *scheduler[5], *paused[MOST][5];  // Jumps, since swapcontext makes a system call.
 static std::function<void()> body;
+static std::minstd_rand order;
 static int current, started;
-static bool finished[MOST], synchronises, direct;
-static double mailbox[2][MOST];
-static bool parity[MOST];
+static State states[MOST];
+static double mailboxes[2][MOST];  // Two, since a lane may be one shuffle ahead of another.
+static bool next_mailbox[MOST];
 
-static void __attribute__((noinline)) jump(void** to) { __builtin_longjmp(to, 1); }
-
-static void __attribute__((noinline)) pass(void** from, void** to) { if (!__builtin_setjmp(from)) jump(to); }
-
+// AddressSanitizer would take a jump between stacks for an error.
+#define SWITCHES_STACKS __attribute__((noinline, no_sanitize_address))
+static void SWITCHES_STACKS jump(void** to) { __builtin_longjmp(to, 1); }
+static void SWITCHES_STACKS pass(void** from, void** to) { if (!__builtin_setjmp(from)) jump(to); }
 static void yield() { pass(paused[current], scheduler); }
 
 static void serve() {
-    for (;; finished[current] = true) yield(), body();
+    while (true) {
+        yield();
+        body();
+        states[current] = FINISHED;
+    }
 }
 
-static void start(int count) {
+static void SWITCHES_STACKS start(int count) {
     for (; started < count; started++) {
         static ucontext_t context;
         getcontext(&context);
-        context.uc_stack = {malloc(STACK), 0, STACK};
+        context.uc_stack = {malloc(STACK_BYTES), 0, STACK_BYTES};
         makecontext(&context, serve, 0);
         current = started;
         if (!__builtin_setjmp(scheduler)) setcontext(&context);
     }
 }
 
-static void select(int thread) { current = thread, threadIdx = {thread % blockDim.x, thread / blockDim.x, 0}; }
+static std::vector<int> shuffled(int count) {
+    std::vector<int> numbers(count);
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::shuffle(numbers.begin(), numbers.end(), order);
+    return numbers;
+}
 
-// If the first thread meets no barrier, the others need no fibres.
-static void run_block(int threads) {
-    synchronises = direct = false;
-    for (int thread = 0; thread < threads; thread++) finished[thread] = parity[thread] = false;
-    for (bool live = true; live;) {
-        live = false;
-        for (int thread = 0; thread < threads; thread++) {
-            if (finished[thread]) continue;
-            select(thread);
-            if (direct) body(), finished[thread] = true;
-            else pass(scheduler, paused[thread]), live = true, direct = !synchronises;
+// Until each of its lanes has finished or waits at a barrier.
+static void run_warp(int warp, int threads) {
+    int scramble = order() % LANES;
+    for (bool ran = true; ran;) {
+        ran = false;
+        for (int turn = 0; turn < LANES; turn++) {
+            current = warp * LANES + (turn ^ scramble);
+            if (current >= threads || states[current] != RUNNABLE) continue;
+            threadIdx = {current % blockDim.x, current / blockDim.x % blockDim.y, current / blockDim.x / blockDim.y};
+            pass(scheduler, paused[current]);
+            ran = true;
         }
+    }
+}
+
+static void run_block(int threads) {
+    std::fill_n(states, threads, RUNNABLE);
+    std::fill_n(next_mailbox, threads, false);
+    while (std::count(states, states + threads, RUNNABLE)) {
+        for (int warp : shuffled((threads + LANES - 1) / LANES)) run_warp(warp, threads);
+        std::replace(states, states + threads, AT_BARRIER, RUNNABLE);
     }
 }
 }  // namespace fibres
 
 static void __syncthreads() {
-    if (fibres::direct) abort();
-    fibres::synchronises = true;
+    fibres::states[fibres::current] = fibres::AT_BARRIER;
     fibres::yield();
 }
 
 template <class T> T from_lane(T value, int lane) {
-    double* mailbox = fibres::mailbox[fibres::parity[fibres::current] ^= true];  // A lane may be one shuffle ahead.
+    double* mailbox = fibres::mailboxes[fibres::next_mailbox[fibres::current] ^= true];
     mailbox[fibres::current] = value;
-    __syncthreads();
+    fibres::yield();
     return lane >= 0 && lane < 32 ? mailbox[fibres::current / 32 * 32 + lane] : value;
 }
 template <class T> T __shfl_up_sync(unsigned, T value, int by) { return from_lane(value, fibres::current % 32 - by); }
@@ -101,15 +130,24 @@ template <class... A, size_t... I> void call(void (*kernel)(A...), void** argume
     kernel(*static_cast<A*>(arguments[I])...);
 }
 
-// Every other launch takes the blocks backwards, which shows a kernel that leans on their order.
-template <class... A> void launch(void (*kernel)(A...), Dim* sizes, void** arguments) {
-    static bool backwards;
-    gridDim = sizes[0], blockDim = sizes[1], backwards = !backwards;
-    int threads = blockDim.x * blockDim.y, blocks = gridDim.x * gridDim.y * gridDim.z;
+// While it lives, denormal numbers count as zero, as under CuPy's -ftz=true. Other processors than x86 keep them.
+struct FlushingDenormals {
+#ifdef __SSE__
+    static const unsigned RESULTS = 0x8000, OPERANDS = 0x40;
+    unsigned before = _mm_getcsr();
+    FlushingDenormals() { _mm_setcsr(before | RESULTS | OPERANDS); }
+    ~FlushingDenormals() { _mm_setcsr(before); }
+#endif
+};
+
+template <class... A> void launch(void (*kernel)(A...), Dim* sizes, void** arguments, int seed) {
+    gridDim = sizes[0], blockDim = sizes[1];
+    int threads = blockDim.x * blockDim.y * blockDim.z;
     fibres::start(threads);
+    fibres::order.seed(seed);
     fibres::body = [&] { call(kernel, arguments, std::index_sequence_for<A...>()); };
-    for (int turn = 0; turn < blocks; turn++) {
-        int block = backwards ? blocks - 1 - turn : turn;
+    FlushingDenormals flushing;
+    for (int block : fibres::shuffled(gridDim.x * gridDim.y * gridDim.z)) {
         blockIdx = {block % gridDim.x, block / gridDim.x % gridDim.y, block / gridDim.x / gridDim.y};
         fibres::run_block(threads);
     }

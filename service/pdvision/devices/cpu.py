@@ -28,6 +28,8 @@ class Device:
 
     name = "cpu"
     xp: Any = np  # NumPy or CuPy
+    block_values = 2**16  # A stage that works on this many values at a time keeps its temporaries small and fast.
+    fault: str | None = None  # Why the device has stopped working, as far as that has been noticed.
 
     @property
     def ndimage(self) -> Any:
@@ -56,6 +58,17 @@ class Device:
     def download(self, values: DeviceArray) -> NDArray[Any]:
         """Return the values on the host. An array that is there already is returned itself, not a copy."""
         return values
+
+    def replayed(self, launches: Callable[[], None]) -> Callable[[], None]:
+        """Return a function that does what `launches` does. A GPU replays it as one CUDA graph.
+
+        `launches` may only launch our own kernels, with the same arrays and numbers at every call.
+        """
+        return launches
+
+    def check_health(self) -> str | None:
+        """Return why the device has stopped working for good, or None while it works."""
+        return None
 
     def run(self, work: Callable[["Device"], T], memory: int, progress: Progress = silent) -> tuple[T, "Device"]:
         """Return the result of `work`, and the device that it ran on: this one, if it has `memory` bytes for it."""

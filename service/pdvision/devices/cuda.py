@@ -2,81 +2,60 @@
 
 import functools
 import importlib
+import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
+from contextlib import contextmanager
+from enum import StrEnum
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pdvision.devices import pinned
+from pdvision.devices.batching import Batcher
 from pdvision.devices.cpu import CPU, DEVICE_BY_ARRAY_TYPE, Device, DeviceArray, T
+from pdvision.devices.kernels import Kernels
+from pdvision.devices.memory import Budget, is_out_of_memory
+from pdvision.errors import SetupError
 from pdvision.progress import Progress, silent
 
-_COMMON = Path(__file__).with_name("common.cuh")
-_USABLE_SHARE = 0.85  # Of the free memory. The rest is for cuDNN's workspaces and the allocators' gaps.
-_KEPT_BYTES = 512_000_000  # Freed memory stays in the pool up to this much, since allocating anew is slow.
+_log = logging.getLogger("pdvision")
+_DEFAULT_SHARE = 0.85  # Of the free memory. The rest is for cuDNN's workspaces and the allocators' gaps.
+CONTEXT_BYTES = 600_000_000  # About what CUDA and its libraries take for a process.
+_LEAST_BUDGET = 1_500_000_000  # Less leaves no room for a network's session.
 # What `value_at` of common.cuh reads, by its number there.
 _SOURCE_TYPES = ("uint8", "uint16", "int16", "float32", "float64")
+_NEARLY_DENORMAL = 1e-20
 
 
-def blocks_for(count: int, each: int) -> int:
-    return -(-count // each)
+class Speedup(StrEnum):
+    """What only makes a GPU faster, so that the self-test can switch it off."""
 
-
-def kernel_source(path: Path, **defines: object) -> str:
-    lines = [f"#define {name} {value}\n" for name, value in defines.items()]
-    return "".join([*lines, _COMMON.read_text(encoding="utf-8"), path.read_text(encoding="utf-8")])
-
-
-def _kernel_argument(value: Any) -> Any:
-    """Python's numbers become C's int and float, and None a null pointer. numpy's numbers keep their type."""
-    if isinstance(value, np.generic):
-        return value
-    if value is None:
-        return np.uint64(0)
-    if isinstance(value, int):
-        return np.int32(value)
-    if isinstance(value, float):
-        return np.float32(value)
-    if not value.flags.c_contiguous:
-        raise ValueError("A kernel sees only an array's address, so the array must be contiguous.")
-    return value
-
-
-class Kernels:
-    """Those of one `.cu` file. NVRTC compiles it at the first launch, and CuPy caches that on disk."""
-
-    def __init__(self, module: Any, gpu: "Gpu") -> None:
-        self._function, self._gpu = functools.cache(module.get_function), gpu
-
-    def launch(self, name: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: Any) -> None:
-        with self._gpu.stream:
-            self._function(name)(grid, block, tuple(map(_kernel_argument, arguments)))
-
-    def for_each(self, name: str, count: int, *arguments: Any) -> None:
-        """A thread for each of `count` items. The kernel takes that number first."""
-        self.launch(name, (blocks_for(count, 256),), (256,), np.int64(count), *arguments)
-
-    def sums(self, name: str, count: int, terms: int, *arguments: Any) -> list[float]:
-        """Of a kernel that strides over `count` items, and ends in `store_block_sums`."""
-        rows = self._gpu.empty((min(blocks_for(count, 1024), 2048), terms), np.float64)
-        self.launch(name, rows.shape[:1], (256,), np.int64(count), *arguments, rows)
-        return self._gpu.download(rows).sum(0).tolist()
+    PINNED_COPIES = "pinned copies"
+    GRAPHS = "CUDA graphs"
+    BATCHES = "batches"
 
 
 class Gpu(Device):
-    """Kernels, copies and onnxruntime all use one stream, so each sees what was queued before it."""
+    """A GPU whose kernels, copies and networks all use one stream, so that each sees what was queued before it."""
 
     name = "cuda"
+    block_values = 2**25
 
     def __init__(self, cupy: Any) -> None:
-        self._cupy, self.stream = cupy, cupy.cuda.Stream()
-        self.capacity = int(_USABLE_SHARE * cupy.cuda.runtime.memGetInfo()[0])
-        self._reserved, self._changed = 0, threading.Condition()
-        self.kernels = functools.cache(self._compile)
         self.xp = cupy
+        self.stream = cupy.cuda.Stream()
+        self._free_at_start = cupy.cuda.runtime.memGetInfo()[0]
+        self.budget = Budget(int(_DEFAULT_SHARE * self._free_at_start))
+        self.speedups = set(Speedup)
+        self.batcher = Batcher()
+        self.kernels = functools.cache(functools.partial(Kernels, self))
+        # Each frees memory that is only kept for later, and is called when the GPU has run out.
+        self.cache_releasers: list[Callable[[], None]] = []
+        self._recording = threading.local()
+        self._gate = threading.Lock()
+        self._synchronising = 0  # The threads within `synchronising`.
         DEVICE_BY_ARRAY_TYPE[cupy.ndarray] = self
 
     @property
@@ -90,77 +69,152 @@ class Gpu(Device):
     @property
     def onnx_provider(self) -> tuple[str, dict[str, Any]]:
         return "CUDAExecutionProvider", {
+            "has_user_compute_stream": "1",
             "user_compute_stream": str(self.stream.ptr),
             "cudnn_conv_algo_search": "HEURISTIC",  # The default benchmarks every convolution of every new session.
             "use_tf32": "0",
         }
 
-    def _compile(self, path: Path, **defines: object) -> Kernels:
-        return Kernels(self._cupy.RawModule(code=kernel_source(path, **defines)), self)
+    def limit_memory(self, total: int) -> None:
+        """Set the bytes that the whole process may take on the GPU. Call it before any job runs."""
+        available = self._free_at_start + CONTEXT_BYTES
+        if not _LEAST_BUDGET <= total <= available:
+            needed = f"from {_LEAST_BUDGET / 1e6:,.0f} MB to the {available / 1e6:,.0f} MB that are free on the GPU"
+            raise SetupError(f"--gpu-memory is {total / 1e6:,.0f} MB, and must be {needed}.")
+        self.budget = Budget(total - CONTEXT_BYTES)
+        # Past this, a job whose estimate was too low runs out, and takes nothing from another process.
+        self.xp.get_default_memory_pool().set_limit(size=self.budget.for_jobs + self.budget.kept_by_a_pool)
 
     def empty(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
         with self.stream:
-            return self._cupy.empty(shape, dtype)
+            return self.xp.empty(shape, dtype)
 
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
         with self.stream:
-            return self._cupy.zeros(shape, dtype)
+            return self.xp.zeros(shape, dtype)
+
+    def _is_worth_pinning(self, values: DeviceArray) -> bool:
+        return Speedup.PINNED_COPIES in self.speedups and values.nbytes >= pinned.PIECE_BYTES
 
     def upload(self, values: NDArray[Any]) -> DeviceArray:
         if isinstance(values, self.xp.ndarray):
             return values
-        copy = self.empty(values.shape, values.dtype.newbyteorder("="))
+        values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
+        copy = self.empty(values.shape, values.dtype)
         with self.stream:
-            copy.set(np.asarray(values, copy.dtype, order="C"))
+            if self._is_worth_pinning(values):
+                pinned.copy_to_device(self.xp, values, copy)
+            else:
+                copy.set(values)  # CUDA has read pageable memory by the time that this returns.
         return copy
 
-    def upload_source(self, values: NDArray[Any]) -> tuple[DeviceArray, int]:
-        """In their own type if kernels read it, which keeps the copy small, and with that type's number."""
-        if isinstance(values, self.xp.ndarray):
-            readable = values.dtype if values.dtype.name in _SOURCE_TYPES else np.dtype(np.float64)
-            with self.stream:
-                return self.xp.ascontiguousarray(values, readable), _SOURCE_TYPES.index(readable.name)
-        # Kernels flush float32's denormal numbers to zero.
-        tiny = values.dtype == np.float32 and np.abs(values.flat[:: values.size // 1000 + 1]).max() < 1e-20
-        if values.dtype.name not in _SOURCE_TYPES or tiny:
-            values = values.astype(np.float64)
-        return self.upload(values), _SOURCE_TYPES.index(values.dtype.name)
+    def upload_source(self, values: DeviceArray) -> tuple[DeviceArray, int]:
+        """Return the values on the GPU in a type that `value_at` reads, their own if possible, and its number."""
+        dtype = values.dtype.name if values.dtype.name in _SOURCE_TYPES else "float64"
+        if dtype == "float32" and isinstance(values, np.ndarray):
+            sample = values.flat[:: values.size // 1000 + 1]
+            if np.abs(sample).max() < _NEARLY_DENORMAL:  # Kernels would flush such numbers to zero.
+                dtype = "float64"
+                values = values.astype(dtype)
+        with self.stream:
+            return self.xp.ascontiguousarray(self.upload(values), dtype), _SOURCE_TYPES.index(dtype)
 
     def download(self, values: DeviceArray) -> NDArray[Any]:
         if isinstance(values, np.ndarray):
             return values
         with self.stream:
-            return values.get()
+            if not self._is_worth_pinning(values):
+                return values.get()
+            copy = np.empty(values.shape, values.dtype)
+            pinned.copy_to_host(self.xp, self.xp.ascontiguousarray(values), copy)
+            return copy
+
+    @property
+    def launch_stream(self) -> Any:
+        """The stream for our own kernels: the device's, unless the calling thread records a graph."""
+        return getattr(self._recording, "stream", self.stream)
 
     @contextmanager
-    def _reservation(self, memory: int, progress: Progress) -> Iterator[None]:
-        if memory > self.capacity:
-            raise MemoryError
-        while True:
-            with self._changed:
-                if self._changed.wait_for(lambda: self._reserved + memory <= self.capacity, 0.1):
-                    self._reserved += memory
-                    break
-            progress(0)  # Outside the lock, since it may wait for the very work that holds the memory.
+    def synchronising(self) -> Iterator[None]:
+        """Mark a block that waits for the whole device, which CUDA forbids while any thread records a graph."""
+        with self._gate:
+            self._synchronising += 1
         try:
             yield
         finally:
-            with self._changed:
-                self._reserved -= memory
-                self._changed.notify_all()
+            with self._gate:
+                self._synchronising -= 1
+
+    def _record(self, launches: Callable[[], None]) -> Any:
+        """Return the launches as a CUDA graph, without running them, or None if nothing can be recorded now."""
+        with self._gate:
+            if self._synchronising:
+                return None
+            # On the shared stream, other threads' work would be recorded too.
+            stream = self.xp.cuda.Stream(non_blocking=True)
+            stream.begin_capture()
+            self._recording.stream = stream
+            try:
+                launches()
+            finally:
+                del self._recording.stream
+                graph = stream.end_capture()
+            return graph
+
+    def replayed(self, launches: Callable[[], None]) -> Callable[[], None]:
+        if Speedup.GRAPHS not in self.speedups:
+            return launches
+        has_run = False
+        graph = None
+
+        def replay() -> None:
+            nonlocal has_run, graph
+            if has_run and graph is None:  # The first call has loaded the kernels, which a recording cannot.
+                graph = self._record(launches)
+            has_run = True
+            if graph is None:
+                launches()
+            else:
+                graph.launch(self.stream)
+
+        return replay
+
+    def check_health(self) -> str | None:
+        if self.fault is None:
+            try:
+                self.xp.cuda.runtime.memGetInfo()  # Like every call, it repeats a fatal error. It waits for no kernel.
+            except RuntimeError as error:
+                if not is_out_of_memory(error):
+                    self.fault = str(error)
+                    _log.error("The GPU has failed, and only a new process can use it again: %s", self.fault)
+        return self.fault
+
+    def _release_caches(self) -> None:
+        self.xp.get_default_memory_pool().free_all_blocks()
+        for release in self.cache_releasers:
+            release()
+
+    def _run_here(self, work: Callable[[Device], T], memory: int, progress: Progress) -> T:
+        with self.budget.reservation(memory, progress), self.stream:
+            result = work(self)
+            pool = self.xp.get_default_memory_pool()
+            if pool.free_bytes() > self.budget.kept_by_a_pool:
+                pool.free_all_blocks()
+            return result
 
     def run(self, work: Callable[[Device], T], memory: int, progress: Progress = silent) -> tuple[T, Device]:
-        """Waits while other work holds the memory. Work that cannot fit, or runs out after all, gets the CPU."""
-        pool = self._cupy.get_default_memory_pool()
-        with suppress(MemoryError), self._reservation(memory, progress), self.stream:
-            result = work(self)
-            if pool.free_bytes() > _KEPT_BYTES:
-                pool.free_all_blocks()
-            return result, self
-        pool.free_all_blocks()
+        """Run `work` once there is memory for it. If it cannot fit, runs out, or the GPU fails, use the CPU."""
+        if self.fault is None and memory <= self.budget.for_jobs:
+            try:
+                return self._run_here(work, memory, progress), self
+            except Exception as error:
+                if not (self.check_health() or is_out_of_memory(error)):
+                    raise
+            if self.fault is None:  # Only now is the error gone, whose traceback held the work's arrays.
+                self._release_caches()
         return work(CPU), CPU
 
 
 def open_gpu() -> Gpu:
-    """Raises whatever CuPy does without a driver or a GPU."""
+    """Return the first visible GPU. Raises whatever CuPy does without a driver or a GPU."""
     return Gpu(importlib.import_module("cupy"))

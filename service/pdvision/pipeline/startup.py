@@ -2,10 +2,12 @@
 
 import functools
 import logging
+from collections.abc import Callable
 
 import numpy as np
 
-from pdvision.devices import CPU, Device, Gpu, open_gpu
+from pdvision.devices import CPU, Device, DeviceArray, Gpu, Speedup, open_gpu
+from pdvision.devices.self_test import array_functions_agree, graphs_agree, pinned_copies_agree
 from pdvision.errors import SetupError
 from pdvision.runtime.model import Model
 from pdvision.runtime.sessions import load_cuda_libraries
@@ -17,25 +19,45 @@ _log = logging.getLogger("pdvision")
 AGREEMENT = {"float32": 1e-3, "tf32": 2e-2}
 
 
-def _network_fault(model: Model, gpu: Gpu) -> str | None:
-    ours, theirs = (model.in_floats().probe(device) for device in (gpu, CPU))
-    agree = np.abs(ours - theirs).max() <= AGREEMENT[model.card.cuda_precision] * np.abs(theirs).max()
-    return None if agree else f"its {model.name} network differs from the CPU's"
+def _answers_agree(model: Model, answer_on: Callable[[Device], DeviceArray], gpu: Gpu) -> bool:
+    expected = answer_on(CPU)
+    return np.abs(answer_on(gpu) - expected).max() <= AGREEMENT[model.card.cuda_precision] * np.abs(expected).max()
+
+
+def _batches_agree(model: Model, gpu: Gpu) -> bool:
+    planes = np.random.default_rng(0).random((4, 1, 29, 29))
+    weights = [(weight, weight) for weight in (0.02, 0.05, 0.1, 0.2)]
+    return _answers_agree(model, lambda device: model.apply_batch(planes, weights, device=device), gpu)
+
+
+def _keep_if_right(speedup: Speedup, agrees: Callable[[Gpu], bool], gpu: Gpu) -> None:
+    try:
+        fault = None if agrees(gpu) else "a wrong result"
+    except Exception as error:  # CuPy's and onnxruntime's errors share no base class.
+        fault = str(error)
+    if fault is not None:
+        gpu.speedups.discard(speedup)
+        _log.warning("The GPU runs without %s, which failed their self-test: %s.", speedup, fault)
 
 
 def self_test(gpu: Gpu) -> str | None:
+    """Return what the GPU computes wrongly, if anything. A speed-up that fails is only switched off."""
     store = ModelStore()
-    return (
-        tv_fault(gpu)
-        or primal_dual_fault(gpu)
-        or _network_fault(store.find("wrof", "wrof"), gpu)
-        or stereo_fault(store.find_features("stereo", "stereo"), gpu)
-    )
+    model = store.find("wrof", "wrof")
+    with gpu.stream:
+        if not array_functions_agree(gpu):
+            return "CuPy's array functions differ from NumPy's"
+        if not _answers_agree(model, model.probe, gpu):
+            return f"its {model.name} network differs from the CPU's"
+        _keep_if_right(Speedup.PINNED_COPIES, pinned_copies_agree, gpu)
+        _keep_if_right(Speedup.GRAPHS, graphs_agree, gpu)
+        _keep_if_right(Speedup.BATCHES, functools.partial(_batches_agree, model), gpu)
+        return tv_fault(gpu) or primal_dual_fault(gpu) or stereo_fault(store.find_features("stereo", "stereo"), gpu)
 
 
 @functools.cache
 def trusted_gpu() -> Gpu | str:
-    """The GPU, or why there is none. onnxruntime lists CUDA on machines without one, so only a run can tell."""
+    """Return the GPU, or why there is none. onnxruntime lists CUDA on machines without one, so only a run can tell."""
     try:
         gpu = open_gpu()
         load_cuda_libraries()
@@ -46,13 +68,14 @@ def trusted_gpu() -> Gpu | str:
     try:
         fault = self_test(gpu)
     except Exception as error:
-        fault = str(error)
+        fault = str(error) or type(error).__name__
     if fault:
         _log.warning("The GPU failed its self-test: %s.", fault)
     return fault or gpu
 
 
 def choose_device(wanted: str) -> Device:
+    """Return the device for "auto", "cpu" or "cuda"."""
     if wanted not in ("auto", "cpu", "cuda"):
         raise SetupError("The device must be auto, cpu or cuda.")
     if wanted == "cpu":

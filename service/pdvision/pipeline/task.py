@@ -18,6 +18,7 @@ from pdvision.runtime.store import ModelStore
 
 OptionsT = TypeVar("OptionsT", bound=Options)
 _NO_ROOM = "It did not fit in the GPU's memory, so it ran on the CPU."
+_GPU_FAILED = "The GPU has failed, so it ran on the CPU."
 
 
 class Inputs(dict[str, Raster]):
@@ -80,11 +81,14 @@ class PreparedJob:
 def _run(job: Job, context: Context, warnings: list[str]) -> Answer:
     started, wanted = time.perf_counter(), CPU if job.gpu_memory is None else context.device
     answer, used = wanted.run(job.compute, job.gpu_memory or 0, context.progress)
+    warnings = warnings + answer.report.warnings
+    if used is not wanted:
+        warnings.append(_GPU_FAILED if wanted.fault else _NO_ROOM)
     report = dataclasses.replace(
         answer.report,
         device=used.name,
         elapsed_ms=round(1000 * (time.perf_counter() - started), 3),
-        warnings=warnings + answer.report.warnings + [_NO_ROOM] * (used is not wanted),
+        warnings=warnings,
     )
     return Answer(answer.outputs, report)
 

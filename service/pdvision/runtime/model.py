@@ -1,126 +1,206 @@
 """A PD-CNN, ready to run on any device."""
 
 import math
-import threading
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import onnx
 from numpy.typing import NDArray
 
-from pdvision.devices import CPU, Device, Gpu
+from pdvision.devices import CPU, Device, DeviceArray, Gpu, device_of
 from pdvision.progress import Progress, silent
-from pdvision.runtime.canvas import GpuCanvas, HostCanvas
+from pdvision.runtime import normalising
 from pdvision.runtime.card import Card
 from pdvision.runtime.graph import unrolled
-from pdvision.runtime.padding import PaddedGraph, padded_side
-from pdvision.runtime.sessions import BLOCK, open_session, run_session
+from pdvision.runtime.networks import (
+    CpuNetwork,
+    GpuImageNetwork,
+    GpuVolumeNetwork,
+    Network,
+    cpu_batch_size,
+    gpu_batch_size,
+)
+from pdvision.runtime.padding import padded_side
+from pdvision.runtime.sessions import opened_once
 from pdvision.runtime.tiles import Tile, sides, tiles
 
+_VOLUME_TILE_SIDE = 160
+_FIXED_DEPTH_TILE_SIDE = 1024
+_FREE_DEPTH_TILE_SIDE = 3072  # Such a model looks far, so its tiles are as large as memory allows.
 _LIFTED_TILE_VOXELS = 3_500_000
+_LEAST_BYTES_PER_2D_PIXEL = 500  # Measured: even the thinnest networks take that much.
+_BYTES_PER_GPU_VALUE = 16  # An array in any type, and the result or a temporary.
+
+
+def _tile_side(card: Card) -> int:
+    if card.axes == 3:
+        return _VOLUME_TILE_SIDE
+    return _FIXED_DEPTH_TILE_SIDE if card.levels else _FREE_DEPTH_TILE_SIDE
 
 
 class Model:
+    """A PD-CNN with its card. On a CPU, the graph `int8` takes the place of `stored` at the card's own depth."""
+
     def __init__(self, name: str, card: Card, stored: onnx.ModelProto, int8: bytes | None = None) -> None:
-        """On a CPU, `int8` takes the place of `stored` at the card's own depth."""
-        self.name, self.card, self.needs, self._stored, self._int8 = name, card, card.needs, stored, int8
-        self._opened: dict[tuple[Device, int], Any] = {}
-        self._opening = threading.Lock()
-        # A TV model looks far, so its tiles are as large as memory allows.
-        self.tile_side = 160 if self.card.axes == 3 else 1024 if self.card.levels else 3072
+        self.name = name
+        self.card = card
+        self.needs = card.needs
+        self.tile_side = _tile_side(card)
+        self._stored = stored
+        self._int8 = int8
+        self._network = opened_once(self._open)
 
     def in_floats(self) -> "Model":
-        """Without its integer graph, whose rounding would hide a comparison with torch or with CUDA."""
+        """Return the model without its integer graph, whose rounding would hide a comparison with torch or CUDA."""
         return Model(self.name, self.card, self._stored)
 
-    def _open(self, device: Device, levels: int) -> Any:
-        """A session or, for images on a GPU, a `PaddedGraph`."""
-        if device is CPU and self._int8 and levels == self.card.levels:
-            graph = self._int8
-        else:
-            graph = unrolled(self._stored, levels).SerializeToString()
-        tf32 = self.card.cuda_precision == "tf32"
-        if isinstance(device, Gpu) and self.card.axes == 2:
-            inputs: dict[str, tuple[int, ...]] = {
-                "f": (1, self.card.colours, 0, 0),
-                "lam": (1, 1, 1, 1) if self.needs.denoises else (1, 2, 0, 0),
-            }
-            return PaddedGraph(onnx.load_from_string(graph), inputs, device, tf32=tf32)
-        thin = all(self.card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
-        return open_session(graph, device, thin=thin, tf32=tf32)
-
-    def _change(self, feeds: dict[str, Any], space: tuple[int, ...], levels: int | None, device: Device) -> Any:
-        key = device, levels or self.card.levels or self.needs.level_count(space)
-        with self._opening:
-            if key not in self._opened:
-                self._opened[key] = self._open(*key)
-        graph = self._opened[key]
-        if isinstance(graph, PaddedGraph):
-            return graph.run(feeds, space, {"change": feeds["f"].shape}, self.memory(feeds["f"].shape[2:]))["change"]
-        return run_session(graph, feeds, self.memory(space))["change"]
+    def _open(self, device: Device, levels: int) -> Network:
+        if isinstance(device, Gpu):
+            kind = GpuImageNetwork if self.card.axes == 2 else GpuVolumeNetwork
+            return kind(unrolled(self._stored, levels), self.card, device)
+        if self._int8 and levels == self.card.levels:
+            return CpuNetwork(self._int8, self.card)
+        return CpuNetwork(unrolled(self._stored, levels).SerializeToString(), self.card)
 
     def tiles(self, space: tuple[int, ...]) -> list[Tile]:
+        """Return the tiles in which an input of that size is computed."""
         if not self.needs.lifted:
             return tiles(space, self.tile_side, self.card.tile_margin, self.card.tile_alignment)
+        labels = slice(0, space[0])  # Each tile needs them all.
         side = max(math.isqrt(_LIFTED_TILE_VOXELS // space[0]), 3 * self.card.tile_margin)
         flat = tiles(space[1:], side, self.card.tile_margin, self.card.tile_alignment)
-        return [Tile(*((slice(0, space[0]), *spans) for spans in tile)) for tile in flat]  # Each needs all its labels.
+        return [Tile((labels, *tile.window), (labels, *tile.kept), (labels, *tile.core)) for tile in flat]
 
     def apply(
         self,
-        image: NDArray[Any],
+        image: DeviceArray,
         weights: tuple[float, ...],
-        edge_weights: NDArray[Any] | None = None,
+        edge_weights: DeviceArray | None = None,
         *,
         levels: int | None = None,
         moments: tuple[float, float] | None = None,
         device: Device = CPU,
         progress: Progress = silent,
-    ) -> NDArray[np.floating]:
-        """The network's answer for a (*space, channels) image, a group of `card.colours` channels at a time.
+    ) -> DeviceArray:
+        """Return the network's answer for one (*space, channels) image, where the image lay. See `apply_batch`."""
+        xp = device.xp
+        planes = xp.moveaxis(device.upload(image), -1, 0)[None]
+        given = None if moments is None else [moments]
+        result = self.apply_batch(
+            planes, [weights], edge_weights, levels=levels, moments=given, device=device, progress=progress
+        )
+        result = xp.moveaxis(result[0], 0, -1)
+        return result if device_of(image) is not CPU else device.download(result)
 
-        `weights` is one factor an axis or, for denoising, the noise level alone. The image is normalised by its own
-        mean and standard deviation, unless `moments` gives them.
+    def apply_batch(
+        self,
+        planes: DeviceArray,
+        weights: Sequence[tuple[float, ...]],
+        edge_weights: DeviceArray | None = None,
+        *,
+        levels: int | None = None,
+        moments: Sequence[tuple[float, float]] | None = None,
+        device: Device = CPU,
+        progress: Progress = silent,
+    ) -> DeviceArray:
+        """Return the network's answer for (batch, channels, *space) planes, on the host or the device as they were.
+
+        Each item has its `weights`: one factor an axis or, for denoising, the noise level alone. All share the
+        `edge_weights`, (axes, *space). The channels go through the network in groups of `card.colours`. Each group is
+        normalised by its own mean and standard deviation, unless `moments` gives them for each item.
         """
-        on_gpu = isinstance(device, Gpu) and self.card.axes == 2
-        canvas = GpuCanvas(image, edge_weights, device) if on_gpu else HostCanvas(image, edge_weights)  # type: ignore[arg-type]
-        parts = self.tiles(image.shape[:-1])
-        groups = range(0, image.shape[-1], self.card.colours)
-        for group_index, first in enumerate(groups):
-            colours = slice(first, first + self.card.colours)
-            mean, std = (0, 1) if self.needs.lifted else moments or canvas.moments(colours)
-            if std == 0:
-                continue
-            factors = [self.needs.normalised(weight, std) for weight in weights]
-            for index, tile in enumerate(parts):
-                progress((group_index + index / len(parts)) / len(groups))
-                lam = canvas.noise_level(*factors) if self.needs.denoises else canvas.edge_weights(tile, factors)
-                feeds = {"f": canvas.normalised(tile, colours, mean, std), "lam": lam}
-                canvas.add(tile, colours, self._change(feeds, sides(tile.window), levels, device), std)
-        return canvas.result()
+        batch, channels, *space = planes.shape
+        groups_per_item = channels // self.card.colours
+        groups = device.upload(planes).reshape(-1, self.card.colours, *space)
+        edges = None if edge_weights is None else device.upload(edge_weights)
+        group_weights = np.repeat(np.array(weights, float), groups_per_item, axis=0)
+        if self.needs.lifted:
+            moments = [(0, 1)] * batch
+        given_moments = None if moments is None else np.repeat(np.array(moments, float), groups_per_item, axis=0)
 
-    def _widest_tile(self, space: tuple[int, ...]) -> list[int]:
+        result = groups.astype(np.result_type(planes.dtype, np.float32))
+        parts = self.tiles(tuple(space))
+        for run in self._runs(len(groups), batch, sides(parts[0].window), levels, device):
+            means, deviations = (normalising.moments_of(groups[run]) if given_moments is None else given_moments[run]).T
+            if not deviations.any():
+                continue
+            for number, tile in enumerate(parts):
+                progress((run.start + len(means) * number / len(parts)) / len(groups))
+                is_last = run.stop == len(groups) and tile is parts[-1]
+                change = self._change(
+                    groups[run][:, :, *tile.window],
+                    means,
+                    deviations,
+                    group_weights[run],
+                    None if edges is None else edges[:, *tile.window],
+                    self._network_for(sides(tile.window), levels, device),
+                    keep_memory=not is_last,
+                )
+                scale = normalising.per_item(deviations.astype(result.dtype), change)
+                result[run][:, :, *tile.core] += scale * change[:, :, *tile.kept]
+        result = result.reshape(planes.shape)
+        return result if device_of(planes) is not CPU else device.download(result)
+
+    def _network_for(self, space: tuple[int, ...], levels: int | None, device: Device) -> Network:
+        return self._network(device, levels or self.card.levels or self.needs.level_count(space))
+
+    def _runs(
+        self, count: int, most: int, space: tuple[int, ...], levels: int | None, device: Device
+    ) -> Iterator[slice]:
+        """Cut `count` planes into those that run together, which are never more than `most`."""
+        network = self._network_for(space, levels, device)
+        start = 0
+        while start < count:
+            stop = start + network.batch_size(space, min(count - start, most))
+            yield slice(start, stop)
+            start = stop
+
+    def _change(
+        self,
+        window: DeviceArray,
+        means: NDArray[np.float64],
+        deviations: NDArray[np.float64],
+        weights: NDArray[np.float64],
+        edges: DeviceArray | None,
+        network: Network,
+        keep_memory: bool,
+    ) -> DeviceArray:
+        """Return the network's change of a tile, in standard deviations. Fresh memory for each tile would be slow."""
+        deviations = np.where(deviations > 0, deviations, 1)
+        factors = self.needs.normalised(weights, deviations[:, None])
+        if self.needs.denoises:
+            lam = normalising.noise_levels(factors, window)
+        else:
+            lam = normalising.edge_weights(factors, edges, window)
+        memory = 0 if keep_memory else len(window) * self.memory(window.shape[2:])
+        return network.change(normalising.normalised(window, means, deviations), lam, memory)
+
+    def _widest_tile(self, space: tuple[int, ...]) -> tuple[int, ...]:
         first = sides(self.tiles(space)[0].window)
-        return [min(side, span + self.card.tile_margin) for side, span in zip(space, first, strict=True)]
+        return tuple(min(side, span + self.card.tile_margin) for side, span in zip(space, first, strict=True))
 
     @property
     def _bytes_per_pixel(self) -> int:
+        """Fitted to measurements: some 15 planes of the image's size, and four copies of the hidden ones."""
         shape = self.card.recipe["network"]
         each = 60 + 16 * (shape["channels"] + shape["features"]) // shape["patch"] ** 2
-        return max(each, 500) if self.card.axes == 2 else each  # Measured: in 2D, even the thinnest take that much.
+        return max(each, _LEAST_BYTES_PER_2D_PIXEL) if self.card.axes == 2 else each
 
-    def memory(self, space: tuple[int, ...]) -> int:
-        """About the most bytes that the largest tile takes."""
-        return math.prod(self._widest_tile(space)) * self._bytes_per_pixel
-
-    def gpu_memory(self, space: tuple[int, ...], channels: int = 1) -> int:
-        """With the image, its edge weights and the result, in any type."""
+    def memory(self, space: tuple[int, ...], batch: int = 1) -> int:
+        """Return about the most bytes that a run takes on the CPU, for a batch of that size."""
         tile = self._widest_tile(space)
-        padded = map(padded_side, tile) if self.card.axes == 2 else tile
-        return math.prod(padded) * self._bytes_per_pixel + 16 * math.prod(space) * (channels + 1)
+        return cpu_batch_size(tile, batch) * math.prod(tile) * self._bytes_per_pixel
+
+    def gpu_memory(self, space: tuple[int, ...], channels: int = 1, batch: int = 1) -> int:
+        """Return the same for a GPU, with the planes, their edge weights and the result, in any type."""
+        tile = self._widest_tile(space)
+        pixels = math.prod(map(padded_side, tile) if self.card.axes == 2 else tile)
+        arrays = _BYTES_PER_GPU_VALUE * math.prod(space) * (batch * channels + 1)
+        return gpu_batch_size(tile, batch) * pixels * self._bytes_per_pixel + arrays
 
     def probe(self, device: Device = CPU, large: bool = False) -> NDArray[np.floating]:
-        """Its answer to a fixed input."""
-        side = 29 if not large else 256 if self.card.axes == 2 else 64
-        waves = np.sin(np.indices([side] * self.card.axes + [self.card.colours]).sum(0) ** 1.5 / 20)
+        """Return the network's answer to a fixed input."""
+        large_side = 256 if self.card.axes == 2 else 64
+        shape = [large_side if large else 29] * self.card.axes + [self.card.colours]
+        waves = np.sin(np.indices(shape).sum(0) ** 1.5 / 20)
         return self.apply(waves, (0.3,) * self.needs.weight_channels(self.card.axes), device=device)

@@ -1,6 +1,7 @@
 """Overlapping tiles, so that a network's memory does not grow with the image."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 
@@ -13,21 +14,29 @@ class Tile(NamedTuple):
 
 
 def _spans(length: int, side: int, margin: int, alignment: int) -> list[tuple[slice, slice, slice]]:
-    margin = -(-margin // alignment) * alignment
-    count = 1 if length <= side else -(-length // max(side - 2 * margin, margin, alignment))
-    step = -(-length // (count * alignment)) * alignment
+    """Return the window, the kept part and the core of each tile along one axis. The cores are about equally long."""
+    margin = math.ceil(margin / alignment) * alignment
+    longest_core = max(side - 2 * margin, margin, alignment)
+    count = 1 if length <= side else math.ceil(length / longest_core)
+    step = math.ceil(length / (count * alignment)) * alignment
     spans = []
     for start in range(0, length, step):
-        stop, first = min(start + step, length), max(start - margin, 0)
-        spans.append((slice(first, min(stop + margin, length)), slice(start - first, stop - first), slice(start, stop)))
+        core = slice(start, min(start + step, length))
+        window = slice(max(core.start - margin, 0), min(core.stop + margin, length))
+        kept = slice(core.start - window.start, core.stop - window.start)
+        spans.append((window, kept, core))
     return spans
 
 
 def tiles(space: tuple[int, ...], side: int, margin: int, alignment: int) -> list[Tile]:
-    """Windows start on multiples of `alignment`, so that each pools the pixels that the whole image would."""
+    """Return tiles of about `side` pixels a side that cover the space, each with `margin` pixels of context.
+
+    Windows start on multiples of `alignment`, so that each pools the pixels that the whole image would.
+    """
     per_axis = [_spans(length, side, margin, alignment) for length in space]
     return [Tile(*zip(*spans, strict=True)) for spans in itertools.product(*per_axis)]
 
 
 def sides(window: tuple[slice, ...]) -> tuple[int, ...]:
+    """Return a window's size."""
     return tuple(span.stop - span.start for span in window)

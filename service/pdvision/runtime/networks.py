@@ -1,0 +1,105 @@
+"""A PD-CNN at one depth on one device: from normalised planes `f` and weights `lam` to the planes' change."""
+
+import functools
+import math
+from typing import Protocol
+
+import onnx
+
+from pdvision.devices import DeviceArray, Gpu, Speedup
+from pdvision.progress import waiting
+from pdvision.runtime.card import Card
+from pdvision.runtime.gpu_sessions import Graph, sessions_on
+from pdvision.runtime.padding import FREE, PaddedGraph, padded, padded_side
+from pdvision.runtime.sessions import BLOCK, open_session, run_session
+
+_CPU_BATCH_PIXELS = 2**16  # A larger batch would leave the cache.
+_GPU_BATCH_PIXELS = 2**20  # This many keep a GPU busy.
+_GPU_BATCH_SIZES = (1, 4, 16, 64)  # They are few, since each needs a session of its own.
+
+
+def cpu_batch_size(space: tuple[int, ...], count: int) -> int:
+    """Return how many of `count` planes of that size the CPU takes in one run."""
+    return max(min(_CPU_BATCH_PIXELS // math.prod(space), count), 1)
+
+
+def _gpu_batch_sizes(space: tuple[int, ...]) -> list[int]:
+    most = _GPU_BATCH_PIXELS // math.prod(map(padded_side, space)) if len(space) == 2 else 1
+    return [size for size in _GPU_BATCH_SIZES if size <= max(most, 1)]
+
+
+def gpu_batch_size(space: tuple[int, ...], count: int) -> int:
+    """Return how many of `count` planes of that size a GPU takes in one run."""
+    return max(size for size in _gpu_batch_sizes(space) if size <= count)
+
+
+class Network(Protocol):
+    def batch_size(self, space: tuple[int, ...], count: int) -> int:
+        """Return how many of `count` planes of that size the next run should take."""
+
+    def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
+        """Return the change of (batch, colours, *space) planes. A run of little `memory` keeps it for the next."""
+
+
+class CpuNetwork:
+    """One session serves every size."""
+
+    def __init__(self, graph: bytes, card: Card) -> None:
+        thin = all(card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
+        self._session = open_session(graph, thin=thin)
+
+    def batch_size(self, space: tuple[int, ...], count: int) -> int:
+        return cpu_batch_size(space, count)
+
+    def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
+        return run_session(self._session, {"f": f, "lam": lam}, memory)["change"]
+
+
+class GpuVolumeNetwork:
+    """One session serves every size: padding three axes would cost more than cuDNN's planning does."""
+
+    def __init__(self, graph: onnx.ModelProto, card: Card, gpu: Gpu) -> None:
+        self._graph = Graph.of(graph.SerializeToString(), card.cuda_precision == "tf32")
+        self._gpu = gpu
+
+    def batch_size(self, space: tuple[int, ...], count: int) -> int:
+        return 1
+
+    def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
+        return sessions_on(self._gpu).run(self._graph, {"f": f, "lam": lam}, {"change": f.shape}, memory)["change"]
+
+
+class GpuImageNetwork:
+    """Runs at padded sizes. Jobs that wait for it with images of one size run as one batch."""
+
+    def __init__(self, graph: onnx.ModelProto, card: Card, gpu: Gpu) -> None:
+        self._gpu = gpu
+        self._weights_are_maps = not card.needs.denoises
+        inputs = {
+            "f": (1, card.colours, FREE, FREE),
+            "lam": (1, 2, FREE, FREE) if self._weights_are_maps else (1, 1, 1, 1),
+        }
+        self._graph = PaddedGraph(graph, inputs, gpu, tf32=card.cuda_precision == "tf32")
+
+    def batch_size(self, space: tuple[int, ...], count: int) -> int:
+        return gpu_batch_size(space, count) if Speedup.BATCHES in self._gpu.speedups else 1
+
+    def _run(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
+        batch, colours, height, width = f.shape
+        feeds = {"f": padded(f), "lam": padded(lam) if self._weights_are_maps else lam}
+        outputs = self._graph.run(feeds, (height, width), {"change": (batch, colours, FREE, FREE)}, memory)
+        return outputs["change"][:, :, :height, :width]
+
+    def _run_together(self, jobs: list[tuple[DeviceArray, DeviceArray]], memory_each: int) -> list[DeviceArray]:
+        f, lam = (self._gpu.xp.concatenate(arrays) for arrays in zip(*jobs, strict=True))
+        change = self._run(f, lam, len(jobs) * memory_each)
+        return [change[index : index + 1] for index in range(len(jobs))]
+
+    def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
+        space = f.shape[2:]
+        sizes = _gpu_batch_sizes(space)
+        if len(f) > 1 or len(sizes) == 1 or Speedup.BATCHES not in self._gpu.speedups:
+            return self._run(f, lam, memory)
+        with waiting():
+            run_batch = functools.partial(self._run_together, memory_each=memory)
+            return self._gpu.batcher.run((self, space), (f, lam), run_batch, sizes)
