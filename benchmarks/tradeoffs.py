@@ -75,7 +75,7 @@ def wrof(data: Path) -> Contest:
         return prox_tv.tv1w_2d(f, down[:-1], across[:, :-1], count, THREADS)
 
     def ours(f: Any, **options: Any) -> Any:
-        return pdvision.wrof(f, guide=f, **options)
+        return pdvision.wrof(f, guide=f, contrast=0.1, **options)
 
     peers = {"prox_tv": (theirs, (1, *COUNTS[:4]))}
     return smoothing(f"wrof, its own guide, weight {WEIGHT}", data, ours, peers, weight=WEIGHT)

@@ -27,6 +27,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         weight: float | None = None,
         norm: Literal["anisotropic", "isotropic"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -46,9 +47,11 @@ class Tasks(ABC, Generic[Answer]):
         image
             A picture file, a TIFF stack, or an array of (height, width) with or without channels.
         weight
-            How strongly to smooth. Default: 0.1.
+            How strongly to smooth. The default is multiplied by the image's range. Default: 0.1.
         norm
             Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -60,11 +63,13 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -92,6 +97,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         weight: float | None = None,
         norm: Literal["anisotropic", "isotropic"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -117,9 +123,11 @@ class Tasks(ABC, Generic[Answer]):
         guide
             An image whose edges are kept, in place of edge_weights.
         weight
-            How strongly to smooth. Default: 1.0.
+            How strongly to smooth. The default is multiplied by the image's range. Default: 1.0.
         norm
             Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -131,15 +139,18 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         contrast
-            The step in the guide at which an edge's weight falls to 1/e. Default: 0.1.
+            The step in the guide at which an edge's weight falls to 1/e. The default is multiplied by the guide's
+            range. Default: 0.1.
         output
             The outputs to fetch.
 
@@ -163,6 +174,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         weight: float | None = None,
         norm: Literal["anisotropic", "isotropic"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -182,9 +194,11 @@ class Tasks(ABC, Generic[Answer]):
         image
             A picture file, a TIFF stack, or an array of (height, width) with or without channels.
         weight
-            How strongly to smooth. Default: 0.6.
+            How strongly to smooth. Larger weights remove larger details. Default: 0.6.
         norm
             Isotropic TV favours no direction, and couples the colours. Default: anisotropic.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -196,11 +210,13 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -226,6 +242,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         weight: float | None = None,
         ratio: float | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -245,9 +262,11 @@ class Tasks(ABC, Generic[Answer]):
         image
             A picture file, a TIFF stack, or an array of (height, width) with or without channels.
         weight
-            How strongly to smooth. Default: 0.1.
+            How strongly to smooth. The default is multiplied by the image's range. Default: 0.1.
         ratio
             What a bend costs, relative to a step. Large values approach TV. Default: 2.0.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -259,11 +278,13 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -289,6 +310,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         sigma: float | None = None,
         strength: float | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         dtype: Literal["float32"] | None = None,
         axes: str | None = None,
@@ -306,12 +328,15 @@ class Tasks(ABC, Generic[Answer]):
             The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
         strength
             The share of the noise to remove. Default: 1.0.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -341,6 +366,7 @@ class Tasks(ABC, Generic[Answer]):
         weight: float | None = None,
         noise: Literal["gaussian", "poisson"] | None = None,
         regulariser: Literal["tv", "tgv"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -369,6 +395,8 @@ class Tasks(ABC, Generic[Answer]):
             poisson suits counts of photons. Default: gaussian.
         regulariser
             For the solver: tv (its default) favours flat areas, and tgv ramps.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -381,11 +409,13 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -411,6 +441,7 @@ class Tasks(ABC, Generic[Answer]):
         mask: Source | None = None,
         *,
         regulariser: Literal["tv", "tgv"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -433,6 +464,8 @@ class Tasks(ABC, Generic[Answer]):
             The image's size: non-zero is filled. Without it, the missing and transparent pixels are.
         regulariser
             For the solver: tv (its default) favours flat areas, and tgv ramps.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -445,11 +478,13 @@ class Tasks(ABC, Generic[Answer]):
         volume
             Read an array as (depth, height, width).
         spacing
-            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+            The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the
+            solver also takes by default.
         dtype
             Return unrounded values, 8 and 16 bits scaled to [0, 1].
         axes
-            The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+            The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+            colours such as RGB.
         nodata
             The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
         output
@@ -481,6 +516,7 @@ class Tasks(ABC, Generic[Answer]):
         weight: float | None = None,
         contrast: float | None = None,
         label_axis: int | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -510,9 +546,12 @@ class Tasks(ABC, Generic[Answer]):
         weight
             The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
         contrast
-            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied
+            by the guide's range. Default: 0.1.
         label_axis
             The labels' axis: -1 for the last.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -551,6 +590,7 @@ class Tasks(ABC, Generic[Answer]):
         background: str | None = None,
         weight: float | None = None,
         soft: bool | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         output: str | Sequence[str] | None = None,
@@ -572,6 +612,8 @@ class Tasks(ABC, Generic[Answer]):
             A factor on the smoothness. Default: 1.0.
         soft
             Give the cutout the matte's soft edge.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -584,7 +626,7 @@ class Tasks(ABC, Generic[Answer]):
         Result
             `labels`: 0 for the background, and 1, 2, … for the objects.
             `overlay`: The objects tinted, on the dimmed image.
-            `cutout`: The image, transparent outside the objects.
+            `cutout`: The objects alone: transparent and black elsewhere, and without the photo's location.
             `matte`: The objects' opacity, from 0 to 1: soft along the cut.
             `report`: What ran, and what it proved.
 
@@ -613,6 +655,7 @@ class Tasks(ABC, Generic[Answer]):
         weight: float | None = None,
         contrast: float | None = None,
         label_axis: int | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         method: Literal["auto", "solver", "network"] | None = None,
         tolerance: float | None = None,
@@ -652,9 +695,12 @@ class Tasks(ABC, Generic[Answer]):
         weight
             The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
         contrast
-            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. Default: 0.1.
+            The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied
+            by the guide's range. Default: 0.1.
         label_axis
             The labels' axis: -1 for the last.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         method
@@ -702,6 +748,7 @@ class Tasks(ABC, Generic[Answer]):
         disparity_offset: float | None = None,
         min_confidence: float | None = None,
         layout: Literal["separate", "side-by-side"] | None = None,
+        batch: bool | None = None,
         model: str | None = None,
         tolerance: float | None = None,
         max_iterations: int | None = None,
@@ -738,6 +785,8 @@ class Tasks(ABC, Generic[Answer]):
             Below it, depth is NaN and there is no point.
         layout
             With side-by-side, left holds both views. Default: separate.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         tolerance
@@ -781,6 +830,7 @@ class Tasks(ABC, Generic[Answer]):
         image: Source | None = None,
         features: Source | None = None,
         *,
+        batch: bool | None = None,
         model: str | None = None,
         tolerance: float | None = None,
         max_iterations: int | None = None,
@@ -795,6 +845,8 @@ class Tasks(ABC, Generic[Answer]):
             A picture file, or an array of (height, width) or (height, width, channels).
         features
             (channels, height, width), in place of an image.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run. It is required.
         tolerance
@@ -822,6 +874,7 @@ class Tasks(ABC, Generic[Answer]):
         self,
         points: Source,
         *,
+        batch: bool | None = None,
         model: str | None = None,
         tolerance: float | None = None,
         max_iterations: int | None = None,
@@ -834,6 +887,8 @@ class Tasks(ABC, Generic[Answer]):
         ----------
         points
             (points, features), as an array or a CSV file.
+        batch
+            The first axis of each array input counts separate problems.
         model
             The name of the model to run.
         tolerance

@@ -20,8 +20,9 @@ Source = ArrayLike | bytes | str | os.PathLike[str]
 def rof(
     image: Source,
     *,
-    weight: float = 0.1,
+    weight: float = Default(0.1),
     norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -42,9 +43,11 @@ def rof(
     image
         A picture file, a TIFF stack, or an array of (height, width) with or without channels.
     weight
-        How strongly to smooth.
+        How strongly to smooth. The default is multiplied by the image's range.
     norm
         Isotropic TV favours no direction, and couples the colours.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -56,11 +59,13 @@ def rof(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -88,8 +93,9 @@ def wrof(
     edge_weights: Source | None = None,
     guide: Source | None = None,
     *,
-    weight: float = 1.0,
+    weight: float = Default(1.0),
     norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -99,7 +105,7 @@ def wrof(
     dtype: Literal["float32"] | None = None,
     axes: str | None = None,
     nodata: float | None = None,
-    contrast: float = 0.1,
+    contrast: float = Default(0.1),
     device: str = "auto",
     models: str | os.PathLike[str] | None = None,
     **unknown: Never,
@@ -116,9 +122,11 @@ def wrof(
     guide
         An image whose edges are kept, in place of edge_weights.
     weight
-        How strongly to smooth.
+        How strongly to smooth. The default is multiplied by the image's range.
     norm
         Isotropic TV favours no direction, and couples the colours.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -130,15 +138,17 @@ def wrof(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     contrast
-        The step in the guide at which an edge's weight falls to 1/e.
+        The step in the guide at which an edge's weight falls to 1/e. The default is multiplied by the guide's range.
     device
         auto, cpu or cuda.
     models
@@ -164,6 +174,7 @@ def tv_l1(
     *,
     weight: float = 0.6,
     norm: Literal["anisotropic", "isotropic"] = "anisotropic",
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -184,9 +195,11 @@ def tv_l1(
     image
         A picture file, a TIFF stack, or an array of (height, width) with or without channels.
     weight
-        How strongly to smooth.
+        How strongly to smooth. Larger weights remove larger details.
     norm
         Isotropic TV favours no direction, and couples the colours.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -198,11 +211,13 @@ def tv_l1(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -228,8 +243,9 @@ def tv_l1(
 def tgv(
     image: Source,
     *,
-    weight: float = 0.1,
+    weight: float = Default(0.1),
     ratio: float = 2.0,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -250,9 +266,11 @@ def tgv(
     image
         A picture file, a TIFF stack, or an array of (height, width) with or without channels.
     weight
-        How strongly to smooth.
+        How strongly to smooth. The default is multiplied by the image's range.
     ratio
         What a bend costs, relative to a step. Large values approach TV.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -264,11 +282,13 @@ def tgv(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -296,6 +316,7 @@ def denoise(
     *,
     sigma: float | None = None,
     strength: float = 1.0,
+    batch: bool = False,
     model: str | None = None,
     dtype: Literal["float32"] | None = None,
     axes: str | None = None,
@@ -314,12 +335,15 @@ def denoise(
         The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
     strength
         The share of the noise to remove.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -351,6 +375,7 @@ def deblur(
     weight: float | None = None,
     noise: Literal["gaussian", "poisson"] = "gaussian",
     regulariser: Literal["tv", "tgv"] | None = None,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -380,6 +405,8 @@ def deblur(
         poisson suits counts of photons.
     regulariser
         For the solver: tv (its default) favours flat areas, and tgv ramps.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -392,11 +419,13 @@ def deblur(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -424,6 +453,7 @@ def inpaint(
     mask: Source | None = None,
     *,
     regulariser: Literal["tv", "tgv"] | None = None,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -447,6 +477,8 @@ def inpaint(
         The image's size: non-zero is filled. Without it, the missing and transparent pixels are.
     regulariser
         For the solver: tv (its default) favours flat areas, and tgv ramps.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -459,11 +491,13 @@ def inpaint(
     volume
         Read an array as (depth, height, width).
     spacing
-        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size.
+        The distance between pixels along each axis, such as 3,1,1. With file, a TIFF's voxel size, which the solver
+        also takes by default.
     dtype
         Return unrounded values, 8 and 16 bits scaled to [0, 1].
     axes
-        The image's axes, from TZCYX, such as TYX. Z is depth; T and C are separate images.
+        The image's axes, such as TYX. N is unrelated images, T time, Z depth, C a microscope's channels, and S
+        colours such as RGB.
     nodata
         The value that marks missing pixels, beside NaN. They take no part, and come back as they were.
     device
@@ -497,6 +531,7 @@ def graph_cut(
     weight: float = Default(1.0),
     contrast: float = Default(0.1),
     label_axis: int = 0,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -527,9 +562,12 @@ def graph_cut(
     weight
         The factor on the pairwise cost. With probabilities and a guide it is 50.
     contrast
-        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04.
+        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied by
+        the guide's range.
     label_axis
         The labels' axis: -1 for the last.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -570,6 +608,7 @@ def segment(
     background: str | None = None,
     weight: float = 1.0,
     soft: bool = False,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     device: str = "auto",
@@ -592,6 +631,8 @@ def segment(
         A factor on the smoothness.
     soft
         Give the cutout the matte's soft edge.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -606,7 +647,7 @@ def segment(
     Result
         `labels`: 0 for the background, and 1, 2, … for the objects.
         `overlay`: The objects tinted, on the dimmed image.
-        `cutout`: The image, transparent outside the objects.
+        `cutout`: The objects alone: transparent and black elsewhere, and without the photo's location.
         `matte`: The objects' opacity, from 0 to 1: soft along the cut.
         `report`: What ran, and what it proved.
 
@@ -635,6 +676,7 @@ def mrf(
     weight: float = Default(1.0),
     contrast: float = Default(0.1),
     label_axis: int = 0,
+    batch: bool = False,
     model: str | None = None,
     method: Literal["auto", "solver", "network"] = "auto",
     tolerance: float | None = None,
@@ -675,9 +717,12 @@ def mrf(
     weight
         The factor on the pairwise cost. With probabilities and a guide it is 50.
     contrast
-        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04.
+        The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied by
+        the guide's range.
     label_axis
         The labels' axis: -1 for the last.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     method
@@ -725,6 +770,7 @@ def stereo(
     disparity_offset: float = 0.0,
     min_confidence: float = 0.0,
     layout: Literal["separate", "side-by-side"] = "separate",
+    batch: bool = False,
     model: str | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
@@ -762,6 +808,8 @@ def stereo(
         Below it, depth is NaN and there is no point.
     layout
         With side-by-side, left holds both views.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     tolerance
@@ -800,6 +848,7 @@ def crf(
     image: Source | None = None,
     features: Source | None = None,
     *,
+    batch: bool = False,
     model: str | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
@@ -815,6 +864,8 @@ def crf(
         A picture file, or an array of (height, width) or (height, width, channels).
     features
         (channels, height, width), in place of an image.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run. It is required.
     tolerance
@@ -844,6 +895,7 @@ def crf(
 def cluster(
     points: Source,
     *,
+    batch: bool = False,
     model: str | None = None,
     tolerance: float | None = None,
     max_iterations: int | None = None,
@@ -857,6 +909,8 @@ def cluster(
     ----------
     points
         (points, features), as an array or a CSV file.
+    batch
+        The first axis of each array input counts separate problems.
     model
         The name of the model to run.
     tolerance

@@ -71,7 +71,7 @@ def test_the_format_follows_the_input(kind, fields, media_type, client, grey):
 
 
 def test_alpha_is_unchanged(client, colour, random):
-    alpha = random.integers(256, size=colour.shape[:2], dtype=np.uint8)
+    alpha = random.integers(1, 256, size=colour.shape[:2], dtype=np.uint8)
     result = opened(client.post("/v1/rof", files={"image": saved(np.dstack([colour, alpha]))}).content)
     assert np.array_equal(result, np.dstack([pdvision.rof(colour, method="solver").image, alpha]))
 

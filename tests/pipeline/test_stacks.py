@@ -106,11 +106,14 @@ def test_no_size_is_made_up(client, grey):
 def test_depth_is_smoothed_and_times_and_channels_are_not(axes, random):
     stack = random.random((2, 3, 5, 4, 6))
     order = ["TZCYX".index(axis) for axis in axes]
-    result = pdvision.rof(stack.transpose(order), axes=axes, tolerance=1e-6)
+    result = pdvision.rof(stack.transpose(order), axes=axes, weight=0.1, tolerance=1e-6)
     for time, channel in np.ndindex(2, 5):
         exact = exact_rof(stack[time, :, channel], np.full((3, 3, 4, 6), 0.1))
         assert result.image.transpose(np.argsort(order))[time, :, channel] == pytest.approx(exact, abs=2e-5)
-    parts = [pdvision.rof(stack[time, :, channel], volume=True).report.energy for time, channel in np.ndindex(2, 5)]
+    parts = [
+        pdvision.rof(stack[time, :, channel], weight=0.1, volume=True).report.energy
+        for time, channel in np.ndindex(2, 5)
+    ]
     assert result.report.energy == pytest.approx(sum(parts), 1e-3)
     assert result.report.error_bound <= 1e-6
 
@@ -124,21 +127,23 @@ def test_a_guide_serves_every_frame_or_each_its_own(random):
     stack = random.random((2, 6, 7))
     for guide, guides in ((stack[0], stack[[0, 0]]), (stack, stack)):
         expected = [
-            pdvision.wrof(frame, guide=own, contrast=0.5).image for frame, own in zip(stack, guides, strict=True)
+            pdvision.wrof(frame, guide=own, weight=1, contrast=0.5).image
+            for frame, own in zip(stack, guides, strict=True)
         ]
-        assert np.array_equal(pdvision.wrof(stack, guide=guide, axes="TYX", contrast=0.5).image, expected)
+        assert np.array_equal(pdvision.wrof(stack, guide=guide, axes="TYX", weight=1, contrast=0.5).image, expected)
 
 
-def test_the_files_voxel_size_is_taken_or_hinted_at(random):
+def test_the_files_voxel_size_is_taken_unless_a_spacing_is_given(random):
     volume = random.random((4, 5, 6), np.float32)
     imagej = tiff(volume, imagej=True, resolution=(8, 8), metadata={"axes": "ZYX", "spacing": 0.5, "unit": "um"})
     sizes = {"PhysicalSizeX": 125, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.125, "PhysicalSizeZ": 0.5}
     ome = tiff(volume, ome=True, photometric="minisblack", metadata={"axes": "ZYX", **sizes})
     expected = pdvision.rof(volume, volume=True, spacing=(4, 1, 1)).image
     for data in (imagej, ome):
-        result = pdvision.rof(data, spacing="file")
-        assert (result.image.tolist(), result.report.warnings) == (expected.tolist(), [])
-        assert "4 : 1 : 1" in pdvision.rof(data).report.warnings[0]
+        for spacing in ("file", None):
+            result = pdvision.rof(data, spacing=spacing)
+            assert (result.image.tolist(), result.report.warnings) == (expected.tolist(), [])
+        assert np.array_equal(pdvision.rof(data, spacing=(1, 1, 1)).image, pdvision.rof(volume, volume=True).image)
     assert refusal(pdvision.rof, volume, volume=True, spacing="file").field == "spacing"
 
 
@@ -194,20 +199,15 @@ def test_a_hole_leaves_the_rest_as_a_crop_would(task, options, grey, random):
 
 def test_an_untagged_marker_and_an_empty_image_are_told(grey):
     heights = np.where(grey > 150, -9999, 200.0 + grey)
-    assert "nodata" in pdvision.rof(heights).report.warnings[0]
-    assert pdvision.rof(heights, nodata=-9999).report.warnings == []
+    untagged, tagged, as_value = (pdvision.rof(heights, nodata=nodata) for nodata in (None, -9999, np.nan))
+    assert np.array_equal(untagged.image, tagged.image)
+    assert "nodata" in untagged.report.warnings[0]
+    assert tagged.report.warnings == []
+    assert as_value.image.min() > -9999
     assert "missing" in refusal(pdvision.rof, np.full((3, 3), np.nan)).detail
     frames = np.stack([np.full((3, 3), np.nan), np.eye(3)])
     for task in (pdvision.rof, pdvision.denoise):
         assert np.isnan(task(frames, axes="TYX").image).sum((1, 2)).tolist() == [9, 0]
-
-
-def test_twelve_bits_get_the_weight_to_try(grey):
-    faint = grey.astype(np.uint16) * 16
-    (warning,) = pdvision.rof(faint).report.warnings
-    result = pdvision.rof(faint, weight=float(warning.rpartition("=")[2].rstrip(".")))
-    assert result.report.warnings == []
-    assert psnr(result.image / 16, pdvision.rof(grey / np.ptp(grey)).image * np.ptp(grey), 255) > 45
 
 
 def test_memory_does_not_grow_with_the_frames():

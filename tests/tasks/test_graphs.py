@@ -134,8 +134,7 @@ def test_slips_are_named(softmax):
     chances, photo, _ = softmax
     assert "as probabilities" in pdvision.mrf(chances).report.warnings[0]
     assert "label_axis" in pdvision.mrf(-np.log(chances).T, max_iterations=1).report.warnings[0]
-    assert "label_axis" in pdvision.mrf(probabilities=chances.T, max_iterations=1).report.warnings[0]
-    assert "label_axis" in refusal(pdvision.mrf, probabilities=np.moveaxis(chances, 0, -1), guide=photo).detail
+    assert "label_axis" in refusal(pdvision.mrf, np.moveaxis(-np.log(chances), 0, -1), guide=photo).detail
     assert "logits" in refusal(pdvision.mrf, probabilities=np.log(chances)).detail
 
 
@@ -186,7 +185,7 @@ def test_a_networks_output_in_any_of_its_shapes():
     both, truth = np.stack([1 - chance, chance]), chance > 0.5
     shapes = [(chance, 0), (chance[None], 0), (chance[None, None], 0), (chance[..., None], 0), (np.uint8(truth), 0)]
     shapes += [(chance[None, ..., None], -1), (both[None], 1), *((np.moveaxis(both, 0, 2)[None], at) for at in (2, 3))]
-    shapes += [(chance[None, ..., None], 0)]
+    shapes += [(chance[None, ..., None], 0), (np.moveaxis(both, 0, 2), 0)]
     shapes += [
         (saved(np.uint8(255 * np.dstack([*both, 0 * chance]))), 0),
         (saved(np.uint8([255] * 3 * chance[..., None])), 0),
@@ -197,7 +196,8 @@ def test_a_networks_output_in_any_of_its_shapes():
     assert pdvision.graph_cut(probabilities=[0.9, 0.4, 0.9], edges=[[0, 1], [1, 2]]).labels.tolist() == [1, 1, 1]
     line = np.random.default_rng(0).dirichlet(np.ones(20), 30).T
     assert pdvision.mrf(probabilities=np.uint8(255 * line), weight=0).labels.shape == (30,)
-    assert "contrast=8" in pdvision.mrf(probabilities=both, guide=255 * chance).report.warnings[0]
+    faint, bright = (pdvision.mrf(probabilities=both, guide=gain * chance).report.energy for gain in (1e-3, 255))
+    assert faint == pytest.approx(bright, 1e-4)
 
 
 @pytest.mark.parametrize(("task", "labels"), [("graph_cut", 2), ("mrf", 3)])

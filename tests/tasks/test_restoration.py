@@ -149,8 +149,6 @@ def test_psfs_however_they_are_saved(photo):
         SHAKE.tolist(),
     ):
         assert np.allclose(deblurred(psf), deblurred(SHAKE), atol=1e-5)
-    cornered = np.fft.ifftshift(gaussian_filter(np.pad([[1.0]], 7), 1))
-    assert "fftshift" in pdvision.deblur(photo[:30, :30], cornered, max_iterations=1).report.warnings[0]
 
 
 @METHODS
@@ -250,11 +248,21 @@ def test_photon_noise_is_found_in_a_line_and_beside_holes(random):
         assert report.sigma == pytest.approx(10, rel=0.15)
 
 
-def test_slips_in_a_psf_or_weight_are_named(random):
-    spot = gaussian_filter(np.pad([[1.0]], 7), 1)
-    slips = {"background": spot + spot.max() / 20, "invert": 1 - (spot > 0.01), "fftshift": np.fft.ifftshift(spot[7])}
-    for word, psf in slips.items():
-        assert word in pdvision.deblur(random.random((20, 20)), psf).report.warnings[0]
+def test_slips_in_a_psf_are_mended_and_named(random):
+    spot, image = gaussian_filter(np.pad([[1.0]], 7), 1), random.random((20, 20))
+    disc = 1.0 * (spot > 0.01)
+    slips = [
+        ("background", spot + spot.max() / 20, spot),
+        ("inverted", 1 - disc, disc),
+        ("FFT", np.fft.ifftshift(spot), spot),
+        ("FFT", np.fft.ifftshift(spot[7, :14]), spot[7]),
+    ]
+    for word, given, meant in slips:
+        ours, expected = (pdvision.deblur(image, psf, weight=0.01, max_iterations=30) for psf in (given, meant))
+        assert word in ours.report.warnings[0]
+        assert np.allclose(ours.image, expected.image, atol=1e-5)
+    cropped = gaussian_filter(np.pad([[1.0]], 15), 2.5)[12:19, 12:19]  # Its rim is bright, but no background.
+    assert not any("background" in warning for warning in pdvision.deblur(image, cropped).report.warnings)
     assert pdvision.deblur(random.random((20, 20)), spot).report.warnings == []
     assert "raised" in pdvision.deblur(random.random((20, 20)), spot, weight=0).report.warnings[0]
     assert np.isfinite(pdvision.deblur(np.float16(65000 * np.eye(20)), spot).image).all()

@@ -49,7 +49,7 @@ def test_strokes_cut_an_object_out(method, photo):
     result = pdvision.segment(photo, drawn(), method=method)
     assert overlap(result.labels == 1, DISC) > 0.95
     assert result.report.method == method
-    assert np.array_equal(result.cutout, np.dstack([photo, 255 * result.labels]))
+    assert np.array_equal(result.cutout, np.dstack([photo * result.labels[..., None], 255 * result.labels]))
     assert result.overlay[DISC, 0].mean() > photo[DISC, 0].mean() > 2 * result.overlay[~DISC, 0].mean()
 
 
@@ -224,9 +224,11 @@ def test_strokes_flattened_onto_the_photo_are_refused(colour):
     )
 
 
-def test_a_trimap_gets_a_warning(photo):
+def test_a_trimap_is_read_as_one(photo):
     trimap = np.uint8(255 * DISC + 128 * (~DISC & (np.hypot(ROWS - 45, COLUMNS - 40) < 30)))
-    assert any("trimap" in warning for warning in pdvision.segment(photo, trimap).report.warnings)
+    result, strokes = pdvision.segment(photo, trimap), np.choose(trimap // 127, [1, 0, 2])
+    assert np.array_equal(result.labels, pdvision.segment(photo, strokes).labels)
+    assert "trimap" in result.report.warnings[0]
     assert pdvision.segment(photo, drawn()).report.warnings == []
 
 

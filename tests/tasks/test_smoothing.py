@@ -42,15 +42,15 @@ def test_an_image_returns_in_its_own_type(dtype, grey):
 @pytest.mark.parametrize("method", ["solver", "network"])
 @pytest.mark.parametrize(("scale", "offset"), [(1e-12, 0), (1e20, 0), (1, 1e9)])
 def test_scale_and_offset_carry_through(method, scale, offset, grey):
-    plain = pdvision.rof(grey / 255, method=method).image
+    plain = pdvision.rof(grey / 255, weight=0.1, method=method).image
     moved = pdvision.rof(grey / 255 * scale + offset, weight=0.1 * scale, method=method).image
     assert (moved - offset) / scale == pytest.approx(plain, abs=1e-3)
 
 
 def test_colours_are_not_smoothed_into_each_other(colour):
-    together = pdvision.rof(colour / 255, tolerance=1e-5).image
+    together = pdvision.rof(colour / 255, weight=0.1, tolerance=1e-5).image
     for channel in range(3):
-        alone = pdvision.rof(colour[..., channel] / 255, tolerance=1e-5).image
+        alone = pdvision.rof(colour[..., channel] / 255, weight=0.1, tolerance=1e-5).image
         assert psnr(together[..., channel], alone) > 90
 
 
@@ -63,7 +63,7 @@ def test_a_guide_gives_the_documented_weights(grey):
 
 def test_edge_weights_are_rescaled_only_in_a_picture_file(grey):
     ones = np.ones_like(grey)
-    plain = pdvision.rof(grey).image.astype(int)
+    plain = pdvision.rof(grey, weight=0.1).image.astype(int)
     assert np.abs(pdvision.wrof(grey, ones, weight=0.1).image - plain).max() <= 1
     assert np.abs(pdvision.wrof(grey, saved(255 * ones), weight=0.1).image - plain).max() <= 1
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from pdvision.api.settings import Settings
 from pdvision.errors import SetupError
-from pdvision.pipeline.faults import told
+from pdvision.pipeline.faults import explain
 from pdvision.pipeline.startup import choose_device
 from pdvision.runtime.store import ModelStore
 from pdvision.threads import THREADS
@@ -38,7 +38,7 @@ def _settings(arguments: argparse.Namespace) -> Settings:
     try:
         return Settings.model_validate({name: value for name, value in given.items() if value is not None})
     except ValidationError as error:
-        name, fault = told(error, Settings)
+        name, fault = explain(error, Settings)
         raise SetupError(f"{flag(name)} or PDVISION_{name.upper()}: {fault}") from None
 
 

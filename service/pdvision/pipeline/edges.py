@@ -1,4 +1,4 @@
-"""The `edge_weights` input and the `spacing` option."""
+"""The weights of the edges between neighbouring pixels: from `edge_weights`, a guide, `spacing` and missing pixels."""
 
 from typing import Any
 
@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from pdvision.arrays import used_edges
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.pipeline.images import check_finite
+from pdvision.pipeline.planes import Frame, Mask, check_finite
 from pdvision.pipeline.task import Input
+from pdvision.solvers import tv
 from pdvision.units import unit_of
 
 EDGE_WEIGHTS = Input(
@@ -21,18 +22,23 @@ EDGE_WEIGHTS = Input(
 
 
 def axis_weights(weight: float, spacing: tuple[float, ...] | None, axes: int) -> tuple[float, ...]:
-    if spacing and len(spacing) != axes:
+    """Return the weight along each axis, which falls as the pixels lie further apart."""
+    if spacing is None:
+        return (weight,) * axes
+    if len(spacing) != axes:
         raise InputError("invalid_option", f"It needs {axes} numbers, one for each axis.", "spacing")
-    return tuple(weight / distance for distance in spacing or (1,) * axes)
+    return tuple(weight / distance for distance in spacing)
 
 
 def largest_edge(edges: NDArray[Any] | None) -> float:
-    """At least 1: a weight is too large in itself, even where its edges are faint."""
-    return 1 if edges is None else max(float(along.max(initial=1)) for along in used_edges(edges))
+    """Return the largest edge weight, but at least 1: a weight can be too large even where its edges are faint."""
+    if edges is None:
+        return 1
+    return max(float(along.max(initial=1)) for along in used_edges(edges))
 
 
 def read_edge_weights(raster: Raster, space: tuple[int, ...]) -> tuple[NDArray[Any], float]:
-    """The weights as (axes, *space), and the value among them that counts as 1."""
+    """Return the input `edge_weights` as (axes, *space), and the value among them that counts as 1."""
     values, field = raster.values, EDGE_WEIGHTS.name
     if raster.is_picture and values.ndim > 2 + raster.pages:
         if (values != values[..., :1]).any():
@@ -41,9 +47,34 @@ def read_edge_weights(raster: Raster, space: tuple[int, ...]) -> tuple[NDArray[A
     full = (len(space), *space)
     if values.shape not in (space, full):
         raise InputError("shape_mismatch", f"Its shape is {values.shape}, and must be {space} or {full}.", field)
+    if raster.alpha is not None:
+        values = np.where(raster.alpha == 0, values.dtype.type(0), values)  # Nothing was drawn there.
     edges = np.broadcast_to(values, full)
     for along in used_edges(edges):
         check_finite(along, field)
         if along.min(initial=0) < 0:
             raise InputError("negative_weight", "It holds negative values. Weights are 0 or more.", field)
     return edges, unit_of(values.dtype) if raster.is_picture else 1.0
+
+
+def guide_edges(guide: Frame, contrast: float) -> NDArray[np.floating]:
+    """Return the (axes, *space) weights that keep a guide's edges. Where the guide is missing it shows no edge."""
+    weights = tv.guide_weights(guide.values, contrast or 1)  # A constant guide has the range 0, and no steps.
+    if guide.missing is not None:
+        _set_edges_to(weights, guide.missing, 1)
+    return weights
+
+
+def without_edges_to(missing: Mask, edges: NDArray[Any] | None) -> NDArray[np.floating]:
+    """Return (axes, *space) edge weights that are 0 wherever an end is missing."""
+    dtype = np.float32 if edges is None else np.result_type(edges, np.float32)
+    weights = np.empty((missing.ndim, *missing.shape), dtype)
+    weights[:] = 1 if edges is None else edges
+    _set_edges_to(weights, missing, 0)
+    return weights
+
+
+def _set_edges_to(weights: NDArray[Any], pixels: Mask, value: float) -> None:
+    """Set the weight of every edge that has one of these pixels at an end."""
+    for axis, along in enumerate(weights):
+        along[pixels | np.roll(pixels, -1, axis)] = value

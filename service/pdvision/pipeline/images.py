@@ -1,4 +1,4 @@
-"""An input read as an image of finite values."""
+"""The inputs that are images, and the way in for a task that takes one picture."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,57 +6,55 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.arrays import first_place
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
+from pdvision.pipeline.planes import MOST_CHANNELS, Mask, Stack
 from pdvision.pipeline.task import Input
 from pdvision.units import unit_of
 
-IMAGE = Input("image", "A picture file, or an array of (height, width) or (height, width, channels).")
-STACK = Input(
-    "image", "A picture file, a TIFF stack, or an array of (height, width) with or without channels.", kind="stack"
+IMAGE = Input(
+    "image", "A picture file, or an array of (height, width) or (height, width, channels).", may_have_holes=True
 )
-MOST_CHANNELS = 4
-LARGEST_VALUE = 1e100  # Energies are sums of squares.
-
-
-def check_finite(values: NDArray[Any], field: str) -> None:
-    if values.dtype.kind != "f" or not values.size:
-        return
-    largest = max(-float(values.min()), float(values.max()))
-    if not np.isfinite(largest):
-        faulty = ~np.isfinite(values)
-        first = first_place(faulty)
-        detail = f"It holds NaN or infinity in {faulty.sum():,} of its values, the first at {first}. Replace them."
-        raise InputError("not_finite", detail, field)
-    if largest > LARGEST_VALUE:
-        raise InputError("out_of_range", f"It holds values beyond {LARGEST_VALUE:g}. Scale it down.", field)
+STACK = Input(
+    "image",
+    "A picture file, a TIFF stack, or an array of (height, width) with or without channels.",
+    kind="stack",
+    may_have_holes=True,
+)
 
 
 @dataclass(frozen=True)
 class Image:
-    """One picture with no pixel missing. `values` is (height, width, channels), in the input's own type."""
+    """One picture on the host, for a task whose outputs are not the picture itself.
+
+    `values` is (height, width, channels) in the input's own type, with the missing pixels filled from their
+    surroundings.
+    """
 
     values: NDArray[Any]
+    missing: Mask | None
     source: Raster
+    warnings: list[str]
 
     @classmethod
     def of(cls, raster: Raster, field: str, limits: Limits) -> "Image":
+        """Check and read an input that must be one picture."""
+        shape = raster.values.shape
         if raster.pages:
-            raise InputError(
-                "invalid_shape", "It has several pages, and this task takes one image. Send each alone.", field
-            )
-        values = raster.values[..., None] if raster.values.ndim == 2 else raster.values
-        if values.ndim != 3 or values.shape[-1] > MOST_CHANNELS:
+            detail = "It has several pages, and this task takes one image. Send each alone, or set batch=true."
+            raise InputError("invalid_shape", detail, field)
+        if len(shape) not in (2, 3) or (len(shape) == 3 and shape[-1] > MOST_CHANNELS):
             wanted = f"(height, width) or (height, width, at most {MOST_CHANNELS} channels)"
-            raise InputError("invalid_shape", f"Its shape is {raster.values.shape}, not {wanted}.", field)
-        try:
-            limits.check_shape(values.shape[:-1], values.shape[-1])
-        except InputError as error:
-            raise error.about(field) from None
-        check_finite(raster.values, field)
-        return cls(values, raster)
+            raise InputError("invalid_shape", f"Its shape is {shape}, not {wanted}.", field)
+        stack = Stack(raster, field, "YXS"[: len(shape)], None, None, limits)
+        frame = stack.frame(())
+        values = frame.values
+        if frame.missing is not None:
+            values = stack.values.copy()
+            fill = frame.values[frame.missing]
+            values[frame.missing] = fill if values.dtype.kind == "f" else np.rint(fill)
+        return cls(values, frame.missing, raster, stack.warnings)
 
     @property
     def space(self) -> tuple[int, ...]:

@@ -1,7 +1,8 @@
 """What a task answers."""
 
 import math
-from collections.abc import Callable
+import statistics
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,34 +38,58 @@ class Report:
 
 
 def with_model(report: Report, method: str, model: Model | FeatureModel | None) -> Report:
-    """Names the model, if one ran."""
+    """Return the report with the method and the model's name, if a model ran."""
     return replace(report, method=method, model=model.name) if model else report
 
 
+def with_warnings(report: Report, warnings: Iterable[str]) -> Report:
+    """Return the report with these warnings before its own, each once."""
+    return replace(report, warnings=list(dict.fromkeys([*warnings, *report.warnings])))
+
+
 def stopped_early(iterations: int) -> str:
+    """Return the warning of a solver that has reached `max_iterations`."""
     return f"Stopped after {iterations} iterations, before the tolerance was proven. Raise max_iterations."
 
 
 def combined(reports: list[Report], sizes: list[int]) -> Report:
-    """The frames' energies add up, and the bound is the RMS over all known values."""
+    """Return one report for several frames or items, each of which has `sizes` known values.
 
-    def total(name: str, combine: Callable[[list[Any]], Any] = sum) -> Any:
+    Energies add up, the bound and the noise are the RMS over all, and the weight is the median.
+    """
+    if len(reports) == 1:
+        return reports[0]
+
+    def over_all(name: str, combine: Callable[[list[Any]], Any]) -> Any:
         values = [report[name] for report in reports]
         return None if None in values else combine(values)
 
+    def root_mean_square(values: list[float]) -> float:
+        shares = np.divide(sizes, sum(sizes))
+        return math.hypot(*(np.sqrt(shares) * values))
+
+    def widest(ranges: list[list[int]]) -> list[int]:
+        return [min(least for least, _ in ranges), max(most for _, most in ranges)]
+
     return replace(
         reports[0],
-        iterations=total("iterations", max),
-        energy=total("energy"),
-        lower_bound=total("lower_bound"),
-        error_bound=total("error_bound", lambda bounds: math.hypot(*np.sqrt(np.divide(sizes, sum(sizes))) * bounds)),
-        converged=total("converged", all),
+        model=over_all("model", lambda names: ",".join(dict.fromkeys(",".join(names).split(",")))),
+        iterations=over_all("iterations", max),
+        energy=over_all("energy", sum),
+        lower_bound=over_all("lower_bound", sum),
+        error_bound=over_all("error_bound", root_mean_square),
+        converged=over_all("converged", all),
         warnings=list(dict.fromkeys(warning for report in reports for warning in report.warnings)),
+        sigma=over_all("sigma", root_mean_square),
+        disparity_range=over_all("disparity_range", widest),
+        weight=over_all("weight", statistics.median),
     )
 
 
 @dataclass(frozen=True)
 class Answer:
+    """A job's outputs by name, with its report."""
+
     outputs: dict[str, Raster]
     report: Report
 

@@ -1,4 +1,4 @@
-"""The options of tasks that solve for each frame of a stack, and the hints that go with them."""
+"""The options of tasks that solve for each frame of a stack."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,10 +6,12 @@ from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from pdvision.errors import InputError
 from pdvision.pipeline.options import SPACING, ImageOptions, SolverOptions, Spacing
-from pdvision.pipeline.stacks import Stack
+from pdvision.pipeline.planes import Stack
 from pdvision.pipeline.task import Context, Inputs
 
-_FAINT_SHARE = 1 / 8  # Of an integer type's range.
+# A file's voxels count by default if their longest side is within these multiples of their shortest. Below, they are
+# cubes but for rounding. Above, the sides were written in different units.
+_UNEVEN_VOXELS = (1.05, 1000)
 
 
 def _file_or_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
@@ -21,33 +23,23 @@ def _file_or_numbers(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
 
 class StackOptions(ImageOptions, SolverOptions):
     spacing: Annotated[Literal["file"] | Spacing, WrapValidator(_file_or_numbers)] | None = Field(  # type: ignore[assignment]
-        None, description=f"{SPACING} With file, a TIFF's voxel size."
+        None, description=f"{SPACING} With file, a TIFF's voxel size, which the solver also takes by default."
     )
 
     def stack(self, inputs: Inputs, context: Context) -> Stack:
+        """Return the input `image`, read as these options say."""
         return Stack(inputs["image"], "image", self.axes, self.volume, self.nodata, context.limits)
 
-
-def spacing_of(stack: Stack, asked: tuple[float, ...] | str | None) -> tuple[tuple[float, ...] | None, list[str]]:
-    """With a hint, if the file's voxels are no cubes and the request ignores that."""
-    sizes = [stack.source.voxel_size.get(axis, 0) for axis in stack.space_axes]
-    own = tuple(size / min(sizes) for size in sizes) if min(sizes) > 0 else None
-    if not isinstance(asked, str):
-        uneven = asked is None and own and max(own) > 1.05
-        shape = " : ".join(f"{side:.3g}" for side in own or ())
-        return asked, [f"The file's voxels are {shape}, and were taken as equal-sided. Set spacing=file."] * bool(
-            uneven
-        )
-    if own is None:
-        raise InputError("invalid_option", "The image has no voxel size for each of its axes. Give numbers.", "spacing")
-    return own, []
-
-
-def faintness(stack: Stack, weight: float, default: float) -> list[str]:
-    span = stack.extremes[1] - stack.extremes[0]
-    if not (weight == default and stack.unit > 255 and 0 < span < _FAINT_SHARE * stack.unit):
-        return []
-    return [
-        f"The values span only {span:.0f} of their type's {stack.unit:.0f}, so the default weight smooths them nearly "
-        f"flat. Try weight={weight * span / stack.unit:.2g}."
-    ]
+    def spacing_of(self, stack: Stack) -> tuple[float, ...] | None:
+        """Return the request's spacing, else the file's voxel size over its least side, else None."""
+        if isinstance(self.spacing, tuple):
+            return self.spacing
+        sides = [stack.source.voxel_size.get(axis, 0) for axis in stack.layout.space_axes]
+        if min(sides) <= 0:
+            if self.spacing == "file":
+                detail = "The image has no voxel size for each of its axes. Give numbers."
+                raise InputError("invalid_option", detail, "spacing")
+            return None
+        relative = tuple(side / min(sides) for side in sides)
+        least, most = _UNEVEN_VOXELS
+        return relative if self.spacing == "file" or least < max(relative) < most else None

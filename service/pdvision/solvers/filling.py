@@ -1,23 +1,31 @@
 """Fills holes smoothly, so that a network sees no edge at their rim."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
+
+from pdvision.devices import DeviceArray, namespace_of
 
 
-def _pair_sums(values: NDArray[Any], axes: int) -> NDArray[Any]:
-    for axis in range(axes):
-        values = np.add.reduceat(values, np.arange(0, values.shape[axis], 2), axis)
-    return values
+def filled(image: DeviceArray, missing: DeviceArray) -> DeviceArray:
+    """Return (*space, channels) as floats, with the missing pixels filled from their surroundings.
 
-
-def filled(image: NDArray[Any], missing: NDArray[np.bool_]) -> NDArray[np.floating]:
-    """Each missing pixel of (*space, channels) takes the mean of the smallest block around it that has known ones."""
+    Each takes the mean of the smallest block around it that has known pixels. If none is known, all are 0.
+    """
+    xp = namespace_of(image)
     result = image.astype(np.result_type(image.dtype, np.float32))
     result[missing] = 0
     if missing.any() and not missing.all():
         counts = _pair_sums((~missing).astype(np.float32), missing.ndim)
-        coarse = filled(_pair_sums(result, missing.ndim) / np.maximum(counts, 1)[..., None], counts == 0)
-        result[missing] = coarse[tuple(index // 2 for index in np.nonzero(missing))]
+        block_means = _pair_sums(result, missing.ndim) / xp.maximum(counts, 1)[..., None]
+        coarse = filled(block_means, counts == 0)
+        result[missing] = coarse[tuple(index // 2 for index in xp.nonzero(missing))]
     return result
+
+
+def _pair_sums(values: DeviceArray, axes: int) -> DeviceArray:
+    """Halve the first `axes` axes by adding neighbours. An odd last one stands alone."""
+    for axis in range(axes):
+        before = (slice(None),) * axis
+        odd = values[(*before, slice(1, None, 2))]
+        values = values[(*before, slice(None, None, 2))].copy()
+        values[(*before, slice(odd.shape[axis]))] += odd
+    return values

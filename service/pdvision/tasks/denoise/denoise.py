@@ -1,4 +1,5 @@
-import dataclasses
+"""The task `denoise`."""
+
 import itertools
 import math
 from typing import Annotated
@@ -8,11 +9,10 @@ from pydantic import Field
 
 from pdvision.devices import Device
 from pdvision.errors import InputError
-from pdvision.formats import Raster
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import NUMBER, ImageOptions, ModelOptions, NonNegative, Options
+from pdvision.pipeline.planes import DifferenceWriter, ImageWriter, Stack, as_batch
 from pdvision.pipeline.report import Answer, Report
-from pdvision.pipeline.stacks import Stack, StackResult
 from pdvision.pipeline.task import Context, Inputs, Job, Output, Task
 from pdvision.progress import part_of
 from pdvision.runtime.model import Model
@@ -45,9 +45,7 @@ def _models(options: DenoiseOptions, kind: str, store: ModelStore) -> tuple[Mode
 
 
 def _series(stack: Stack, colours: list[slice]) -> list[Series]:
-    channel_axes = sum(axis in "CS" for axis in stack.outer_axes)
-    channels = [list(indices) for _, indices in itertools.groupby(stack.indices(), lambda index: index[:channel_axes])]
-    return [Series(stack, indices, part) for indices in channels for part in colours]
+    return [Series(stack, series.indices, part) for series in stack.series for part in colours]
 
 
 def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
@@ -63,13 +61,13 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
     repeats = grey and white.card.colours == 1
     group = 1 if repeats else white.card.colours if blind else channels
     parts = _series(stack, [slice(first, first + group) for first in range(0, 1 if repeats else channels, group)])
-    blank = stack.expected("float32")
-    noise = dataclasses.replace(blank.without_value_scale(), alpha=None, colour_profile=None, nodata=None)
-    expected = {"image": stack.expected(options.dtype), "noise": noise}
+    expected = {"image": ImageWriter.expected(stack, options.dtype), "noise": DifferenceWriter.expected(stack)}
 
     def compute(device: Device) -> Answer:
-        result, choices, warnings = StackResult(stack, options.dtype), [], list(stack.warnings)
-        removed = np.zeros(noise.values.shape if context.wants("noise") else 0, np.float32)
+        writers: dict[str, ImageWriter | DifferenceWriter] = {"image": ImageWriter(stack, options.dtype)}
+        if context.wants("noise"):
+            writers["noise"] = DifferenceWriter(stack)
+        choices, warnings = [], list(stack.warnings)
         steps = itertools.count()
         for series in parts:
             given = None if options.sigma is None else Choice(white, options.sigma * stack.unit)
@@ -77,14 +75,12 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
             denoiser, colours = Denoiser(series, choice, options.strength), slice(None) if repeats else series.colours
             warnings += [_TOO_LARGE] * (bool(given) and 0 < denoiser.sigma < choice.sigma)
             for index in series.indices:
-                frame, progress = (
-                    series.frame(index),
-                    part_of(context.progress, next(steps), len(parts) * len(series.indices)),
-                )
-                values = denoiser(frame.values, device, progress)
-                result.store(index, values, frame.missing, colours)
-                if removed.size:
-                    stack.store_difference(removed, index, colours, frame, values)
+                progress = part_of(context.progress, next(steps), len(parts) * len(series.indices))
+                planes = stack.read([index], colours=colours)
+                (frame,) = planes.frames()
+                result = denoiser(frame.values[..., :group], device, progress)
+                for writer in writers.values():
+                    writer.write(planes, as_batch([result]))
         sigma = math.sqrt(np.mean([(choice.sigma * bool(choice.share) / stack.unit) ** 2 for choice in choices]))
         report = Report(
             method="network",
@@ -92,10 +88,9 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
             sigma=sigma if options.sigma is None else options.sigma,
             warnings=list(dict.fromkeys(warnings + [_CLEAN] * (not any(choice.share for choice in choices)))),
         )
-        outputs: dict[str, Raster] = {"image": result.raster, "noise": dataclasses.replace(noise, values=removed)}
-        return Answer(outputs, report)
+        return Answer({name: writer.raster for name, writer in writers.items()}, report)
 
-    memory = stack.frame_size * (12 + stack.values.itemsize + 24 * stack.has_holes) + white.memory(stack.space)
+    memory = stack.frame_size * (16 + stack.values.itemsize + 24 * stack.has_holes) + white.memory(stack.space)
     memory += sum(raster.values.nbytes for name, raster in expected.items() if name == "image" or context.wants(name))
     return Job(expected, compute, memory + 20_000_000, white.gpu_memory(stack.space, channels))
 

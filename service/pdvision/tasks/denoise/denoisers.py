@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from pdvision.arrays import BLOCK_SIDE, blocks, moments
 from pdvision.devices import Device
-from pdvision.pipeline.stacks import Frame, Index, Stack
+from pdvision.pipeline.planes import Frame, Index, Stack
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
@@ -36,8 +36,7 @@ class Series:
     colours: slice
 
     def frame(self, index: Index) -> Frame:
-        frame = self.stack.frame(index)
-        return Frame(frame.values[..., self.colours], frame.missing)
+        return self.stack.frame(index, colours=self.colours)
 
     def sample(self) -> list[Plane]:
         frames = map(self.frame, self.indices[:: -(-len(self.indices) // _PLANES_JUDGED)])
@@ -45,7 +44,7 @@ class Series:
 
     def statistics(self) -> tuple[tuple[float, float], tuple[float, float]]:
         """The mean and standard deviation of all known values, and their extremes."""
-        known = (self.frame(index).known for index in self.indices)
+        known = (self.frame(index).known_values for index in self.indices)
         rows = [(part.size, *moments(part), float(part.min()), float(part.max())) for part in known if part.size]
         sizes, means, stds, lows, highs = np.array(rows or [(1, 0, 0, 0, 0)], float).T
         mean = np.average(means, weights=sizes) if len(rows) > 1 else means[0]

@@ -1,15 +1,33 @@
+"""The task `cluster`: groups points around exemplars."""
+
 import dataclasses
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
-from pdvision.pipeline.images import check_finite
 from pdvision.pipeline.options import LearnedOptions
+from pdvision.pipeline.planes import check_finite
 from pdvision.pipeline.report import Answer, with_model
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
+from pdvision.runtime.features import FeatureModel
 from pdvision.solvers.clustering import cluster, compile_kernels
 from pdvision.tasks.label.labelling import blank_labels, check_potentials, solver_report
+
+
+def _embedded(points: NDArray[Any], model: FeatureModel) -> tuple[NDArray[Any], float]:
+    """Return the points in the space of the learned distance, and what each exemplar costs."""
+    # Distances ignore an offset, and a model for any features the scale too; float32 would not.
+    centred = points - points.mean(0, dtype=np.float64)
+    if not model.card.channels:
+        centred /= np.abs(centred).max() or 1
+    with np.errstate(over="ignore"):
+        potentials = model.run(centred)
+        largest_distances = 4 * np.square(potentials["embedded"]).sum(1)
+    check_potentials(potentials | {"distances": largest_distances}, "points")
+    return potentials["embedded"], float(potentials["penalty"])
 
 
 def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
@@ -26,20 +44,13 @@ def _plan(inputs: Inputs, options: LearnedOptions, context: Context) -> Job:
     blank = blank_labels((len(points),), len(points), source)
 
     def compute(device: Device) -> Answer:
-        # Distances ignore an offset, and a model for any features the scale too; float32 would not.
-        centred = points - points.mean(0, dtype=np.float64)
-        with np.errstate(over="ignore"):
-            potentials = model.run(centred / (1 if model.card.channels else np.abs(centred).max() or 1))
-            check_potentials(potentials | {"squares": np.square(potentials["embedded"]).sum(1) * 4}, "points")
-        result = cluster(
-            potentials["embedded"],
-            float(potentials["penalty"]),
-            options.tolerance,
-            options.max_iterations,
-            context.progress,
-        )
-        found = zip(("exemplars", "labels"), np.unique(result.labels, return_inverse=True), strict=True)
-        outputs = {name: dataclasses.replace(blank, values=values.astype(blank.values.dtype)) for name, values in found}
+        embedded, penalty = _embedded(points, model)
+        result = cluster(embedded, penalty, options.tolerance, options.max_iterations, context.progress)
+        exemplars, labels = np.unique(result.labels, return_inverse=True)
+        outputs = {
+            "labels": dataclasses.replace(blank, values=labels.astype(blank.values.dtype)),
+            "exemplars": dataclasses.replace(blank, values=exemplars.astype(blank.values.dtype)),
+        }
         return Answer(outputs, with_model(solver_report(result), "crf", model))
 
     return Job({"labels": blank, "exemplars": blank}, compute, 24 * len(points) ** 2 + 32 * points.size)

@@ -1,3 +1,5 @@
+"""The task `crf`: labels pixels by a trained conditional random field."""
+
 import dataclasses
 from typing import Any
 
@@ -7,8 +9,9 @@ from pydantic import Field
 
 from pdvision.devices import Device
 from pdvision.errors import InputError, TooLargeError
-from pdvision.pipeline.images import IMAGE, Image, check_finite
+from pdvision.pipeline.images import IMAGE, Image
 from pdvision.pipeline.options import LearnedOptions
+from pdvision.pipeline.planes import check_finite
 from pdvision.pipeline.report import Report, with_model
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Task
 from pdvision.runtime.features import FeatureModel
@@ -25,16 +28,19 @@ class CrfOptions(LearnedOptions):
 
 
 def _features(inputs: Inputs, model: FeatureModel, context: Context) -> NDArray[Any]:
+    """Return the model's input as (channels, height, width)."""
     channels = model.card.channels or 1
     if "image" in inputs:
         image = Image.of(inputs["image"], "image", context.limits)
-        if (features := as_channels(image.values, channels)) is not None:
+        features = as_channels(image.values, channels)
+        if features is not None:
             return features
         detail = f"It has {image.values.shape[2]} channels, and the model takes {channels}. Send them as features."
         raise InputError("invalid_shape", detail, "image")
     raster = inputs["features"]
     features = raster.values[None] if raster.values.ndim == 2 else raster.values
-    if features.ndim != 3 or len(features) != channels or (raster.is_picture and raster.values.ndim > 2 + raster.pages):
+    is_colour_picture = raster.is_picture and raster.values.ndim > (3 if raster.pages else 2)
+    if features.ndim != 3 or len(features) != channels or is_colour_picture:
         detail = f"Its shape is {raster.values.shape}, and the model takes ({channels}, height, width)."
         raise InputError("invalid_shape", detail, "features")
     check_finite(features, "features")
@@ -47,13 +53,13 @@ def _plan(inputs: Inputs, options: CrfOptions, context: Context) -> Job:
         raise InputError(code, "Give an image or features: one of the two.", "image")
     ((field, source),) = inputs.items()
     model = context.store.find_features("crf", options.model)
-    features, labels = _features(inputs, model, context), model.card.labels or 1
+    features = _features(inputs, model, context)
+    labels = model.card.labels or 1
     context.limits.check_labels(labels, "model")
     most = context.limits.max_costs // labels
     if features[0].size > most:
-        raise TooLargeError(
-            "too_large", f"With the model's {labels} labels it may have {most:,} pixels. Crop it.", field
-        )
+        detail = f"With the model's {labels} labels it may have {most:,} pixels. Crop it."
+        raise TooLargeError("too_large", detail, field)
 
     def compute(device: Device) -> tuple[NDArray[Any], Report]:
         with np.errstate(over="ignore"):
@@ -62,11 +68,13 @@ def _plan(inputs: Inputs, options: CrfOptions, context: Context) -> Job:
         result = Potentials(**potentials).solve(options.tolerance, options.max_iterations, context.progress)
         return result.labels, with_model(solver_report(result), "crf", model)
 
-    windows = model.card.recipe.get("network", {}).get("windows", False)
-    memory = solver_memory(labels, features.shape[1:], cuts=False, cliques=windows) * (1 + windows) + model.memory(
-        features.shape
-    )
-    return labelling_job(features.shape[1:], labels, source, compute, memory, model.memory(features.shape))
+    space = features.shape[1:]
+    if model.card.recipe.get("network", {}).get("windows", False):
+        solver = 2 * solver_memory(labels, space, cuts=False, cliques=True)
+    else:
+        solver = solver_memory(labels, space, cuts=False)
+    network = model.memory(features.shape)
+    return labelling_job(space, labels, source, compute, solver + network, gpu_memory=network)
 
 
 CRF = Task(

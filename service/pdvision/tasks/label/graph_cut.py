@@ -1,3 +1,5 @@
+"""The task `graph-cut`: the exact labelling with two labels."""
+
 import math
 from typing import Any
 
@@ -15,24 +17,26 @@ from pdvision.tasks.label.labelling import LABELS, finish_labelling, solver_repo
 
 
 def _plan(inputs: Inputs, options: EnergyOptions, context: Context) -> Job:
-    energy, unequal = Energy.of(inputs, options, context.limits), mrf.Pairwise.truncated_linear()
+    energy = Energy.of(inputs, options, context.limits)
+    potts = mrf.Pairwise.truncated_linear()
     if energy.labels != 2:
         detail = f"Its first axis has {energy.labels} labels, and a cut has 2. Set label_axis, or use mrf."
         raise InputError("invalid_shape", detail, energy.unaries.field)
     model = context.store.find("wrof", options.model or "wrof") if options.asks_for_network() else None
     if model and (len(energy.space) != 2 or model.card.axes != 2):
         raise InputError("not_trained", "The network cuts 2D images only. Use method=solver.", "volume")
-    tolerance, progress = options.tolerance or 0, context.progress
+    tolerance = options.tolerance or 0
+    progress = context.progress
 
     def compute(device: Device) -> tuple[NDArray[Any], Report]:
         if energy.links is not None:
-            result = energy.graph(unequal).solve(tolerance, options.max_iterations, energy.initial, progress)
+            result = energy.graph(potts).solve(tolerance, options.max_iterations, energy.initial, progress)
             return result.labels, solver_report(result)
-        lattice = energy.lattice(unequal)
+        lattice = energy.lattice(potts)
         start = cut_by_network(lattice, model, device, progress) if model else None
         return finish_labelling(lattice, model, start, energy.initial, options, tolerance, progress, device)
 
-    return energy.job(compute, model, unequal, gpu_memory=120 * math.prod(energy.space))  # For the starting flow.
+    return energy.job(compute, model, potts, gpu_memory=120 * math.prod(energy.space))  # For the starting flow.
 
 
 GRAPH_CUT = Task(

@@ -1,4 +1,4 @@
-"""What the labelling tasks share: the `costs` input, the `labels` output and the report."""
+"""What the labelling tasks share: the `labels` output, its memory and the report."""
 
 import dataclasses
 import math
@@ -13,7 +13,7 @@ from pdvision.devices import CPU, Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.pipeline.options import SolverOptions
-from pdvision.pipeline.report import Answer, Report, stopped_early, with_model
+from pdvision.pipeline.report import Answer, Report, stopped_early, with_model, with_warnings
 from pdvision.pipeline.task import Job, Output
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
@@ -25,15 +25,25 @@ LABELS = Output("labels", "Each pixel's label, from 0.")
 
 
 def solver_memory(labels: int, space: tuple[int, ...], cuts: bool, cliques: bool = False) -> int:
-    """`cuts` says that it may come to a layered graph, and `cliques` that it needs the general solver."""
+    """Return the most bytes that labelling a grid takes.
+
+    `cuts` says that it may come to a layered graph, and `cliques` that it needs the general solver.
+    """
     axes = len(space)
-    each_label = 20 + 12 * axes + (cuts * (30 + 12 * axes) + cliques * 40 * axes)
-    pixels, padding = math.prod(space), max(state_values(space) - (1 + axes) * math.prod(space), 0)
-    return pixels * (labels * each_label + (100 + 200 * cliques) * axes) + 14 * labels * padding
+    pixels = math.prod(space)
+    each_label = 20 + 12 * axes
+    each_pixel = 100 * axes
+    if cuts:
+        each_label += 30 + 12 * axes
+    if cliques:
+        each_label += 40 * axes
+        each_pixel += 200 * axes
+    padding = max(state_values(space) - (1 + axes) * pixels, 0)  # of the strips in the vector lanes
+    return pixels * (labels * each_label + each_pixel) + 14 * labels * padding
 
 
 def blank_labels(space: tuple[int, ...], labels: int, source: Raster) -> Raster:
-    """In the smallest type that holds every label."""
+    """Return the expected output, in the smallest type that holds every label."""
     return source.derived(placeholder(space, np.min_scalar_type(labels - 1)), pages=len(space) == 3, exact=True)
 
 
@@ -46,19 +56,19 @@ def labelling_job(
     gpu_memory: int | None = None,
     warnings: Sequence[str] = (),
 ) -> Job:
+    """Return the job whose one output is the labels that `compute` finds."""
     blank = blank_labels(space, labels, source)
 
     def answer(device: Device) -> Answer:
         values, report = compute(device)
-        report = dataclasses.replace(report, warnings=[*warnings, *report.warnings]) if warnings else report
-        return Answer(
-            {"labels": dataclasses.replace(blank, values=values.reshape(space).astype(blank.values.dtype))}, report
-        )
+        raster = dataclasses.replace(blank, values=values.reshape(space).astype(blank.values.dtype))
+        return Answer({"labels": raster}, with_warnings(report, warnings))
 
     return Job({"labels": blank}, answer, memory, gpu_memory)
 
 
 def solver_report(result: mrf.Labelling) -> Report:
+    """Return the report of a solver's labelling, with the reason if it proved too little."""
     if result.energy == math.inf:
         warning = (
             "The search reached its limit with neither an allowed labelling, nor a proof that all are "
@@ -79,10 +89,12 @@ def solver_report(result: mrf.Labelling) -> Report:
 
 
 def network_report(lattice: mrf.Lattice, model: Model | None, labels: NDArray[np.int32]) -> Report:
+    """Return the report of a network's labelling, which has an energy and no bound."""
     return with_model(Report(method="network", energy=lattice.floor + lattice.energy(labels)), "network", model)
 
 
 def check_potentials(potentials: dict[str, NDArray[Any]], field: str) -> None:
+    """Refuse an input that has made a model overflow."""
     if not all(np.isfinite(values).all() for values in potentials.values()):
         raise InputError("out_of_range", "Its values are too large for the model. Scale them as in training.", field)
 
@@ -97,7 +109,10 @@ def finish_labelling(
     progress: Progress,
     device: Device = CPU,
 ) -> tuple[NDArray[Any], Report]:
-    """`start` is the model's answer. It stands, unless the request has a tolerance."""
+    """Return the labels of a grid, from the better of the model's `start` and the caller's `initial`.
+
+    With a model and no tolerance, that start is the answer. Otherwise the solver goes on from it.
+    """
     if initial is not None and (start is None or lattice.energy(initial) < lattice.energy(start)):
         start = initial
     if model and start is not None and options.tolerance is None:

@@ -1,3 +1,5 @@
+"""The task `mrf`: labels a grid, a graph or a UAI file's variables, with a lower bound."""
+
 import json
 import math
 from typing import Annotated, Any, Literal
@@ -10,8 +12,8 @@ from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster, uai
 from pdvision.pipeline.edges import EDGE_WEIGHTS
-from pdvision.pipeline.images import check_finite
 from pdvision.pipeline.options import NonNegative, Options
+from pdvision.pipeline.planes import check_finite
 from pdvision.pipeline.report import Report
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Task
 from pdvision.solvers import mrf
@@ -31,7 +33,7 @@ _LINEAR_ONLY = "The network takes linear pairwise costs on an image, without reg
 
 
 def _name_or_matrix(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
-    """A form or a flag writes a matrix as JSON, or as its entries row by row with commas."""
+    """Read the option `pairwise`. A form or a flag writes a matrix as JSON, or as its entries row by row."""
     try:
         if isinstance(value, str) and not value[:1].isalpha():
             value = json.loads(value) if "[" in value else np.array(value.split(","), float)
@@ -75,7 +77,7 @@ def _pairwise(options: MrfOptions, labels: int) -> mrf.Pairwise:
 
 
 def _region_ids(regions: Raster, space: tuple[int, ...]) -> NDArray[Any]:
-    """In a colour picture each colour is a region."""
+    """Return each pixel's region. In a colour picture each colour is one."""
     ids = regions.values if regions.indices is None else regions.indices
     check_finite(ids, "regions")
     if regions.is_picture and ids.shape[:-1] == space:
@@ -86,6 +88,7 @@ def _region_ids(regions: Raster, space: tuple[int, ...]) -> NDArray[Any]:
 
 
 def _mixed_regions(ids: NDArray[Any], labels: int, weight: float) -> PnPotts:
+    """Return the cliques that cost `weight` for each region whose nodes differ."""
     order = np.argsort(ids, kind="stable")
     return PnPotts(np.split(order, np.flatnonzero(np.diff(ids[order])) + 1), np.zeros(labels), weight)
 
@@ -96,7 +99,8 @@ def _plan_arrays(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
     if ("regions" in inputs) != (options.region_weight is not None):
         missing = "region_weight" if "regions" in inputs else "regions"
         raise InputError("missing_field", "regions and region_weight go together: give both, or neither.", missing)
-    if (region_weight := options.region_weight or 0) > LARGEST_COST:
+    region_weight = options.region_weight or 0
+    if region_weight > LARGEST_COST:
         raise InputError("out_of_range", f"It exceeds {LARGEST_COST:g}. Lower it.", "region_weight")
     regions = _region_ids(inputs["regions"], energy.space) if "regions" in inputs else None
     model = context.store.find("mrf", options.model or "mrf") if options.asks_for_network() else None
@@ -120,36 +124,45 @@ def _infeasible() -> InputError:
     return InputError("infeasible", "Its entries of 0 forbid every labelling.", "graph")
 
 
-def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
-    changed = options.model_dump(exclude_defaults=True).keys() - {"method", "tolerance", "max_iterations"}
-    for name in [*inputs.keys() - {"initial"}, *changed]:
-        raise InputError("conflicting_options", "A graph states its whole energy. Leave this out.", name)
-    try:
-        graph = uai.decode(inputs.texts["graph"], context.limits)
-    except InputError as error:
-        raise error.about("graph") from None
-    labels = int(graph.label_counts.max())
-    unary, groups = np.where(np.arange(labels) < graph.label_counts[:, None], 0.0, np.inf), []
+def _unary_and_tables(graph: uai.Graph) -> tuple[NDArray[np.float64], list[Tables]]:
+    """Return a UAI file's costs: (variables, labels) for the single variables, and tables for the larger factors."""
+    labels = np.arange(graph.label_counts.max())
+    unary = np.where(labels < graph.label_counts[:, None], 0.0, np.inf)
+    tables = []
     for variables, costs in graph.factors:
         if np.isinf(costs.reshape(len(costs), -1).min(1)).any():
             raise _infeasible()
         if costs.ndim > 2:
-            groups.append(Tables(variables, costs))
+            tables.append(Tables(variables, costs))
         elif costs.ndim == 2:
             np.add.at(unary[:, : costs.shape[1]], variables[:, 0], costs)
-        else:
+        else:  # Factors of no variable are constants.
             unary[0] += costs.sum()
     if np.isinf(unary.min(1)).any():
         raise _infeasible()
-    initial = read_initial(inputs, (len(unary),), graph.label_counts)
+    return unary, tables
+
+
+def _plan_graph(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
+    given = [*inputs, *options.model_dump(exclude_defaults=True)]
+    surplus = [name for name in given if name not in ("initial", "method", "tolerance", "max_iterations")]
+    if surplus:
+        raise InputError("conflicting_options", "A graph states its whole energy. Leave this out.", surplus[0])
+    try:
+        graph = uai.decode(inputs.texts["graph"], context.limits)
+    except InputError as error:
+        raise error.about("graph") from None
+    unary, tables = _unary_and_tables(graph)
+    variables, labels = unary.shape
+    initial = read_initial(inputs, (variables,), graph.label_counts)
 
     def compute(device: Device) -> tuple[NDArray[Any], Report]:
-        result = minimise_tables(unary, groups, options.tolerance, options.max_iterations, initial, context.progress)
+        result = minimise_tables(unary, tables, options.tolerance, options.max_iterations, initial, context.progress)
         if result.lower_bound == math.inf:
             raise _infeasible()
         return result.labels, solver_report(result)
 
-    return labelling_job((len(unary),), labels, Raster(unary), compute, 0)  # Reading the file has claimed it.
+    return labelling_job((variables,), labels, Raster(unary), compute, memory=0)  # Reading has claimed it.
 
 
 def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
@@ -157,7 +170,9 @@ def _plan(inputs: Inputs, options: MrfOptions, context: Context) -> Job:
         raise InputError("not_trained", _LINEAR_ONLY, "method")
     if not {*inputs, *inputs.texts} & {"costs", "probabilities", "graph"}:
         raise InputError("missing_field", "Give costs, probabilities or a graph.", "costs")
-    return (_plan_graph if "graph" in inputs.texts else _plan_arrays)(inputs, options, context)
+    if "graph" in inputs.texts:
+        return _plan_graph(inputs, options, context)
+    return _plan_arrays(inputs, options, context)
 
 
 MRF = Task(

@@ -1,48 +1,26 @@
+"""The task `deblur`: its options, its checks and its report. `sharpening.py` has the work on one frame."""
+
 import math
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
-from scipy.special import xlogy
 
-from pdvision.arrays import moments
 from pdvision.devices import Device
 from pdvision.errors import InputError
+from pdvision.pipeline.executor import host_memory, run_frames
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import COMMAS, ONE_OR_MORE, NonNegative, Options
-from pdvision.pipeline.report import Answer, Report
-from pdvision.pipeline.stacks import Frame, Index, StackResult
+from pdvision.pipeline.planes import ImageWriter, Stack
+from pdvision.pipeline.report import Answer, Report, with_warnings
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
-from pdvision.progress import Progress
-from pdvision.solvers.filling import filled
-from pdvision.solvers.noise import estimate_sigma
+from pdvision.runtime.model import Model
 from pdvision.solvers.primal_dual import compile_kernels
-from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, rings, spikes
-from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
-from pdvision.solvers.restoration.priors import deblur_by_denoiser
 from pdvision.tasks.denoise import is_grey
-from pdvision.tasks.restore import psfs
-from pdvision.tasks.restore.restoring import (
-    RestoringOptions,
-    Scale,
-    Spacing,
-    check_weight,
-    denoising_with,
-    frame_by_frame,
-    solved,
-    solver_memory,
-)
-
-_RANGE_IN_DEVIATIONS = 5  # As in a photo. Unlike the extremes, it is not moved by a hot pixel.
-_LEAST_WEIGHT, _LEAST_NOISE = 1e-7, 1e-3  # of that range. No PSF is known better than the latter.
-_BLOCKING_AS_NOISE = 1.5  # Chosen on training photos. No estimate of white noise sees a JPEG's error.
-_RINGS = (
-    "The result seems to ring: the image may be sharper than this blur. Try a narrower one, a higher weight or, "
-    "for points of light on a dark ground, noise=poisson."
-)
-_PLANES_JUDGED = 8
+from pdvision.tasks.restore.psfs import Psf, gaussian_psf, read_psf
+from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, check_weight, solver_memory
+from pdvision.tasks.restore.sharpening import Sharpening
 
 
 class _BlurOptions(Options):
@@ -57,129 +35,92 @@ class DeblurOptions(RestoringOptions, _BlurOptions):
     pass
 
 
-def _psf(inputs: Inputs, options: DeblurOptions, space: tuple[int, ...]) -> NDArray[Any]:
-    if ("psf" in inputs) == (options.blur is not None):
-        code, detail = ("conflicting_options", ", not both") if options.blur else ("missing_field", "")
-        raise InputError(code, f"Give a psf, or the width of a Gaussian as blur{detail}.", "psf")
-    return (
-        psfs.gaussian(options.blur, space)
-        if options.blur
-        else psfs.read_psf(inputs["psf"], space, options.noise == "poisson")
-    )
+def _psf(inputs: Inputs, options: DeblurOptions, space: tuple[int, ...]) -> Psf:
+    if "psf" in inputs and options.blur:
+        raise InputError("conflicting_options", "Give a psf, or the width of a Gaussian as blur, not both.", "psf")
+    if options.blur:
+        return gaussian_psf(options.blur, space)
+    if "psf" in inputs:
+        return read_psf(inputs["psf"], space, options.noise == "poisson")
+    raise InputError("missing_field", "Give a psf, or the width of a Gaussian as blur.", "psf")
 
 
-def _photon_noise(frame: Frame) -> float:
-    """At the mean value. `estimate_sigma` favours the quietest parts, which here are the darkest."""
-    bends = frame.values.astype(float)
-    if frame.missing is not None:
-        bends[frame.missing] = np.nan
-    for axis in np.flatnonzero(np.greater(bends.shape[:-1], 2)):
-        bends = np.diff(bends, 2, axis) / math.sqrt(6)
-    known = bends[np.isfinite(bends)]
-    return math.sqrt(np.square(known).mean()) if known.size and bends.size < frame.values.size else 0
+def _check_values(stack: Stack, options: DeblurOptions, spacing: Spacing) -> None:
+    low, high = stack.extremes
+    poisson = options.noise == "poisson"
+    if poisson and low < 0:
+        detail = f"It holds negative counts, down to {low:.3g}. Clip them to 0, or use noise=gaussian."
+        raise InputError("out_of_range", detail, "image")
+    if options.weight and high > low:
+        weight = options.weight / spacing.least
+        check_weight(weight if poisson else weight * stack.unit / (high - low))
 
 
-def _gaussian_noise(frame: Frame, psf: NDArray[Any], grey: bool) -> float:
-    shape = (-1, *frame.values.shape[-3:])
-    values = frame.values.reshape(shape)[..., : 1 if grey else None]
-    holes = [None] * len(values) if frame.missing is None else frame.missing.reshape(shape[:-1])
-    planes = list(zip(values, holes, strict=True))[:: -(-len(values) // _PLANES_JUDGED)]
-    # Detail that a shake lets pass would be taken for correlated noise.
-    return math.hypot(
-        estimate_sigma(planes, white_only=leak(psf) > 0.05), _BLOCKING_AS_NOISE * blocking_noise(planes[0])
-    )
-
-
-def _without_spikes(frame: Frame, psf: NDArray[Any], noise: float, poisson: bool) -> tuple[Frame, int]:
-    """They count as missing. With their number."""
-    known = True if frame.missing is None else ~frame.missing
-    found = spikes(frame.values, psf, noise, poisson) & known
-    if not found.any():
-        return frame, 0
-    unseen = found | np.logical_not(known)
-    return Frame(filled(frame.values, unseen), unseen), int(np.count_nonzero(found))
-
-
-def _of_weights(used: list[float], asked: float | None) -> list[str]:
-    if not used or (asked is None and max(used) == min(used)) or (asked and max(used) < 1.001 * asked):
-        return []
-    ends = f"{min(used):.3g}" + f" to {max(used):.3g}" * (max(used) > min(used))
-    if asked is None:
+def _weight_warnings(used: list[float], asked: float | None) -> list[str]:
+    """Tell of weights that differ from frame to frame, or from the request's."""
+    least, most = min(used), max(used)
+    ends = f"{least:.3g}" if least == most else f"{least:.3g} to {most:.3g}"
+    if asked is None and least < most:
         return [f"Each frame got the weight that suits its noise: {ends}. The energy and its bound are at those."]
-    return [f"So low a weight leaves the answer undetermined. It was raised to {ends}."]
+    if asked is not None and most >= 1.001 * asked:
+        return [f"So low a weight leaves the answer undetermined. It was raised to {ends}."]
+    return []
+
+
+def _with_choices(report: Report, sharpening: Sharpening, asked_weight: float | None) -> Report:
+    """Return the report with the frames' median weight and noise, and with what was mended."""
+    choices = sharpening.choices
+    if not choices:
+        return replace(report, weight=asked_weight)
+    weights = [choice.weight for choice in choices]
+    warnings = _weight_warnings(weights, asked_weight) + report.warnings
+    spike_count = sum(choice.spike_count for choice in choices)
+    if spike_count:
+        warnings.append(
+            f"{spike_count:,} pixels are too sharp for this blur, and were replaced as hot or dead. "
+            "If they are real, the PSF is too wide."
+        )
+    sigma = float(np.median([choice.sigma for choice in choices])) if asked_weight is None else None
+    return replace(report, weight=float(np.median(weights)), sigma=sigma, warnings=warnings)
+
+
+def _frame_memory(stack: Stack, psf: Psf, model: Model | None, options: DeblurOptions) -> tuple[int, int]:
+    """Return the most bytes that one frame takes on the host, and on a GPU."""
+    space = tuple(side + margin for side, margin in zip(stack.space, psf.kernel.shape, strict=True))
+    values = math.prod(space) * stack.channels
+    if model:
+        return 110 * values + model.memory(space) + 20_000_000, model.gpu_memory(space, stack.channels)
+    memory = solver_memory(values, len(space), second_order=options.ratio is not None)
+    return memory, memory // 2
 
 
 def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
-    stack, poisson = options.stack(inputs, context), options.noise == "poisson"
-    psf, spacing = _psf(inputs, options, stack.space), Spacing.of(stack, options)
-    if poisson and stack.extremes[0] < 0:
-        detail = f"It holds negative counts, down to {stack.extremes[0]:.3g}. Clip them to 0, or use noise=gaussian."
-        raise InputError("out_of_range", detail, "image")
-    model, channels = options.denoiser(stack, context.store), stack.values.shape[-1]
-    if options.weight and stack.extremes[1] > stack.extremes[0]:
-        check_weight(
-            options.weight / spacing.least * (1 if poisson else stack.unit / (stack.extremes[1] - stack.extremes[0]))
-        )
+    stack = options.stack(inputs, context)
+    psf = _psf(inputs, options, stack.space)
+    spacing = Spacing.of(stack, options)
+    _check_values(stack, options, spacing)
+    model = options.denoiser(stack, context.store)
 
     def compute(device: Device) -> Answer:
-        result, grey, weights = StackResult(stack, options.dtype), is_grey(stack), []
-        spike_counts: list[int] = []
-        doubts: set[str] = set()
+        sharpening = Sharpening(
+            psf=psf.kernel,
+            poisson=options.noise == "poisson",
+            weight=options.weight,
+            model=model,
+            options=options,
+            spacing=spacing,
+            unit=stack.unit,
+            is_grey=is_grey(stack),
+            device=device,
+        )
+        writer = ImageWriter(stack, options.dtype)
+        report = run_frames(stack, sharpening.sharpen, writer, device, context.progress, upload=False)
+        report = _with_choices(report, sharpening, options.weight)
+        return Answer({"image": writer.raster}, with_warnings(report, stack.warnings + psf.warnings))
 
-        def restore(index: Index, progress: Progress) -> Report:
-            frame = stack.visible_frame(index)
-            mean, deviation = moments(frame.known if frame.known.size else frame.values)
-            span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or stack.unit
-            scale, light = (Scale(0, span), mean / span or 1) if poisson else (Scale(mean - span / 2, span), 1)
-            unit = spacing.least * (1 if poisson else span / stack.unit)  # of the solver's weight, in the API's units
-            if options.weight is None:
-                level = _photon_noise(frame) if poisson else _gaussian_noise(frame, psf, grey)
-                noise = max(level / span, _LEAST_NOISE)
-                weight = weight_for(noise, psf, channels) / light
-            else:
-                weight = max(options.weight / unit, _LEAST_WEIGHT) if deviation else 1
-                noise = noise_for(weight * light, psf, channels)
-            if model:
-                mended, count = _without_spikes(frame, psf, noise * span, poisson)
-                spike_counts.append(count)
-                blurred = Blurred(scale.down(mended.values), mended.missing, psf, poisson)
-                clipped = clipped_highlights(mended.values, noise * span)
-                image = deblur_by_denoiser(
-                    blurred, clipped, noise, denoising_with(model, device, colours=True), progress
-                )
-                report = Report(method="network", model=model.name)
-            else:
-                blurred = Blurred(scale.down(frame.values), frame.missing, psf, poisson)
-                problem = deblurring_problem(blurred, spacing.regulariser(weight * spacing.least, options.ratio))
-                counts = frame.known / stack.unit if poisson else np.zeros(1)
-                least = float((counts - xlogy(counts, counts)).sum(dtype=float))
-                image, report = solved(problem, options, device, progress, (span / stack.unit) ** (2 - poisson), least)
-                image = blurred.framed(image)
-            doubts.update([_RINGS] * rings(image, blurred.values[blurred.window]))
-            result.store(index, scale.up(np.maximum(image, 0) if poisson else image), frame.missing)
-            if deviation:
-                weights.append((weight * unit, noise * span / stack.unit))
-            return report
-
-        answer = frame_by_frame(stack, result, restore, context.progress, spacing.warnings + psfs.doubts(psf))
-        weight, sigma = np.median(weights, 0).tolist() if weights else (options.weight, None)
-        warnings = [*answer.report.warnings, *_of_weights([each for each, _ in weights], options.weight), *doubts]
-        if count := sum(spike_counts):
-            warnings.append(
-                f"{count:,} pixels are too sharp for this blur, and were replaced as hot or dead. "
-                "If they are real, the PSF is too wide."
-            )
-        sigma = sigma if options.weight is None else None
-        return replace(answer, report=replace(answer.report, weight=weight, sigma=sigma, warnings=warnings))
-
-    space = tuple(side + own for side, own in zip(stack.space, psf.shape, strict=True))
-    values, expected = math.prod(space) * channels, stack.expected(options.dtype)
-    if model:
-        memory, on_gpu = 110 * values + model.memory(space) + 20_000_000, model.gpu_memory(space, channels)
-    else:
-        memory = solver_memory(values, len(space), options.ratio is not None)
-        on_gpu = memory // 2
-    return Job({"image": expected}, compute, memory + expected.values.nbytes, on_gpu)
+    expected = ImageWriter.expected(stack, options.dtype)
+    memory, gpu_memory = _frame_memory(stack, psf, model, options)
+    return Job({"image": expected}, compute, expected.values.nbytes + host_memory(stack, memory), gpu_memory)
 
 
 DEBLUR = Task(

@@ -1,172 +1,122 @@
+"""The task `inpaint`: which pixels it fills, its checks and its report. `mending.py` fills one frame."""
+
 import math
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.ndimage import label
 
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
+from pdvision.limits import Limits
+from pdvision.pipeline.executor import run_each
 from pdvision.pipeline.images import STACK
-from pdvision.pipeline.missing import Mask
-from pdvision.pipeline.report import Answer, Report
-from pdvision.pipeline.stacks import Index, Stack, StackResult
+from pdvision.pipeline.planes import ImageWriter, Index, Mask, Stack
+from pdvision.pipeline.report import Answer, Report, combined, with_warnings
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
 from pdvision.progress import Progress
-from pdvision.solvers.filling import filled
-from pdvision.solvers.noise import estimate_sigma
-from pdvision.solvers.primal_dual import Array, compile_kernels
-from pdvision.solvers.restoration.holes import Holes, grown, thin_plate
-from pdvision.solvers.restoration.inpainting import inpainting_problem, variation_outside
-from pdvision.solvers.restoration.priors import Denoise, inpaint_by_denoiser, windows_on
+from pdvision.runtime.model import Model
+from pdvision.solvers.primal_dual import compile_kernels
+from pdvision.solvers.restoration.priors import windows_on
 from pdvision.tasks.restore.masks import read_mask
-from pdvision.tasks.restore.restoring import (
-    RestoringOptions,
-    Scale,
-    Spacing,
-    denoising_with,
-    frame_by_frame,
-    solved,
-    solver_memory,
-)
+from pdvision.tasks.restore.mending import Gaps, Mending
+from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, solver_memory
 
-_REACH, _TGV_REACH = 2, 8  # How far from a hole known pixels take part.
-_MOSTLY = 0.9
+_NEARLY_ALL = 0.9  # of the pixels
 
 
-class _Gaps(NamedTuple):
-    """The pixels to fill, those that take no part, and how many were asked for but border on nothing known."""
+@dataclass
+class _Survey:
+    """What the frames' gaps add up to."""
 
-    holes: Mask
-    absent: Mask | None
-    stranded: int
+    filled: int = 0  # pixels
+    stranded: int = 0  # pixels
+    largest_region: int = 0  # the most pixels that take part in one frame
+    largest_mosaic: tuple[int, ...] = (1, 1)  # the shape of the most that the network sees of one frame
+    fills_all_transparent: bool = True
 
     @classmethod
-    def of(cls, stack: Stack, mask: Mask | None, index: Index) -> "_Gaps":
-        missing = stack.unseen(index)
-        holes = mask[index] if mask is not None else np.zeros(stack.space, bool) if missing is None else missing
-        if mask is None or missing is None:
-            return cls(~holes, holes, holes.size) if holes.all() else cls(holes, None, 0)
-        parts = label(holes)[0]
-        reached = holes & np.isin(parts, np.unique(parts[grown(~(holes | missing), 1)]))
-        return cls(reached, (holes | missing) & ~reached, int(np.count_nonzero(holes & ~reached)))
+    def of(cls, stack: Stack, mask: Mask | None, mending: Mending, limits: Limits) -> "_Survey":
+        survey = cls()
+        for index in stack.indices():
+            limits.go_on()
+            gaps = Gaps.of(stack, mask, index)
+            survey.filled += int(np.count_nonzero(gaps.holes))
+            survey.stranded += gaps.stranded
+            survey.largest_region = max(survey.largest_region, int(np.count_nonzero(mending.region(gaps))))
+            if mending.model and gaps.holes.any():
+                survey.largest_mosaic = max(survey.largest_mosaic, windows_on(gaps.holes)[0].shape, key=math.prod)
+            transparent = stack.transparent(index)
+            if transparent is not None and not gaps.holes[transparent].all():
+                survey.fills_all_transparent = False
+        return survey
 
-    def region(self, reach: int) -> Mask:
-        return grown(self.holes, reach) if self.absent is None else grown(self.holes, reach) & ~self.absent
+    def warnings(self, mask: Mask | None) -> list[str]:
+        warnings = []
+        if self.stranded:
+            warnings.append(f"{self.stranded:,} pixels border on nothing known, and were left as they are.")
+        if not self.filled:
+            warnings.append("The mask marks no pixel, so nothing was filled. Non-zero means fill.")
+        if mask is not None and self.filled > _NEARLY_ALL * mask.size:
+            warnings.append("The mask marks nearly everything. Non-zero means fill: is it inverted?")
+        return warnings
 
 
 def _with_infinity_missing(image: Raster) -> Raster:
-    """Disparity and depth maps mark their gaps so."""
-    infinite = np.isinf(image.values) if image.values.dtype.kind == "f" and image.nodata is None else np.False_
+    """Return the image with infinity as its `nodata`, if it holds any. Disparity and depth maps mark their gaps so."""
+    if image.values.dtype.kind != "f" or image.nodata is not None:
+        return image
+    infinite = np.isinf(image.values)
     return replace(image, nodata=float(image.values.flat[infinite.argmax()])) if infinite.any() else image
 
 
-def _by_network(
-    image: NDArray[Any],
-    holes: Mask,
-    absent: Mask | None,
-    start: Array,
-    scale: Scale,
-    denoise: Denoise,
-    progress: Progress,
-) -> Array:
-    places, own = windows_on(holes)
-    numbers = np.where(holes.ravel()[places], np.searchsorted(np.flatnonzero(holes), places), -1)
-    unknown = numbers >= 0 if absent is None else (numbers >= 0) | absent.ravel()[places]
-    windows = scale.down(filled(image[np.unravel_index(places, holes.shape)], unknown)).astype(np.float32)
-    noise = estimate_sigma([(windows, unknown)])
-    return inpaint_by_denoiser(windows, numbers, own, start, noise, denoise, progress)
+def _frame_memory(stack: Stack, survey: _Survey, model: Model | None, second_order: bool) -> tuple[int, int]:
+    """Return the most bytes that one frame takes on the host, and on a GPU."""
+    axes = len(stack.space)
+    values = survey.largest_region * stack.channels
+    memory = solver_memory(values, axes, second_order) + 40 * axes * survey.largest_region
+    gpu_memory = memory // 2
+    if model:
+        mosaic = math.prod(survey.largest_mosaic) * (60 + 30 * stack.channels)
+        memory = max(memory, 60 * values + mosaic) + model.memory(survey.largest_mosaic)
+        gpu_memory = model.gpu_memory(survey.largest_mosaic, stack.channels)
+    pixels = math.prod(stack.space)
+    masks = 24 * pixels + 3 * stack.frame_size if stack.has_holes else 8 * pixels
+    return memory + masks, gpu_memory
 
 
 def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
-    stack = options.stack({"image": _with_infinity_missing(inputs["image"])}, context)
+    image = _with_infinity_missing(inputs["image"])
+    stack = Stack(image, "image", options.axes, options.volume, options.nodata, context.limits)
     mask = read_mask(inputs["mask"], stack) if "mask" in inputs else None
-    clear = stack.source.alpha is not None and not stack.source.alpha.all()
-    if mask is None and not (stack.has_holes or clear):
-        raise InputError(
-            "missing_field", "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata.", "mask"
-        )
-    model, spacing = options.denoiser(stack, context.store), Spacing.of(stack, options)
-    reach, channels, regulariser = (
-        _TGV_REACH if options.ratio else _REACH,
-        stack.values.shape[-1],
-        spacing.regulariser(1, options.ratio),
-    )
-    pixels, marked, stranded = 0, 0, 0
-    shown: tuple[int, ...] = (1, 1)
-    erased = clear  # All that is transparent is filled, and must then show.
-    for index in stack.indices():
-        context.limits.go_on()
-        gaps = _Gaps.of(stack, mask, index)
-        holes, pixels = gaps.holes, max(pixels, int(np.count_nonzero(gaps.region(reach))))
-        marked, stranded = marked + int(np.count_nonzero(holes)), stranded + gaps.stranded
-        erased = erased and ((hidden := stack.transparent(index)) is None or bool(holes[hidden].all()))
-        shown = max(shown, windows_on(holes)[0].shape, key=math.prod) if model and holes.any() else shown
-    if stranded and not marked:
+    if mask is None and not stack.has_holes:
+        detail = "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata."
+        raise InputError("missing_field", detail, "mask")
+    mending = Mending(options.denoiser(stack, context.store), options, Spacing.of(stack, options), stack.unit)
+    survey = _Survey.of(stack, mask, mending, context.limits)
+    if survey.stranded and not survey.filled:
         detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."
         raise InputError("nothing_known", f"{detail} Non-zero means fill.", "mask")
-    doubts = {
-        f"{stranded:,} pixels border on nothing known, and were left as they are.": stranded,
-        "The mask marks no pixel, so nothing was filled. Non-zero means fill.": not marked,
-        "The mask marks nearly everything. Non-zero means fill: is it inverted?": mask is not None
-        and marked > _MOSTLY * mask.size,
-    }
 
     def compute(device: Device) -> Answer:
-        result = StackResult(stack, options.dtype)
-        if erased:
-            result.show_transparent()
-        untouched = (
-            Report(method="network", model=model.name)
-            if model
-            else Report(method="solver", iterations=0, energy=0, lower_bound=0, converged=True)
-        )
+        writer = ImageWriter(stack, options.dtype)
 
-        untouched = replace(untouched, lower_bound=None, converged=None) if options.ratio else untouched
+        def mend(index: Index, progress: Progress) -> Report:
+            # Only the surroundings of the holes are read, so that time follows their size and not the image's.
+            gaps = Gaps.of(stack, mask, index)
+            fill, report = mending.fill(stack.values[index], gaps, device, progress)
+            writer.write_holes(index, gaps.holes, fill, gaps.absent)
+            return report
 
-        def restore(index: Index, progress: Progress) -> Report:
-            image, gaps, values = stack.values[index], _Gaps.of(stack, mask, index), np.empty((0, channels))
-            holes, absent, region, report = gaps.holes, gaps.absent, gaps.region(reach), untouched
-            if holes.any():
-                near = Holes.within(region, image, holes)
-                known = near.values[..., ~near.unknown]
-                scale = Scale(known.min(), float(np.ptp(known)) or 1)
-                near = replace(near, values=scale.down(near.values) * ~near.unknown)
-                start = thin_plate(near, spacing.relative, progress, rough=not (model or options.ratio))
-                if model:
-                    denoise = denoising_with(model, device, colours=False)
-                    values = _by_network(image, holes, absent, start[0].T[near.unknown], scale, denoise, progress)
-                else:
-                    problem = inpainting_problem(near, np.where(near.unknown, start, near.values), regulariser)
-                    whole, report = solved(problem, options, device, progress, scale.span / stack.unit)
-                    values = whole[0].T[near.unknown]
-                values = scale.up(values)
-            result.patch(index, holes, values, absent)
-            if model or options.ratio:
-                return report
-            rest = variation_outside(image, region, holes, absent, regulariser) / stack.unit
-            return replace(report, energy=report["energy"] + rest, lower_bound=report["lower_bound"] + rest)
+        reports = run_each(mend, list(stack.indices()), context.progress, side_by_side=False)
+        if survey.fills_all_transparent:  # Otherwise the transparency is the picture's outline, which must stay.
+            writer.show_transparent()
+        report = combined(reports, [stack.frame_size] * stack.count)
+        return Answer({"image": writer.raster}, with_warnings(report, stack.warnings + survey.warnings(mask)))
 
-        warnings = [text for text, applies in doubts.items() if applies]
-        return frame_by_frame(stack, result, restore, context.progress, spacing.warnings + warnings)
-
-    expected, axes = stack.expected(options.dtype), len(stack.space)
-    memory = solver_memory(pixels * channels, axes, options.ratio is not None) + 40 * axes * pixels
-    on_gpu = memory // 2
-    if model:
-        memory = max(memory, 60 * pixels * channels + math.prod(shown) * (60 + 30 * channels)) + model.memory(shown)
-        on_gpu = model.gpu_memory(shown, channels)
-    return Job(
-        {"image": expected},
-        compute,
-        memory
-        + expected.values.nbytes
-        + (8 + 16 * (stack.has_holes or clear)) * stack.frame_size // channels
-        + 3 * stack.frame_size * stack.has_holes,
-        on_gpu,
-    )
+    expected = ImageWriter.expected(stack, options.dtype)
+    memory, gpu_memory = _frame_memory(stack, survey, mending.model, second_order=options.ratio is not None)
+    return Job({"image": expected}, compute, expected.values.nbytes + memory, gpu_memory)
 
 
 INPAINT = Task(

@@ -7,45 +7,54 @@ from numpy.typing import NDArray
 
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.pipeline.images import check_finite
-from pdvision.pipeline.missing import Mask
-from pdvision.pipeline.stacks import Stack
+from pdvision.pipeline.planes import MOST_CHANNELS, Mask, Stack, check_finite
 
-_FAINT, _MOST_SHADES = 16, 40
-
-
-def _marked(raster: Raster) -> Mask:
-    check_finite(raster.values, "mask")
-    if raster.origin not in ("jpeg", "webp", "heic") or raster.values.max() < _FAINT:
-        return raster.values != 0
-    return raster.values > raster.values.max() // 2  # Compression hems strokes with faint values.
-
-
-def _on_a_layer(marked: Mask, colours: NDArray[Any], painted: Mask) -> Mask:
-    """What is painted, in black too. But in a photo with a part erased, that part."""
-    if painted.mean() < 0.5:
-        return painted
-    if len(np.unique(colours[painted][:: painted.size // 10_000 + 1])) > _MOST_SHADES:
-        return ~painted
-    return marked & painted if (marked & painted).any() else painted
+_LOSSY = ("jpeg", "webp", "heic")
+_FAINT = 16  # of 255. A mask that is nowhere brighter holds small numbers, not strokes.
+_MOST_SHADES = 40  # An opaque part with more values is a photo, not paint.
+_SHADES_SAMPLED = 10_000  # pixels
 
 
 def read_mask(raster: Raster, stack: Stack) -> Mask:
-    """(*outer, *space). One plane or one frame serves all; a pixel is marked if any of its channels is."""
-    marked, whole, alpha = _marked(raster), (*stack.outer, *stack.space), raster.alpha
-    colours, fourth = raster.values, np.atleast_1d(raster.values)[..., -1]
-    if stack.space_axes == "XY" and raster.is_picture and not raster.pages:
+    """Return the pixels to fill as (*outer, *space). One plane or one frame serves all."""
+    if stack.layout.space_axes == "XY" and raster.is_picture and not raster.pages:
         raise InputError("invalid_option", "A picture's rows are Y, so Y must come before X. Send an array.", "mask")
-    if marked.shape == (*stack.space[-2:], 4) and marked.shape not in (whole, stack.space) and fourth.any():
-        marked, colours, alpha = marked[..., :3].max(-1), colours[..., :3], fourth
+    marked, colours, alpha = _marked_values(raster), raster.values, raster.alpha
+    plane = stack.space[-2:]
+    whole = (*stack.outer, *stack.space)
+    has_channels = marked.shape not in (whole, stack.space) and marked.shape[:-1] == plane
+
+    # A pixel is marked if any of its channels is.
+    if has_channels and marked.shape[-1] == 4 and colours[..., 3].any():  # An array of RGBA.
+        marked, colours, alpha = marked[..., :3].max(-1), colours[..., :3], colours[..., 3]
     elif marked.shape == stack.source.values.shape:
-        marked = stack.arranged(marked).max(-1)
-    elif marked.shape not in (whole, stack.space) and marked.shape[:-1] == stack.space[-2:] and marked.shape[-1] <= 4:
+        marked = stack.layout.arranged(marked).max(-1)
+    elif has_channels and marked.shape[-1] <= MOST_CHANNELS:
         marked = marked.max(-1)
-    if marked.shape not in (whole, stack.space, stack.space[-2:]):
-        turned = " Draw on the photo as viewers show it, upright." * (marked.shape[1::-1] == stack.space)
-        detail = f"Its shape is {raster.values.shape}, and the image's size {stack.space}.{turned}"
+
+    if marked.shape not in (whole, stack.space, plane):
+        detail = f"Its shape is {raster.values.shape}, and the image's size {stack.space}."
+        if marked.shape[1::-1] == stack.space:
+            detail += " Draw on the photo as viewers show it, upright."
         raise InputError("shape_mismatch", detail, "mask")
     if alpha is not None and not alpha.all():
-        marked = _on_a_layer(marked, colours, alpha > 0)
+        marked = _marked_on_a_layer(marked, colours, painted=alpha > 0)
     return np.broadcast_to(marked, whole)
+
+
+def _marked_values(raster: Raster) -> Mask:
+    check_finite(raster.values, "mask")
+    if raster.origin in _LOSSY and raster.values.max() >= _FAINT:
+        return raster.values > raster.values.max() // 2  # Compression hems strokes with faint values.
+    return raster.values != 0
+
+
+def _marked_on_a_layer(marked: Mask, colours: NDArray[Any], painted: Mask) -> Mask:
+    """Return what is painted on a transparent layer, in black too. But of a photo with a part erased, that part."""
+    if painted.mean() < 0.5:
+        return painted
+    shades = np.unique(colours[painted][:: painted.size // _SHADES_SAMPLED + 1])
+    if len(shades) > _MOST_SHADES:
+        return ~painted
+    bright = marked & painted
+    return bright if bright.any() else painted

@@ -1,23 +1,20 @@
-"""What `tgv`, `inpaint` and `deblur` share: options, scaling, the denoiser that may stand in, and the report."""
+"""What `tgv`, `inpaint` and `deblur` share: options, spacing, the denoiser that may stand in, and the report."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
 from pdvision.arrays import Floats
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.pipeline.edges import axis_weights
-from pdvision.pipeline.missing import missing_pixels
 from pdvision.pipeline.options import NUMBER, Options
-from pdvision.pipeline.report import Answer, Report, combined, stopped_early
-from pdvision.pipeline.stack_options import StackOptions, spacing_of
-from pdvision.pipeline.stacks import Index, Stack, StackResult
+from pdvision.pipeline.planes import Stack
+from pdvision.pipeline.report import Report, stopped_early
+from pdvision.pipeline.stack_options import StackOptions
 from pdvision.progress import Progress, part_of
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
@@ -29,6 +26,9 @@ Ratio = Annotated[float, Field(ge=1e-3, le=1e3), NUMBER]
 # What is left to remove is far from the white noise that the colour model knows. The grey one does better on these.
 _OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)
 _LARGEST_WEIGHT = 1e6  # of the image's range
+_SOLVER_OPTIONS = ("regulariser", "tolerance", "max_iterations", "spacing")
+_MOST_NOISE = 1.5  # standard deviations of the image. No network has seen more.
+_LEAST_NOISE = 1e-6  # of the image's range
 _NO_BOUND = "No bound is known for this energy, so the tolerance was applied to its last change, and proves nothing."
 
 
@@ -47,130 +47,107 @@ class RestoringOptions(StackOptions, _RegulariserOptions):
 
     @property
     def ratio(self) -> float | None:
+        """TGV's ratio, or None for TV."""
         return DEFAULT_RATIO if self.regulariser == "tgv" else None
 
     def denoiser(self, stack: Stack, store: ModelStore) -> Model | None:
-        given = [
-            name
-            for name in ("regulariser", "tolerance", "max_iterations", "spacing")
-            if getattr(self, name) is not None
-        ]
-        if not self.asks_for_network():
-            if self.method == "solver" or given or len(stack.space) > 2:
-                return None
-        elif len(stack.space) > 2:
+        """Return the model that takes the regulariser's place, or None if the solver runs."""
+        for_solver = [name for name in _SOLVER_OPTIONS if getattr(self, name) is not None]
+        is_volume = len(stack.space) > 2
+        if not self.asks_for_network() and (self.method == "solver" or for_solver or is_volume):
+            return None
+        if is_volume:
             raise InputError("not_trained", "The network was not trained for volumes. Use method=solver.", "volume")
-        elif given:
-            raise InputError(
-                "conflicting_options", "Only the solver takes it. Leave it out, or use method=solver.", given[0]
-            )
-        model, channels = store.find("denoise", self.model or "denoise-grey"), stack.values.shape[-1]
-        if model.card.colours not in (1, channels):
-            raise InputError("not_trained", f"It takes 3 channels, and the image has {channels}.", "model")
+        if for_solver:
+            detail = "Only the solver takes it. Leave it out, or use method=solver."
+            raise InputError("conflicting_options", detail, for_solver[0])
+        model = store.find("denoise", self.model or "denoise-grey")
+        if model.card.colours not in (1, stack.channels):
+            raise InputError("not_trained", f"It takes 3 channels, and the image has {stack.channels}.", "model")
         return model
 
 
 def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
-    """A grey model gets RGB as brightness and two differences. Without `colours` it leaves the latter as they are."""
+    """Return the function that denoises an image by the model.
 
-    def apply(image: Floats, level: float, progress: Progress) -> Floats:
-        level = min(level, 1.5 * float(image.std()))  # No network has seen more noise than the image has contrast.
-        return model.apply(image, (level,), device=device, progress=progress) if level > 1e-6 else image
+    A grey model gets RGB as brightness and two colour differences. Without `colours` it leaves those two as they are.
+    """
 
-    def denoise(image: Floats, level: float, progress: Progress) -> Floats:
+    def apply(image: Floats, noise_level: float, progress: Progress) -> Floats:
+        noise_level = min(noise_level, _MOST_NOISE * float(image.std()))
+        if noise_level <= _LEAST_NOISE:
+            return image
+        return model.apply(image, (noise_level,), device=device, progress=progress)
+
+    def denoise(image: Floats, noise_level: float, progress: Progress) -> Floats:
         if model.card.colours > 1:
-            return apply(image, level, progress)
+            return apply(image, noise_level, progress)
         is_rgb = image.shape[2] == 3
         planes = image @ _OPPONENT.T if is_rgb else image.copy()
-        count, level = (1, level * 3**0.5) if is_rgb and not colours else (image.shape[2], level)
-        for at in range(count):
-            planes[..., at : at + 1] = apply(planes[..., at : at + 1], level, part_of(progress, at, count))
+        count = image.shape[2]
+        if is_rgb and not colours:
+            count = 1
+            noise_level *= math.sqrt(3)  # The gain of the brightness plane.
+        for channel in range(count):
+            plane = planes[..., channel : channel + 1]
+            plane[:] = apply(plane, noise_level, part_of(progress, channel, count))
         return planes @ _OPPONENT if is_rgb else planes
 
     return denoise
 
 
 @dataclass(frozen=True)
-class Scale:
-    """The solvers see (value − low) / span."""
-
-    low: float
-    span: float
-
-    def down(self, values: NDArray[Any]) -> Array:
-        return np.subtract(values, self.low, dtype=float, order="C") / self.span
-
-    def up(self, values: Array) -> Array:
-        return values * np.float64(self.span) + self.low
-
-
-@dataclass(frozen=True)
 class Spacing:
-    """`relative` is each axis's over the `least`."""
+    """The distances between pixels, as the solver takes them: each axis's `relative` to the `least`."""
 
     relative: tuple[float, ...]
     least: float
-    warnings: list[str]
 
     @classmethod
     def of(cls, stack: Stack, options: StackOptions) -> "Spacing":
-        given, warnings = spacing_of(stack, options.spacing)
-        sides = [1 / weight for weight in axis_weights(1, given, len(stack.space))]
+        sides = [1 / weight for weight in axis_weights(1, options.spacing_of(stack), len(stack.space))]
         if not 1e-6 <= min(sides) <= max(sides) <= 1e6:
             raise InputError("out_of_range", "Each must lie from 1e-6 to 1e6. Use another unit.", "spacing")
-        return cls(tuple(side / min(sides) for side in sides), min(sides), warnings)
+        return cls(tuple(side / min(sides) for side in sides), min(sides))
 
     def regulariser(self, weight: float, ratio: float | None) -> Regulariser:
-        return Regulariser(weight / self.least, self.relative, ratio and ratio / self.least)
+        """Return TV at this spacing or, with a ratio, TGV."""
+        return Regulariser(weight / self.least, self.relative, None if ratio is None else ratio / self.least)
 
 
-def check_weight(scaled: float) -> None:
-    if not scaled <= _LARGEST_WEIGHT:
+def check_weight(share_of_range: float) -> None:
+    """Refuse a weight that is too large for the solver."""
+    if not share_of_range <= _LARGEST_WEIGHT:
         raise InputError("out_of_range", "It exceeds a million times the image's range. Lower it.", "weight")
 
 
 def solved(
     problem: Problem, options: StackOptions, device: Device, progress: Progress, factor: float, offset: float = 0
 ) -> tuple[Array, Report]:
-    """The image. The report's energies are the problem's, times `factor`, plus `offset`."""
+    """Return the problem's image and a report, whose energies are the problem's times `factor`, plus `offset`."""
     found = solve(problem, options.tolerance, options.max_iterations, device, progress)
-    bound, warnings = found.lower_bound, []
-    if bound is None:
-        warnings += [_NO_BOUND] * bool(options.tolerance)
-    if not found.settled:
-        unsettled = (
-            f"Stopped after {found.iterations} iterations, with the energy still changing. Raise max_iterations."
-        )
-        warnings.append(unsettled if bound is None else stopped_early(found.iterations))
+    warnings = []
+    if found.lower_bound is None:
+        if options.tolerance:
+            warnings.append(_NO_BOUND)
+        if not found.settled:
+            stop = f"Stopped after {found.iterations} iterations"
+            warnings.append(f"{stop}, with the energy still changing. Raise max_iterations.")
+    elif not found.settled:
+        warnings.append(stopped_early(found.iterations))
     return found.primal[0], Report(
         method="solver",
         iterations=found.iterations,
         energy=found.energy * factor + offset if math.isfinite(found.energy) else None,
-        lower_bound=None if bound is None else bound * factor + offset,
+        lower_bound=None if found.lower_bound is None else found.lower_bound * factor + offset,
         converged=found.converged,
         warnings=warnings,
     )
 
 
-def frame_by_frame(
-    stack: Stack,
-    result: StackResult,
-    restore: Callable[[Index, Progress], Report],
-    progress: Progress,
-    warnings: list[str],
-) -> Answer:
-    """`restore` stores each frame in `result`."""
-    reports, sizes = [], []
-    for number, index in enumerate(stack.indices()):
-        (part := part_of(progress, number, stack.count))(0)
-        reports.append(restore(index, part))
-        missing = missing_pixels(stack.values[index], stack.nodata) if stack.has_holes else None
-        sizes.append(math.prod(stack.space) - (0 if missing is None else int(np.count_nonzero(missing))))
-    report = combined(reports, sizes)
-    return Answer({"image": result.raster}, replace(report, warnings=stack.warnings + warnings + report.warnings))
-
-
 def solver_memory(values: int, axes: int, second_order: bool) -> int:
-    """On the host, where the bound is found in float64. A GPU takes under half of it."""
-    components = 2 + axes + second_order * (axes + axes * (axes + 1) // 2)
+    """Return the most bytes that the solver takes on the host, where it finds the bound. A GPU takes under half."""
+    components = 2 + axes
+    if second_order:
+        components += axes + axes * (axes + 1) // 2
     return values * (80 + 52 * components) + 10_000_000

@@ -1,27 +1,30 @@
+"""The task `tgv`: smoothing by total generalised variation."""
+
 import math
 from dataclasses import replace
 
 import numpy as np
 from pydantic import Field
 
-from pdvision.devices import Device
+from pdvision.devices import Device, DeviceArray
 from pdvision.errors import InputError
+from pdvision.pipeline.executor import host_memory, run_frames
 from pdvision.pipeline.images import STACK
-from pdvision.pipeline.options import NonNegative, Options
-from pdvision.pipeline.report import Answer, Report
-from pdvision.pipeline.stack_options import StackOptions, faintness
-from pdvision.pipeline.stacks import Index, StackResult
+from pdvision.pipeline.options import Default, NonNegative, Options, in_image_values
+from pdvision.pipeline.planes import Frame, ImageWriter, Scale
+from pdvision.pipeline.report import Answer, Report, with_warnings
+from pdvision.pipeline.stack_options import StackOptions
 from pdvision.pipeline.task import Context, Inputs, Job, Task
 from pdvision.progress import Progress
 from pdvision.solvers.primal_dual import Domain, compile_kernels
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO
 from pdvision.solvers.restoration.tgv import tgv_problem
-from pdvision.tasks.restore.restoring import Ratio, Scale, Spacing, check_weight, frame_by_frame, solved, solver_memory
+from pdvision.tasks.restore.restoring import Ratio, Spacing, check_weight, solved, solver_memory
 from pdvision.tasks.smooth import SMOOTHED, WEIGHT
 
 
 class _EnergyOptions(Options):
-    weight: NonNegative = Field(0.1, description=WEIGHT)
+    weight: NonNegative = Field(Default(0.1), description=WEIGHT)
     ratio: Ratio = Field(DEFAULT_RATIO, description="What a bend costs, relative to a step. Large values approach TV.")
 
 
@@ -29,37 +32,47 @@ class TgvOptions(StackOptions, _EnergyOptions):
     pass
 
 
+def _smooth(
+    frame: Frame, unit: float, spacing: Spacing, options: TgvOptions, device: Device, progress: Progress
+) -> tuple[DeviceArray, Report]:
+    """Return one frame's minimiser, with its proof."""
+    least = float(frame.values.min())
+    scale = Scale(max(least, frame.scale.low), frame.scale.span)  # This frame may lie far above the others.
+    weight = in_image_values(options.weight, scale, unit)
+    if not weight or least == frame.values.max():
+        report = Report(method="solver", iterations=0, energy=0, lower_bound=0, error_bound=0, converged=True)
+        return frame.values.astype(np.float64), replace(report, weight=weight / unit)
+
+    domain = Domain(frame.values.shape[:-1])
+    image = scale.down(domain.take(frame.values))[None]
+    known = None if frame.missing is None else ~frame.missing.ravel()
+    problem = tgv_problem(domain, image, spacing.regulariser(weight / scale.span, options.ratio), known)
+    smoothed, report = solved(problem, options, device, progress, (scale.span / unit) ** 2)
+    gap = report["energy"] - report["lower_bound"]
+    report = replace(report, error_bound=math.sqrt(2 * gap / frame.known_size), weight=weight / unit)
+    return scale.up(smoothed[0].T).reshape(frame.values.shape), report
+
+
 def _plan(inputs: Inputs, options: TgvOptions, context: Context) -> Job:
     if options.asks_for_network():
         raise InputError("not_trained", "No network was trained for TGV. Use method=solver.", "method")
     stack = options.stack(inputs, context)
-    (low, high), spacing = stack.extremes, Spacing.of(stack, options)
-    check_weight(options.weight * stack.unit / spacing.least / (high - low or math.inf))
+    spacing = Spacing.of(stack, options)
+    for series in stack.series:
+        if series.scale.span:
+            check_weight(in_image_values(options.weight, series.scale, stack.unit) / series.scale.span / spacing.least)
 
     def compute(device: Device) -> Answer:
-        result, domain = StackResult(stack, options.dtype), Domain(stack.space)
+        def smooth(frame: Frame, progress: Progress) -> tuple[DeviceArray, Report]:
+            return _smooth(frame, stack.unit, spacing, options, device, progress)
 
-        def restore(index: Index, progress: Progress) -> Report:
-            frame = stack.frame(index)
-            least = float(frame.values.min())
-            scale = Scale(least, float(frame.values.max()) - least)
-            if not options.weight or not scale.span:
-                result.store(index, frame.values.astype(float), frame.missing)
-                return Report(method="solver", iterations=0, energy=0, lower_bound=0, error_bound=0, converged=True)
-            check_weight(weight := options.weight * stack.unit / scale.span)
-            regulariser = spacing.regulariser(weight, options.ratio)
-            present = None if frame.missing is None else ~frame.missing.ravel()
-            problem = tgv_problem(domain, scale.down(domain.take(frame.values))[None], regulariser, present)
-            image, report = solved(problem, options, device, progress, (scale.span / stack.unit) ** 2)
-            result.store(index, scale.up(np.transpose(image[0])).reshape(frame.values.shape), frame.missing)
-            gap = report["energy"] - report["lower_bound"]
-            return replace(report, error_bound=math.sqrt(2 * gap / max(frame.known.size, 1)))
+        writer = ImageWriter(stack, options.dtype)
+        report = run_frames(stack, smooth, writer, device, context.progress, upload=False)
+        return Answer({"image": writer.raster}, with_warnings(report, stack.warnings))
 
-        hints = faintness(stack, options.weight, TgvOptions.model_fields["weight"].default)
-        return frame_by_frame(stack, result, restore, context.progress, spacing.warnings + hints)
-
-    expected, memory = stack.expected(options.dtype), solver_memory(stack.frame_size, len(stack.space), True)
-    return Job({"image": expected}, compute, memory + expected.values.nbytes, memory // 2)
+    expected = ImageWriter.expected(stack, options.dtype)
+    solver = solver_memory(stack.frame_size, len(stack.space), second_order=True)
+    return Job({"image": expected}, compute, expected.values.nbytes + host_memory(stack, solver), solver // 2)
 
 
 TGV = Task(

@@ -1,14 +1,16 @@
+"""The task `rof`: total variation smoothing, after Rudin, Osher and Fatemi."""
+
 from pydantic import Field
 
 from pdvision.pipeline.images import STACK
-from pdvision.pipeline.options import NonNegative
+from pdvision.pipeline.options import Default, NonNegative
 from pdvision.pipeline.task import Context, Inputs, Job, Task
 from pdvision.solvers import tv
 from pdvision.tasks.smooth.smoothing import SMOOTHED, WEIGHT, SmoothingOptions, plan_smoothing
 
 
 class RofOptions(SmoothingOptions):
-    weight: NonNegative = Field(0.1, description=WEIGHT)
+    weight: NonNegative = Field(Default(0.1), description=WEIGHT)
 
 
 def _plan(inputs: Inputs, options: RofOptions, context: Context) -> Job:

@@ -1,34 +1,30 @@
-"""What `rof`, `wrof` and `tv-l1` share: their options, the choice between solver and network, and the report."""
+"""What `rof`, `wrof` and `tv-l1` share: their options, each frame's problem, and the plan."""
 
-import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pdvision.arrays import moments, used_edges
-from pdvision.devices import Device
+from pdvision.devices import Device, DeviceArray
 from pdvision.errors import InputError
-from pdvision.pipeline.edges import axis_weights, largest_edge
-from pdvision.pipeline.missing import without_edges_to
-from pdvision.pipeline.options import NonNegative, Options
-from pdvision.pipeline.report import Answer, Report, combined, stopped_early, with_model
-from pdvision.pipeline.stack_options import StackOptions, faintness, spacing_of
-from pdvision.pipeline.stacks import Frame, Index, Stack, StackResult
+from pdvision.pipeline.edges import axis_weights, largest_edge, without_edges_to
+from pdvision.pipeline.executor import host_memory, run_frames
+from pdvision.pipeline.options import NonNegative, Options, in_image_values
+from pdvision.pipeline.planes import Frame, ImageWriter, Index, Scale, Stack
+from pdvision.pipeline.report import Answer, Report, with_warnings
+from pdvision.pipeline.stack_options import StackOptions
 from pdvision.pipeline.task import Context, Job, Output
-from pdvision.progress import Progress, part_of
+from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers import tv
+from pdvision.tasks.smooth.methods import FrameSmoothing
 
-WEIGHT = "How strongly to smooth."
+WEIGHT = "How strongly to smooth. The default is multiplied by the image's range."
 SMOOTHED = (Output("image", "The minimiser, in the input's type and shape."),)
 _LARGEST_WEIGHT = 1e30  # Relative to the image's range; float32 ends soon after.
-_TOO_WIDE = "The image's range is so much larger than the weight or the tolerance that float64 has too few digits."
-EdgesOf = Callable[[Index], NDArray[Any]]
 
 
 class _EnergyOptions(Options):
@@ -43,156 +39,122 @@ class SmoothingOptions(StackOptions, _EnergyOptions):
 
 
 @dataclass(frozen=True)
-class _Smoothing:
-    """One frame. `problem` is in the image's own values, which saves a copy; the report is in the API's units."""
+class Edges:
+    """The (axes, *space) edge weights of each frame of a stack."""
 
-    frame: Frame
-    problem: tv.Problem
-    unit: float
+    of_frame: Callable[[Index], NDArray[Any]]
+    unit: float = 1  # the value that counts as 1
+    largest: float = 1
+
+    @classmethod
+    def for_all_frames(cls, weights: NDArray[Any], unit: float) -> "Edges":
+        return cls(lambda _: weights, unit, largest_edge(weights))
+
+
+@dataclass(frozen=True)
+class _Energy:
+    """A request's energy, from which each frame's problem follows. Problems are in the image's own values."""
+
+    stack: Stack
     options: SmoothingOptions
+    spacing: tuple[float, ...] | None
+    edges: Edges | None
+    l1: bool
 
-    @property
-    def _energy_unit(self) -> float:
-        return self.unit if self.problem.l1 else self.unit**2
+    def weight(self, scale: Scale) -> float:
+        """Return the weight for a frame of that scale. TV-l1's is a size in pixels, whatever the contrast."""
+        return self.options.weight if self.l1 else in_image_values(self.options.weight, scale, self.stack.unit)
 
-    def solve(self, start: NDArray[Any] | None, device: Device, progress: Progress) -> tuple[NDArray[Any], Report]:
-        problem, tolerance = self.problem, self.options.tolerance
-        # Missing pixels are solved exactly, and must not dilute the RMS of the others.
-        dilution = 1 if self.frame.missing is None else math.sqrt(1 - self.frame.missing.mean()) or 1
-        if not problem.l1 and (tolerance is not None or dilution < 1):
-            tolerance = dilution * (tv.default_tolerance(problem) if tolerance is None else tolerance * self.unit)
-        limit = self.options.max_iterations
-        found = tv.solve(
-            problem, tolerance=tolerance, max_iterations=limit, start=start, device=device, progress=progress
-        )
-        warnings = {None: [], "precision": [_TOO_WIDE], "iterations": [stopped_early(found.iterations)]}[found.limit]
-        return found.image, Report(
-            method="solver",
-            iterations=found.iterations,
-            energy=found.energy / self._energy_unit,
-            lower_bound=found.lower_bound / self._energy_unit,
-            error_bound=None if found.error_bound is None else found.error_bound / self.unit / dilution,
-            converged=found.converged,
-            warnings=warnings + self._coarse_rounding(found.error_bound),
-        )
+    def reported_weight(self, scale: Scale) -> float:
+        """Return the `weight` that a caller would give for the same result."""
+        return float(self.weight(scale) / (1 if self.l1 else self.stack.unit))
 
-    def _coarse_rounding(self, bound: float | None) -> list[str]:
-        """Of floats with an offset so large that their own digits are coarser than the default tolerance."""
-        dtype = np.dtype(self.options.dtype or self.problem.image.dtype)
-        step = float(np.finfo(dtype).eps) * max(map(abs, self.problem.extremes)) if dtype.kind == "f" else 0
-        if not bound or step <= max(bound, tv.default_tolerance(self.problem)):
-            return []
-        return [f"The bound holds before rounding to {dtype}, which moves values by up to {step / self.unit:.2g}."]
+    def problem(self, frame: Frame) -> tv.Problem:
+        edges = self.edges.of_frame(frame.index) if self.edges else None
+        if frame.missing is not None:
+            edges = without_edges_to(frame.missing, edges)
+        series = self.stack.series_of(frame.index)
+        is_whole_series = series.known_size == self.stack.frame_size and math.prod(series.shape) == 1
+        return self._checked(frame.values, frame.scale, edges, series.extremes if is_whole_series else None)
 
-    def _in_trained_range(self, model: Model, std: float) -> bool:
-        edges, weights = self.problem.edge_weights, self.problem.weights
-        mean = weights[0]
-        if edges is not None:
-            sums = (weight * along.sum(dtype=float) for weight, along in zip(weights, used_edges(edges), strict=True))
-            mean = float(sum(sums) / edges.size)
-        low, high = model.card.valid_range
-        return not std or not mean or low / 1.5 <= model.needs.normalised(mean, std) <= high * 1.5
+    def outline(self) -> tv.Problem:
+        """Return the first frame's problem without its edge weights. It costs nothing, and serves for planning."""
+        index = next(self.stack.indices())
+        series = self.stack.series_of(index)
+        return self._checked(self.stack.values[index], series.scale, None, series.extremes)
 
-    def infer(self, model: Model, device: Device, progress: Progress) -> tuple[NDArray[Any], Report]:
-        problem, missing = self.problem, self.frame.missing
-        known = self.frame.known if self.frame.known.size else problem.image
-        result = model.apply(
-            problem.image,
-            problem.weights,
-            problem.edge_weights,
-            moments=None if missing is None else moments(known),
-            device=device,
-            progress=progress,
-        )
-        np.clip(result, *problem.extremes, out=result)  # A minimiser lies within the image's range.
-        if missing is not None:
-            result[missing] = problem.image[missing]
-        if self.options.tolerance is not None:
-            result, report = self.solve(result, device, progress)
-            return result, with_model(report, "network", model)
-        tiled, in_range = (
-            len(model.tiles(problem.image.shape[:-1])) > 1,
-            self._in_trained_range(model, moments(known)[1]),
-        )
-        warnings = {
-            "The weight is outside the network's trained range. Use method=solver.": not in_range,
-            "The network ran on tiles, so very wide plateaus may step at their borders.": tiled,
-            "max_iterations has no effect on the network without a tolerance.": self.options.max_iterations,
-        }
-        energy = tv.energy_of(problem, result, device) / self._energy_unit
-        applying = [text for text, applies in warnings.items() if applies]
-        return result, Report(method="network", model=model.name, energy=energy, warnings=applying)
-
-
-def _network(task: str, stack: Stack, options: SmoothingOptions, uneven: bool, context: Context) -> Model | None:
-    if not options.asks_for_network():
-        return None
-    model = context.store.find(task, options.model or task)
-    for field, lacks, applies in (
-        ("norm", "isotropic TV", options.norm == "isotropic"),
-        ("volume", "volumes" if model.card.axes == 2 else "2D images", len(stack.space) != model.card.axes),
-        ("spacing", "unequal spacing", uneven),
-    ):
-        if applies:
-            raise InputError("not_trained", f"The network was not trained for {lacks}. Use method=solver.", field)
-    return model
-
-
-def _memory(stack: Stack, options: SmoothingOptions, weighted: bool) -> int:
-    """A tolerance may call for float64, and a float64 image for such a result."""
-    axes, itemsize = len(stack.space), stack.values.itemsize
-    solver = stack.frame_size * (24 + 8 * axes + itemsize) + 12 * axes * math.prod(stack.space) * weighted
-    return solver * (2 if options.tolerance else 1) + 24 * stack.frame_size * stack.has_holes
+    def _checked(
+        self, image: DeviceArray, scale: Scale, edges: NDArray[Any] | None, extremes: tuple[float, float] | None
+    ) -> tv.Problem:
+        edge_unit, largest = (self.edges.unit, self.edges.largest) if self.edges else (1, 1)
+        weights = axis_weights(self.weight(scale) / edge_unit, self.spacing, len(self.stack.space))
+        problem = tv.Problem(image, weights, edges, self.l1, self.options.norm == "isotropic", extremes)
+        if not max(weights) * largest <= _LARGEST_WEIGHT * (1 if self.l1 else problem.radius or 1):
+            detail = f"The weights exceed {_LARGEST_WEIGHT:g} times the image's range. Lower them."
+            raise InputError("out_of_range", detail, "weight")
+        return problem
 
 
 def plan_smoothing(
-    task: str,
-    stack: Stack,
-    options: SmoothingOptions,
-    context: Context,
-    *,
-    l1: bool = False,
-    edges_of: EdgesOf | None = None,
-    edge_unit: float = 1,
+    task: str, stack: Stack, options: SmoothingOptions, context: Context, edges: Edges | None = None
 ) -> Job:
-    spacing, hints = spacing_of(stack, options.spacing)
-    weights = axis_weights(options.weight * (1 if l1 else stack.unit) / edge_unit, spacing, len(stack.space))
-    model = _network(task, stack, options, not edges_of and len(set(weights)) > 1, context)
-    hints = (
-        stack.warnings
-        + hints
-        + ([] if l1 else faintness(stack, options.weight, type(options).model_fields["weight"].default))
-    )
-
-    @functools.lru_cache(1)
-    def smoothing(index: Index) -> _Smoothing:
-        frame, edges = stack.frame(index), edges_of(index) if edges_of else None
-        edges = edges if frame.missing is None else without_edges_to(frame.missing, edges)
-        known_extremes = stack.extremes if stack.count == 1 and not stack.has_holes else None
-        problem = tv.Problem(frame.values, weights, edges, l1, options.norm == "isotropic", known_extremes)
-        if not max(weights) * largest_edge(edges) <= _LARGEST_WEIGHT * (1 if l1 else problem.radius or 1):
-            detail = f"The weights exceed {_LARGEST_WEIGHT:g} times the image's range. Lower them."
-            raise InputError("out_of_range", detail, "weight")
-        return _Smoothing(frame, problem, stack.unit, options)
+    """Return the job that smooths each frame of the stack by the task's energy."""
+    l1 = task == "tv-l1"
+    model = context.store.find(task, options.model or task) if options.asks_for_network() else None
+    spacing = None if model and options.spacing is None else options.spacing_of(stack)
+    energy = _Energy(stack, options, spacing, edges, l1)
+    outline = energy.outline()
+    if model:
+        _check_network(model, outline, weighted=edges is not None)
 
     def compute(device: Device) -> Answer:
-        result, reports, sizes = StackResult(stack, options.dtype), [], []
-        for number, index in enumerate(stack.indices()):
-            one, progress = smoothing(index), part_of(context.progress, number, stack.count)
-            progress(0)
-            values, report = one.infer(model, device, progress) if model else one.solve(None, device, progress)
-            result.store(index, values, one.frame.missing)
-            reports.append(report)
-            sizes.append(one.frame.known.size)
-        report = combined(reports, sizes)
-        return Answer({"image": result.raster}, replace(report, warnings=hints + report.warnings))
+        def smooth(frame: Frame, progress: Progress) -> tuple[DeviceArray, Report]:
+            smoothing = FrameSmoothing(frame, energy.problem(frame), stack.unit, options, device, progress)
+            result, report = smoothing.by_network(model) if model else smoothing.by_solver()
+            return result, replace(report, weight=energy.reported_weight(frame.scale))
 
-    expected, first = stack.expected(options.dtype), smoothing(next(stack.indices())).problem
-    memory = _memory(stack, options, bool(edges_of) or stack.has_holes) + expected.values.nbytes
-    on_gpu = tv.gpu_memory(first) if model or stack.count > 1 or tv.suits_a_gpu(first) else None
-    if model and on_gpu:
-        memory, on_gpu = (
-            memory + model.memory(stack.space),
-            on_gpu + model.gpu_memory(stack.space, first.image.shape[-1]),
-        )
-    return Job({"image": expected}, compute, memory, on_gpu)
+        writer = ImageWriter(stack, options.dtype, keep_light=not l1)
+        report = run_frames(stack, smooth, writer, device, context.progress, upload=False)
+        return Answer({"image": writer.raster}, with_warnings(report, stack.warnings))
+
+    expected = ImageWriter.expected(stack, options.dtype)
+    weighted = edges is not None or stack.has_holes
+    memory = expected.values.nbytes + host_memory(stack, _frame_memory(stack, options, weighted, model))
+    return Job({"image": expected}, compute, memory, _gpu_memory(stack, outline, weighted, model))
+
+
+def _check_network(model: Model, problem: tv.Problem, weighted: bool) -> None:
+    """Refuse a problem of a kind that the network has not been trained on."""
+
+    def refuse(field: str, kind: str) -> None:
+        raise InputError("not_trained", f"The network was not trained for {kind}. Use method=solver.", field)
+
+    if problem.isotropic:
+        refuse("norm", "isotropic TV")
+    if len(problem.weights) != model.card.axes:
+        refuse("volume", "volumes" if model.card.axes == 2 else "2D images")
+    if not weighted and len(set(problem.weights)) > 1:
+        refuse("spacing", "unequal spacing")
+
+
+def _frame_memory(stack: Stack, options: SmoothingOptions, weighted: bool, model: Model | None) -> int:
+    """Return the most bytes that one frame's work takes on the host."""
+    axes = len(stack.space)
+    memory = stack.frame_size * (24 + 8 * axes + stack.values.itemsize)
+    if weighted:
+        memory += 12 * axes * math.prod(stack.space)
+    if options.tolerance:  # It may call for float64.
+        memory *= 2
+    if stack.has_holes:
+        memory += 24 * stack.frame_size
+    return memory + (model.memory(stack.space) if model else 0)
+
+
+def _gpu_memory(stack: Stack, outline: tv.Problem, weighted: bool, model: Model | None) -> int | None:
+    """Return the most bytes that the job takes on a GPU, or None if a GPU would not help."""
+    if not (model or stack.count > 1 or tv.suits_a_gpu(outline)):
+        return None
+    memory = tv.gpu_memory(outline)
+    if weighted:
+        memory += 16 * len(stack.space) * math.prod(stack.space)
+    return memory + (model.gpu_memory(stack.space, stack.channels) if model else 0)

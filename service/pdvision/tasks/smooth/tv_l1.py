@@ -1,18 +1,20 @@
+"""The task `tv-l1`: total variation smoothing with an absolute data term."""
+
 from pydantic import Field
 
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import NonNegative
 from pdvision.pipeline.task import Context, Inputs, Job, Task
 from pdvision.solvers import tv
-from pdvision.tasks.smooth.smoothing import SMOOTHED, WEIGHT, SmoothingOptions, plan_smoothing
+from pdvision.tasks.smooth.smoothing import SMOOTHED, SmoothingOptions, plan_smoothing
 
 
 class TvL1Options(SmoothingOptions):
-    weight: NonNegative = Field(0.6, description=WEIGHT)
+    weight: NonNegative = Field(0.6, description="How strongly to smooth. Larger weights remove larger details.")
 
 
 def _plan(inputs: Inputs, options: TvL1Options, context: Context) -> Job:
-    return plan_smoothing("tv-l1", options.stack(inputs, context), options, context, l1=True)
+    return plan_smoothing("tv-l1", options.stack(inputs, context), options, context)
 
 
 TV_L1 = Task(

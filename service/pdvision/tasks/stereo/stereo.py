@@ -1,3 +1,5 @@
+"""The task `stereo`: disparity, depth and points from two views."""
+
 import dataclasses
 import functools
 import math
@@ -11,11 +13,9 @@ from pdvision.arrays import Floats, placeholder
 from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.limits import Limits
-from pdvision.pipeline.images import Image
 from pdvision.pipeline.options import NUMBER, LearnedOptions, Options, Positive, check_method
 from pdvision.pipeline.pictures import as_colours, coloured_disparity
-from pdvision.pipeline.report import Answer
+from pdvision.pipeline.report import Answer, with_warnings
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
 from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
@@ -24,9 +24,14 @@ from pdvision.solvers import stereo
 from pdvision.solvers.stereo.rig import Geometry, Rig
 from pdvision.tasks.stereo.matching import Method
 from pdvision.tasks.stereo.rigs import read_rig
+from pdvision.tasks.stereo.views import View, matched_to, read_views, rectified
 
 Disparity = Annotated[int, Field(ge=-(10**6), le=10**6), NUMBER]
-_PNG_SCALE, _USUAL_MOST = 256, 127
+Ends = tuple[int, int]  # the least disparity and the greatest
+_USUAL_MOST = 127
+_DISPARITY_PNG_SCALE = 256  # as in KITTI's files
+_DEPTH_PNG_SCALE = 1000  # millimetres, for a baseline in metres
+_NO_RANGE = "Too little matches surely to find the range. Give min_disparity and max_disparity."
 _GEOMETRY = "calibration or (focal_length and baseline)"
 
 
@@ -56,6 +61,7 @@ class StereoOptions(LearnedOptions, _MatchingOptions):
 
 
 def _model(options: StereoOptions, store: ModelStore) -> Model | FeatureModel | None:
+    """Return the CRF or the 3D network that the request asks for, or None for the NCC energy."""
     method, name = options.method, options.model
     check_method(method, name)
     if method == "solver" or (method == "auto" and not name and options.tolerance is not None):
@@ -65,33 +71,19 @@ def _model(options: StereoOptions, store: ModelStore) -> Model | FeatureModel | 
     return store.find_features("stereo", name or "stereo")
 
 
-def _disparities(least: int, most: int, width: int) -> range:
-    """Those that leave some pixel a match."""
+def _disparities(ends: Ends, width: int) -> range:
+    """Return the disparities between the ends that leave some pixel a match."""
+    least, most = ends
     if most < least:
         raise InputError("invalid_option", "It is below min_disparity, so the range is empty.", "max_disparity")
-    if possible := range(max(least, 1 - width), min(most, width - 1) + 1):
-        return possible
-    raise InputError("invalid_option", f"The whole range lies beyond the views' width of {width}.", "min_disparity")
-
-
-def _frames(inputs: Inputs, options: StereoOptions, limits: Limits) -> list[NDArray[Any]]:
-    left = Image.of(inputs["left"], "left", limits)
-    if options.layout == "side-by-side":
-        if "right" in inputs:
-            raise InputError("conflicting_options", "With layout=side-by-side, left holds both views.", "right")
-        if left.space[1] % 2:
-            raise InputError("invalid_shape", f"Its width of {left.space[1]} does not split into two views.", "left")
-        return np.split(left.values, 2, 1)
-    if "right" not in inputs:
-        raise InputError("missing_field", "It is required, unless left holds both: layout=side-by-side.", "right")
-    right = Image.of(inputs["right"], "right", limits)
-    if right.space != left.space:
-        detail = f"Its height and width are {right.space}, and the left view's are {left.space}. Give them one size."
-        raise InputError("shape_mismatch", detail, "right")
-    return [left.values, right.values]
+    possible = range(max(least, 1 - width), min(most, width - 1) + 1)
+    if not possible:
+        raise InputError("invalid_option", f"The whole range lies beyond the views' width of {width}.", "min_disparity")
+    return possible
 
 
 def _rig(inputs: Inputs, options: StereoOptions, frame: NDArray[Any]) -> Rig | None:
+    """Return the cameras of the calibration or of the options, or None if the request describes none."""
     height, width, channels = frame.shape
     if "calibration" in inputs.texts:
         for name in ("focal_length", "baseline", "disparity_offset"):
@@ -108,113 +100,175 @@ def _rig(inputs: Inputs, options: StereoOptions, frame: NDArray[Any]) -> Rig | N
     return None
 
 
-def _found_ends(
-    views: tuple[Floats, Floats], method: Method, options: StereoOptions, context: Context
-) -> tuple[tuple[int, int], list[str]]:
-    """With warnings. A min_disparity that was given stays."""
-    matcher = method.model if isinstance(method.model, FeatureModel) and method.sweeps else _shipped_matcher()
-    found = stereo.disparity_range(views, matcher, lambda _: context.progress(0))
-    least, most = (method.scale * end for end in found) if found else (0, _USUAL_MOST)
-    least = options.min_disparity or math.floor(least)
-    warnings = [] if found else ["Too little matches surely to find the range. Give min_disparity and max_disparity."]
-    return (least, max(math.ceil(most), least + 1)), warnings
-
-
 @functools.cache
 def _shipped_matcher() -> FeatureModel:
     return ModelStore().find_features("stereo", "stereo")
 
 
 def _png_scale(least: int, most: int) -> int:
-    return _PNG_SCALE if least >= 0 and most < 2**16 // _PNG_SCALE else 0
+    """Return the factor by which a 16-bit PNG holds these disparities, or 0 if it cannot."""
+    return _DISPARITY_PNG_SCALE if least >= 0 and most < 2**16 // _DISPARITY_PNG_SCALE else 0
 
 
-def _expected(inputs: Inputs, frame: NDArray[Any], rig: Rig | None, ends: tuple[int, int]) -> dict[str, Raster]:
-    source, space = inputs["left"], rig.space if rig else frame.shape[:2]
+def _expected(inputs: Inputs, frame: NDArray[Any], rig: Rig | None, ends: Ends) -> dict[str, Raster]:
+    source = inputs["left"]
+    space = rig.space if rig else frame.shape[:2]
 
     def blank(dtype: Any, *channels: int, **fields: Any) -> Raster:
-        return source.derived(placeholder((*space, *channels), dtype), exact=dtype is bool, **fields)
+        return source.derived(placeholder((*space, *channels), dtype), **fields)
 
     expected = {
         "disparity": blank(np.float32, png_scale=_png_scale(*ends)),
         "confidence": blank(np.float32),
-        "occluded": blank(bool),
+        "occluded": blank(bool, exact=True),
         "preview": blank(np.uint8, 3),
     }
     if rig:
-        expected["depth"] = blank(np.float32, png_scale=1000)
+        expected["depth"] = blank(np.float32, png_scale=_DEPTH_PNG_SCALE)
         expected["points"] = Raster(placeholder((math.prod(space), 6), np.float32), cloud=True)
     if "calibration" in inputs.texts:
         expected["rectified"] = blank(frame.dtype, *source.values.shape[2:], colour_profile=source.colour_profile)
     return expected
 
 
-def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
-    frames = _frames(inputs, options, context.limits)
-    rig, scale = _rig(inputs, options, frames[0]), 2 if options.quality == "fast" else 1
-    space, stops = rig.space if rig else frames[0].shape[:2], (options.tolerance, options.max_iterations)
-    method = Method(_model(options, context.store), space, scale, *stops)
-    least, most = options.min_disparity, options.max_disparity
-    asked = least, least + 1 if most == "auto" else most
-    count = len(_disparities(*asked, space[1]))
-    method.check_size(count, context.limits)
-    expected = _expected(inputs, frames[0], rig, asked)
-    around = math.prod(space) * (180 if rig else 100)  # The views and the outputs.
+@dataclasses.dataclass(frozen=True)
+class _Request:
+    """A checked request. With max_disparity=auto, `asked` is the narrowest range, until the true one is found."""
 
-    def compute(device: Device) -> Answer:
-        (left, unseen), (right, _) = rig.views(frames) if rig else ((frame, None) for frame in frames)
-        whole = stereo.standardised_pair(left, right)
-        views = (stereo.halved(whole[0]), stereo.halved(whole[1])) if scale == 2 else whole
-        ends, warnings = _found_ends(views, method, options, context) if most == "auto" else (asked, [])
-        disparities = _disparities(*ends, space[1])
-        if most == "auto":
-            method.check_size(len(disparities), context.limits)
-            context.limits.claim(2 * around + method.memory(len(disparities)))
-        warnings += [
-            *(rig.warnings if rig else ()),
-            *stereo.pair_warnings(*views, disparities, scale, most == "auto" and not least),
-        ]
-        labels = range(disparities[0] // scale, disparities[-1] // scale + 1)
-        finished, report = method.match(
-            stereo.Pair(views, scale, labels, options.weight, *stops, device, context.progress)
-        )
-        disparity = finished.disparity
+    left: View
+    right: View
+    rig: Rig | None
+    method: Method
+    asked: Ends
+    expected: dict[str, Raster]
+    options: StereoOptions
+    context: Context
+
+    @property
+    def finds_range(self) -> bool:
+        return self.options.max_disparity == "auto"
+
+    @property
+    def picture_memory(self) -> int:
+        """The bytes of the views and the outputs."""
+        return math.prod(self.method.space) * (180 if self.rig else 100)
+
+    def compute(self, device: Device) -> Answer:
+        """Rectify the views, choose the range, match them, and derive each output from the match."""
+        options, method, scale = self.options, self.method, self.method.scale
+        left, right = rectified(self.left, self.right, self.rig)
+        full_size = stereo.standardised_pair(left.values, right.values)
+        views = (stereo.halved(full_size[0]), stereo.halved(full_size[1])) if scale == 2 else full_size
+
+        ends, warnings = self._find_range(views) if self.finds_range else (self.asked, [])
+        disparities = _disparities(ends, method.space[1])
+        least, most = disparities[0], disparities[-1]
+        warnings += self.rig.warnings if self.rig else ()
+        warnings += stereo.pair_warnings(*views, disparities, scale, self.finds_range and not options.min_disparity)
+
+        labels = range(least // scale, most // scale + 1)
+        stops = options.tolerance, options.max_iterations
+        pair = stereo.Pair(views, scale, labels, options.weight, *stops, device, self.context.progress)
+        match, report = method.match(pair)
+        disparity = match.disparity
         if method.measures_fractions:
-            disparity = stereo.with_measured_fractions(whole, disparity, finished.occluded)
-        disparity = disparity.clip(disparities[0], disparities[-1])
-        confidence = np.ascontiguousarray(finished.confidence)
-        if unseen is not None:
-            confidence[unseen] = left[unseen] = 0
-        values = {"disparity": disparity, "confidence": confidence, "occluded": finished.occluded}
-        if context.wants("preview"):
-            values["preview"] = coloured_disparity(disparity, *ends)
-        if rig:
-            values["depth"] = depth = rig.geometry.depth(disparity)
-            depth[(confidence < options.min_confidence) | (False if unseen is None else unseen)] = np.nan
-            if context.wants("points"):
-                values["points"] = rig.geometry.points(depth, as_colours(left))
-        if "rectified" in expected:
-            values["rectified"] = left.reshape(expected["rectified"].values.shape)
-        outputs = {name: dataclasses.replace(expected[name], values=values[name]) for name in values}
-        held = (math.floor(disparity.min()), math.floor(disparity.max())) if most == "auto" else ends
-        outputs["disparity"] = dataclasses.replace(outputs["disparity"], png_scale=_png_scale(*held))
-        told = [disparities[0], disparities[-1]]
-        return Answer(outputs, dataclasses.replace(report, warnings=warnings + report.warnings, disparity_range=told))
+            disparity = stereo.with_measured_fractions(full_size, disparity, match.occluded)
 
-    likely = space[1] // 4 + 1 if most == "auto" else count
-    return Job(expected, compute, around + method.memory(count), method.gpu_memory(likely))
+        arrays = _without_unseen(disparity.clip(least, most), match.confidence, match.occluded, left, right)
+        arrays |= self._derived(arrays, left, ends)
+        report = dataclasses.replace(report, disparity_range=[least, most])
+        return Answer(self._rasters(arrays), with_warnings(report, warnings))
+
+    def _find_range(self, views: tuple[Floats, Floats]) -> tuple[Ends, list[str]]:
+        """Return the views' range with any warning, and claim its memory. A min_disparity that was given stays."""
+        method, limits = self.method, self.context.limits
+        matcher = method.model if isinstance(method.model, FeatureModel) and method.sweeps else _shipped_matcher()
+        found = stereo.disparity_range(views, matcher, lambda _: self.context.progress(0))
+        lowest, highest = (method.scale * end for end in found) if found else (0, _USUAL_MOST)
+        least = self.options.min_disparity or math.floor(lowest)
+        ends = least, max(math.ceil(highest), least + 1)
+
+        count = len(_disparities(ends, method.space[1]))
+        method.check_size(count, limits)
+        limits.claim(2 * self.picture_memory + method.memory(count))
+        return ends, [] if found else [_NO_RANGE]
+
+    def _derived(self, match: dict[str, NDArray[Any]], left: View, ends: Ends) -> dict[str, NDArray[Any]]:
+        """Return the outputs that follow from the disparity and its confidence."""
+        arrays: dict[str, NDArray[Any]] = {}
+        if self.context.wants("preview"):
+            arrays["preview"] = coloured_disparity(match["disparity"], *ends)
+        if not self.rig:
+            return arrays
+        picture = left.values
+        depth = self.rig.geometry.depth(match["disparity"])
+        depth[match["confidence"] < self.options.min_confidence] = np.nan
+        if left.unseen is not None:
+            depth[left.unseen] = np.nan
+            picture = np.where(left.unseen[..., None], picture.dtype.type(0), picture)
+        arrays["depth"] = depth
+        if self.context.wants("points"):
+            arrays["points"] = self.rig.geometry.points(depth, as_colours(picture))
+        if "rectified" in self.expected:
+            arrays["rectified"] = picture.reshape(self.expected["rectified"].values.shape)
+        return arrays
+
+    def _rasters(self, arrays: dict[str, NDArray[Any]]) -> dict[str, Raster]:
+        rasters = {name: dataclasses.replace(self.expected[name], values=values) for name, values in arrays.items()}
+        if self.finds_range:  # Only now is it known whether a PNG can hold the disparities.
+            png_scale = _png_scale(math.floor(arrays["disparity"].min()), math.floor(arrays["disparity"].max()))
+            rasters["disparity"] = dataclasses.replace(rasters["disparity"], png_scale=png_scale)
+        return rasters
+
+
+def _without_unseen(
+    disparity: Floats, confidence: Floats, occluded: NDArray[np.bool_], left: View, right: View
+) -> dict[str, NDArray[Any]]:
+    """Return the match by its outputs' names, with no confidence where a pixel or its match is missing."""
+    confidence = np.ascontiguousarray(confidence)
+    if left.unseen is not None:
+        confidence[left.unseen] = 0
+    if right.unseen is not None:
+        unmatched = matched_to(right.unseen, disparity)
+        confidence[unmatched] = 0
+        occluded = occluded | unmatched
+    return {"disparity": disparity, "confidence": confidence, "occluded": occluded}
+
+
+def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
+    left, right = read_views(inputs, options.layout == "side-by-side", context.limits)
+    rig = _rig(inputs, options, left.values)
+    space = rig.space if rig else left.values.shape[:2]
+    scale = 2 if options.quality == "fast" else 1
+    method = Method(_model(options, context.store), space, scale, options.tolerance, options.max_iterations)
+
+    least = options.min_disparity
+    asked = (least, least + 1) if options.max_disparity == "auto" else (least, options.max_disparity)
+    count = len(_disparities(asked, space[1]))
+    method.check_size(count, context.limits)
+    expected = _expected(inputs, left.values, rig, asked)
+    request = _Request(left, right, rig, method, asked, expected, options, context)
+    likely_count = space[1] // 4 + 1 if request.finds_range else count
+    return Job(
+        expected, request.compute, request.picture_memory + method.memory(count), method.gpu_memory(likely_count)
+    )
 
 
 STEREO = Task(
     name="stereo",
     summary="The left view's dense disparity, with confidence, occlusions, depth and a point cloud.",
     inputs=(
-        Input("left", "The left view: a picture file, or an array of (height, width) or (height, width, channels)."),
+        Input(
+            "left",
+            "The left view: a picture file, or an array of (height, width) or (height, width, channels).",
+            may_have_holes=True,
+        ),
         Input(
             "right",
             "The right view, of the same size. Once rectified, left (x, y) matches right (x - disparity, y).",
             required=False,
             follows="layout",
+            may_have_holes=True,
         ),
         Input(
             "calibration",
