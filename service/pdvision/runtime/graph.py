@@ -11,8 +11,21 @@ from onnx import helper
 DOMAIN = "pdvision"
 
 
+def _sort_by_depth(function: onnx.FunctionProto) -> None:
+    """Put each node as early as its inputs allow, which makes onnxruntime compute it as late as possible.
+
+    onnxruntime orders its work depth first from the outputs, and visits a node's last listed input first. In the
+    traced order it would compute the thresholds of all iterations before the first, and hold them all in memory.
+    """
+    depths: dict[str, int] = {}
+    for node in function.node:
+        depth = 1 + max((depths.get(name, 0) for name in node.input), default=0)
+        depths.update(dict.fromkeys(node.output, depth))
+    function.node.sort(key=lambda node: depths[node.output[0]])
+
+
 def unrolled(stored: onnx.ModelProto, levels: int) -> onnx.ModelProto:
-    """A model from the normalised image `f` and weights `lam` to `change`, the normalised result minus `f`."""
+    """Return a model from the normalised image `f` and weights `lam` to `change`, the normalised result minus `f`."""
     last_set = sum(function.name.startswith("solve_") for function in stored.functions) - 1
 
     def encoded(depth: int) -> list[str]:
@@ -29,6 +42,8 @@ def unrolled(stored: onnx.ModelProto, levels: int) -> onnx.ModelProto:
 
     model = onnx.ModelProto()
     model.CopyFrom(stored)
+    for function in model.functions:
+        _sort_by_depth(function)
     del model.graph.node[:]
     model.graph.node.extend(helper.make_node(*call, domain=DOMAIN) for call in calls)
     return model

@@ -28,7 +28,8 @@ _VOLUME_TILE_SIDE = 160
 _FIXED_DEPTH_TILE_SIDE = 1024
 _FREE_DEPTH_TILE_SIDE = 3072  # Such a model looks far, so its tiles are as large as memory allows.
 _LIFTED_TILE_VOXELS = 3_500_000
-_LEAST_BYTES_PER_2D_PIXEL = 500  # Measured: even the thinnest networks take that much.
+_LEAST_BYTES_PER_2D_PIXEL = 220  # Measured: even the thinnest networks take that much.
+_GPU_COPIES = 2  # The masks at the image's border copy each tensor, and cuDNN needs workspaces.
 _BYTES_PER_GPU_VALUE = 16  # An array in any type, and the result or a temporary.
 
 
@@ -196,7 +197,7 @@ class Model:
         tile = self._widest_tile(space)
         pixels = math.prod(map(padded_side, tile) if self.card.axes == 2 else tile)
         arrays = _BYTES_PER_GPU_VALUE * math.prod(space) * (batch * channels + 1)
-        return gpu_batch_size(tile, batch) * pixels * self._bytes_per_pixel + arrays
+        return _GPU_COPIES * gpu_batch_size(tile, batch) * pixels * self._bytes_per_pixel + arrays
 
     def probe(self, device: Device = CPU, large: bool = False) -> NDArray[np.floating]:
         """Return the network's answer to a fixed input."""

@@ -4,6 +4,7 @@ import functools
 import math
 from typing import Protocol
 
+import numpy as np
 import onnx
 
 from pdvision.devices import DeviceArray, Gpu, Speedup
@@ -11,16 +12,21 @@ from pdvision.progress import waiting
 from pdvision.runtime.card import Card
 from pdvision.runtime.gpu_sessions import Graph, sessions_on
 from pdvision.runtime.padding import FREE, PaddedGraph, padded, padded_side
-from pdvision.runtime.sessions import BLOCK, open_session, run_session
+from pdvision.runtime.sessions import BLOCK, open_session, opened_once, run_session
+from pdvision.threads import THREADS, run_parts
 
-_CPU_BATCH_PIXELS = 2**16  # A larger batch would leave the cache.
+_PIXELS_PER_THREAD = 2**16  # Of a batch on the CPU. More would leave the cache.
+_LARGEST_BATCHED_PLANE = 2**18  # The threads share the work of a larger one well, in less memory.
 _GPU_BATCH_PIXELS = 2**20  # This many keep a GPU busy.
 _GPU_BATCH_SIZES = (1, 4, 16, 64)  # They are few, since each needs a session of its own.
 
 
 def cpu_batch_size(space: tuple[int, ...], count: int) -> int:
     """Return how many of `count` planes of that size the CPU takes in one run."""
-    return max(min(_CPU_BATCH_PIXELS // math.prod(space), count), 1)
+    pixels = math.prod(space)
+    if pixels > _LARGEST_BATCHED_PLANE:
+        return 1
+    return min(THREADS * max(_PIXELS_PER_THREAD // pixels, 1), count)
 
 
 def _gpu_batch_sizes(space: tuple[int, ...]) -> list[int]:
@@ -42,17 +48,22 @@ class Network(Protocol):
 
 
 class CpuNetwork:
-    """One session serves every size."""
+    """Gives each thread planes of its own if there are enough, which is faster than sharing each operator."""
 
     def __init__(self, graph: bytes, card: Card) -> None:
         thin = all(card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
-        self._session = open_session(graph, thin=thin)
+        self._session = opened_once(lambda threads: open_session(graph, thin=thin, threads=threads))
 
     def batch_size(self, space: tuple[int, ...], count: int) -> int:
         return cpu_batch_size(space, count)
 
     def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
-        return run_session(self._session, {"f": f, "lam": lam}, memory)["change"]
+        if THREADS == 1 or len(f) < THREADS:
+            return run_session(self._session(THREADS), {"f": f, "lam": lam}, memory)["change"]
+        feeds = zip(np.array_split(f, THREADS), np.array_split(lam, THREADS), strict=True)
+        shares = [{"f": planes, "lam": weights} for planes, weights in feeds]
+        changes = run_parts(lambda part: run_session(self._session(1), shares[part], memory)["change"], THREADS)
+        return np.concatenate(changes)
 
 
 class GpuVolumeNetwork:

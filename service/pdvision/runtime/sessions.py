@@ -70,12 +70,14 @@ def _memory_errors() -> Iterator[None]:
         raise
 
 
-def open_session(graph: bytes, device: Device = CPU, *, thin: bool = False, tf32: bool = False) -> Any:
+def open_session(
+    graph: bytes, device: Device = CPU, *, thin: bool = False, tf32: bool = False, threads: int = THREADS
+) -> Any:
     """Return a session for the graph. A `thin` one has fewer channels than `BLOCK`, and keeps the plain layout."""
     provider, settings = device.onnx_provider
     _share_arena(provider)
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1 if provider == CUDA else THREADS
+    options.intra_op_num_threads = 1 if provider == CUDA else threads
     options.log_severity_level = _FATAL_ONLY
     options.enable_mem_pattern = False  # It would keep a plan for every image size.
     options.add_session_config_entry("session.force_spinning_stop", "1")  # The solvers need the cores too.
