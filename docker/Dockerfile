@@ -15,8 +15,10 @@ COPY --from=build /opt/pdvision /opt/pdvision
 # Kernels are compiled for the host's processor at the first start, and a volume keeps them.
 RUN install -d -o 10001 -g 10001 /tmp/kernels
 VOLUME /tmp/kernels
-ENV PATH=/opt/pdvision/bin:$PATH \
+# GKE mounts the driver and nvidia-smi under /usr/local/nvidia, and leaves it to the image to look there.
+ENV PATH=/opt/pdvision/bin:/usr/local/nvidia/bin:$PATH \
     CUPY_CACHE_DIR=/tmp/kernels/cuda \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NUMBA_CACHE_DIR=/tmp/kernels \
     NVIDIA_DRIVER_CAPABILITIES=compute,utility \
     ORT_DISABLE_TELEMETRY=1 \

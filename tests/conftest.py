@@ -60,13 +60,30 @@ def when_ready(client):
     return client
 
 
-@pytest.fixture(scope="session")
-def gpu():
-    """This machine's or, without one, the emulator."""
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Makes `-k cuda` select every test that uses the GPU."""
+    for item in items:
+        if "gpu" in item.fixturenames:
+            item.extra_keyword_matches.add("cuda")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def hidden_gpu():
+    """This machine's GPU, or why there is none. Only tests that ask for it see it, so the others run alike anywhere."""
     found = startup.trusted_gpu()
-    if isinstance(found, Gpu):
-        return found
-    assert not shutil.which("nvidia-smi"), f"There is a GPU, but CUDA does not work: {found}"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(startup, "trusted_gpu", lambda: "this test is of the CPU")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")  # For new processes. CUDA has read it in this one.
+        yield found
+
+
+@pytest.fixture(scope="session")
+def gpu(hidden_gpu):
+    """This machine's or, without one, the emulator."""
+    if isinstance(hidden_gpu, Gpu):
+        return hidden_gpu
+    assert not shutil.which("nvidia-smi"), f"There is a GPU, but CUDA does not work: {hidden_gpu}"
     program("g++")
     return EmulatedGpu()
 
@@ -82,10 +99,7 @@ def cuda(gpu, monkeypatch):
 @pytest.fixture(params=["cpu", "cuda"])
 def device(request):
     """The test runs once on each, whatever it calls with the default device."""
-    if request.param == "cpu":
-        request.getfixturevalue("monkeypatch").setattr(startup, "trusted_gpu", lambda: "this test is of the CPU")
-        return CPU
-    return request.getfixturevalue("cuda")
+    return CPU if request.param == "cpu" else request.getfixturevalue("cuda")
 
 
 @pytest.fixture(scope="session")

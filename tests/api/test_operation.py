@@ -116,12 +116,12 @@ def test_memory_that_threads_and_networks_have_freed_is_handed_back():
     program = """
 import numpy as np
 from concurrent.futures import ThreadPoolExecutor
-from pdvision.api.leftovers import release_leftovers, resident_bytes, share_one_heap
+from pdvision.api.freed_memory import return_freed_memory, resident_bytes, share_one_heap
 from pdvision.runtime.store import ModelStore
 
 def released():
     before = resident_bytes()
-    release_leftovers()
+    return_freed_memory()
     return before - resident_bytes()
 
 share_one_heap()

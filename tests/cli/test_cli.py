@@ -13,7 +13,6 @@ import pdvision
 from conftest import SAMPLE, when_ready
 from pdvision.cli import main
 from pdvision.files import write_atomically
-from pdvision.pipeline.startup import choose_device
 from servers import eventually
 from support import opened, saved
 
@@ -75,7 +74,6 @@ def test_faults_are_one_line_and_leave_no_file(arguments, complaint, tmp_path, c
     assert [path.name for path in tmp_path.iterdir()] == ["photos"]
 
 
-@pytest.mark.skipif(choose_device("auto") == "cuda", reason="CUDA works here")
 def test_asking_for_cuda_never_falls_back(capsys):
     assert main(["serve", "--device", "cuda"]) == 1
     assert "CUDA does not work" in capsys.readouterr().err

@@ -50,8 +50,11 @@ def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine
     return [f"{name}.toml", "--data", "photos", "--cache", "cache", "--threads", "1", "--device", "cpu"]
 
 
-def test_training_improves_and_the_model_is_served(tmp_path, grey):
-    assert main(write_recipe(steps=100, data={"weights": [0.05, 0.2]})) == 0
+@pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
+def test_training_improves_and_the_model_is_served(trained_on, tmp_path, grey):
+    if trained_on == "cuda" and not torch.cuda.is_available():
+        pytest.skip("PyTorch sees no GPU")
+    assert main([*write_recipe(steps=100, data={"weights": [0.05, 0.2]}), "--device", trained_on]) == 0
     history = Checkpoint.load(tmp_path / "mine.pt").history
     assert history[-1].score > history[0].score + 1
     assert (tmp_path / "mine.png").exists()

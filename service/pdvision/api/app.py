@@ -1,4 +1,4 @@
-"""The routes."""
+"""The server's routes."""
 
 import hmac
 from collections.abc import AsyncIterator
@@ -31,11 +31,13 @@ _BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
 
 
 def _key_check(keys: tuple[str, ...]) -> Any:
-    """A dependency that gives the caller's key, which owns its jobs."""
+    """Return a dependency that checks the caller's key and gives it, since the key owns the caller's jobs."""
 
     async def check(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> str:
         offered = given.credentials if given else ""
-        if not sum(hmac.compare_digest(offered.encode(), key.encode()) for key in keys):
+        # Every key is compared, so that the time does not tell which one matched.
+        matches = [hmac.compare_digest(offered.encode(), key.encode()) for key in keys]
+        if not any(matches):
             detail = "Send a valid key, in the header Authorization: Bearer KEY."
             raise RefusalError(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
         return offered
@@ -62,7 +64,7 @@ def _add_task(router: APIRouter, task: Task[Any], workers: Workers, key: Any) ->
 def _add_jobs(router: APIRouter, jobs: Jobs, key: Any) -> None:
     @router.get("/jobs/{job}", tags=["jobs"], responses=problems(401, 404))
     async def job_status(job: str, owner: str = key) -> JobStatus:
-        """Of a task that was sent with the header `Prefer: respond-async`."""
+        """The state of a task that was sent with the header `Prefer: respond-async`."""
         return jobs.find(job, owner).status()
 
     @router.get("/jobs/{job}/result", tags=["jobs"], responses=problems(401, 404, 409, 413, 422, 503, 504))
@@ -77,7 +79,7 @@ def _add_jobs(router: APIRouter, jobs: Jobs, key: Any) -> None:
 
 
 def _version_1(workers: Workers) -> APIRouter:
-    key, store = _key_check(workers.settings.api_keys), workers.store
+    key = _key_check(workers.settings.api_keys)
     router = APIRouter(prefix="/v1", dependencies=[key])
     for task in TASKS.values():
         _add_task(router, task, workers, key)
@@ -86,13 +88,36 @@ def _version_1(workers: Workers) -> APIRouter:
     @router.get("/models", tags=["service"], responses=problems(401))
     async def models() -> dict[str, Any]:
         """The device, and each model's card."""
-        cards = [{"name": name, **model.card.model_dump()} for name, model in store.models.items()]
+        cards = [{"name": name, **model.card.model_dump()} for name, model in workers.store.models.items()]
         return {"device": workers.device.name, "models": cards}
 
     return router
 
 
+def _add_monitoring(app: FastAPI, workers: Workers, metrics: Metrics) -> None:
+    @app.head("/healthz", include_in_schema=False)
+    @app.get("/healthz", tags=["service"], responses=problems(503))
+    async def health() -> dict[str, str]:
+        """The process answers, and neither its warm-up nor its GPU has failed."""
+        await workers.require_health()
+        return {"status": "ok"}
+
+    @app.head("/readyz", include_in_schema=False)
+    @app.get("/readyz", tags=["service"], responses=problems(503))
+    async def readiness() -> dict[str, str]:
+        """The process is healthy, the kernels are compiled, and every model has run once."""
+        workers.require_ready()
+        await workers.require_health()
+        return {"status": "ready", "device": workers.device.name}
+
+    @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
+    async def prometheus() -> Response:
+        """The metrics, in Prometheus's format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
+
+
 def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> FastAPI:
+    """Return the service, which warms up in the background once it has started."""
     workers = Workers(store, device, settings)
     metrics = Metrics(workers)
 
@@ -113,30 +138,11 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
     answer_errors_as_problems(app)
     app.add_middleware(ObservabilityMiddleware, metrics=metrics)
     app.include_router(_version_1(workers))
+    _add_monitoring(app, workers, metrics)
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
 
     @app.get("/", include_in_schema=False)
     async def playground() -> Response:
         return FileResponse(_PLAYGROUND / "index.html", headers=_OWN_HOST_ONLY)
-
-    @app.head("/healthz", include_in_schema=False)
-    @app.get("/healthz", tags=["service"], responses=problems(503))
-    async def health() -> dict[str, str]:
-        """The process answers, and its warm-up has not failed."""
-        if workers.failed:
-            workers.require_ready()
-        return {"status": "ok"}
-
-    @app.head("/readyz", include_in_schema=False)
-    @app.get("/readyz", tags=["service"], responses=problems(503))
-    async def readiness() -> dict[str, str]:
-        """The kernels are compiled, and every model has run once."""
-        workers.require_ready()
-        return {"status": "ready", "device": device.name}
-
-    @app.get("/metrics", tags=["service"], response_class=PlainTextResponse)
-    async def prometheus() -> Response:
-        """For Prometheus."""
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     return app

@@ -9,68 +9,86 @@ from typing import Any
 
 import numpy as np
 from fastapi import Request
+from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from pdvision.api.connections import STRIDE
+from pdvision.api.connections import CHUNK_BYTES
 from pdvision.api.problems import RefusalError
 from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
-Body = dict[str, Any] | bytes
+Body = dict[str, Any] | bytes  # A form's fields, or JSON that is not yet parsed.
+JSON_COPIES = 3  # As bytes, as text, and parsed.
 BODY_COPIES = 2  # As it arrives, and whole.
 _MOST_PARTS = 64
-_PARSED_BYTES = 80  # Of a number or a list.
+_LONGEST_ECHOED_NAME = 64
+LISTED_VALUE_BYTES = 80  # Of a number or a list, as Python's objects.
 _NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
 
 
 def media_types(header: str) -> list[str]:
+    """Return the types in an Accept or a Content-Type header, without their parameters."""
     return [part.partition(";")[0].strip().lower() for part in header.split(",")]
 
 
 def declared_length(request: Request, limits: Limits) -> int:
-    limits.check_bytes(length := int(request.headers.get("content-length", 0)))
+    """Return the body's length as the request announces it, or 0, and refuse one past the limit."""
+    length = int(request.headers.get("content-length", 0))
+    limits.check_bytes(length)
     return length
 
 
 async def _limited(
-    request: Request, limits: Limits, hold: Callable[[int], None], patience: float
+    request: Request, limits: Limits, hold: Callable[[int], None], timeout: float
 ) -> AsyncGenerator[bytes, None]:
-    received, chunks, clock = 0, request.stream(), asyncio.get_running_loop().time
-    strides, deadline = 0, clock() + patience
+    """Yield the body in pieces, for as long as it keeps arriving and stays within the limits."""
+    clock = asyncio.get_running_loop().time
+    pieces = request.stream()
+    received = 0
+    deadline = clock() + timeout
     while True:
-        if received // STRIDE > strides:
-            strides, deadline = received // STRIDE, clock() + patience
         try:
             async with asyncio.timeout_at(deadline):
-                chunk = await anext(chunks, None)
+                piece = await anext(pieces, None)
         except TimeoutError:
-            detail = f"Less than {STRIDE // 1024} KiB of the body arrived in {patience:g} s. Send it again."
+            detail = f"Less than {CHUNK_BYTES // 1024} KiB of the body arrived in {timeout:g} s. Send it again."
             raise RefusalError(408, "body_stalled", detail, {"Connection": "close"}) from None
-        if chunk is None:
+        if piece is None:
             return
-        received += len(chunk)
+        completes_a_chunk = received % CHUNK_BYTES + len(piece) >= CHUNK_BYTES
+        if completes_a_chunk:
+            deadline = clock() + timeout
+        received += len(piece)
         limits.check_bytes(received)
         hold(BODY_COPIES * received)
-        yield chunk
+        yield piece
 
 
 def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields:
-            raise InputError("repeated_field", "It is given twice. Send one request for each.", name[:64])
+            raise InputError(
+                "repeated_field", "It is given twice. Send one request for each.", name[:_LONGEST_ECHOED_NAME]
+            )
         fields[name] = value
     return fields
 
 
 class _FormParser(MultiPartParser):
-    """Starlette's drops the last part of a form that was cut short, and says nothing."""
+    """Notes whether the form ended. Starlette's parser silently drops the last part of one that was cut short."""
 
     ended = False
 
     def on_end(self) -> None:
         self.ended = True
+
+
+async def _content(part: str | UploadFile) -> str | bytes | None:
+    if isinstance(part, str):
+        return part or None  # A browser sends its form's blank fields too.
+    return await part.read()
 
 
 async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limits: Limits) -> dict[str, Any]:
@@ -84,38 +102,35 @@ async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limi
     try:
         if not parser.ended:
             raise InputError("malformed_request", "The multipart body ends before its closing boundary. Send it whole.")
-        # A browser sends its form's blank fields too.
-        return _each_once(
-            [
-                (name, value or None if isinstance(value, str) else await value.read())
-                for name, value in form.multi_items()
-            ]
-        )
+        return _each_once([(name, await _content(part)) for name, part in form.multi_items()])
     finally:
         await form.close()
 
 
-async def read_body(request: Request, limits: Limits, hold: Callable[[int], None], patience: float) -> Body:
-    """A form's fields, or JSON for `parse_json` to read off the event loop. `hold` is told the memory that it takes."""
+async def read_body(request: Request, limits: Limits, hold: Callable[[int], None], timeout: float) -> Body:
+    """Return a form's fields, or JSON for `parse_json` to read off the event loop.
+
+    `hold` is told the memory that the body takes so far.
+    """
     if request.query_params:
-        raise InputError(
-            "unknown_field", "Options go in the body, not in the URL.", next(iter(request.query_params))[:64]
-        )
+        name = next(iter(request.query_params))
+        raise InputError("unknown_field", "Options go in the body, not in the URL.", name[:_LONGEST_ECHOED_NAME])
     kind = media_types(request.headers.get("content-type", ""))[0]
     if kind == "multipart/form-data":
-        return await _read_form(request, _limited(request, limits, hold, patience), limits)
+        return await _read_form(request, _limited(request, limits, hold, timeout), limits)
     if kind == "application/json":
-        return b"".join([chunk async for chunk in _limited(request, limits, hold, patience)])
+        return b"".join([chunk async for chunk in _limited(request, limits, hold, timeout)])
     raise RefusalError(415, "unsupported_media_type", "Send multipart/form-data or application/json.")
 
 
 def _check_json(body: bytes, limits: Limits) -> None:
+    """Refuse JSON that is too large or too deep, from its punctuation alone."""
     values = sum(map(body.count, (b",", b"[", b"{")))
     if values > limits.max_list_values:
         raise TooLargeError(
             "too_large", f"Lists may hold {limits.max_list_values:,} values. Send a .npy file in base64."
         )
-    limits.claim(3 * len(body) + _PARSED_BYTES * values)
+    limits.claim(JSON_COPIES * len(body) + LISTED_VALUE_BYTES * values)
     # No text that a request may hold has brackets that do not pair.
     brackets = np.frombuffer(body.translate(None, _NO_BRACKETS), np.uint8)
     steps = np.where((brackets == ord("[")) | (brackets == ord("{")), np.int8(1), np.int8(-1))
@@ -124,6 +139,7 @@ def _check_json(body: bytes, limits: Limits) -> None:
 
 
 def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
+    """Return the fields of a JSON body."""
     _check_json(body, limits)
     try:
         fields = json.loads(body, object_pairs_hook=_each_once)
@@ -141,13 +157,16 @@ def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
 
 
 def input_source(value: Any, field: str) -> Any:
+    """Return an input field with text decoded from base64, so that no text is ever taken for a path."""
     if not isinstance(value, str):
         return value
     if not value.strip():
         return None
     prefix = _DATA_URL.match(value)
+    if prefix:
+        value = value[prefix.end() :]
     try:
-        return base64.b64decode("".join(value[prefix.end() if prefix else 0 :].split()), validate=True)
+        return base64.b64decode("".join(value.split()), validate=True)
     except ValueError:
         detail = "It is not base64. Send the file itself (in curl, after an @): paths and URLs are never opened."
         raise InputError("invalid_base64", detail, field) from None

@@ -13,11 +13,11 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from pdvision.api.settings import Settings
 
-STRIDE = 2**17  # Bytes that a connection must move within the server's patience.
+CHUNK_BYTES = 2**17  # A connection must move this much within the timeout that `--patience` sets.
 
 
 class CountedResponse(Response):
-    """Sent a stride at a time, so that no copy of it piles up. `sent` is called at the end, however it ends."""
+    """A response sent a chunk at a time, so that no copy piles up. `sent` is called at the end, however it ends."""
 
     def __init__(self, whole: Response, sent: Callable[[], None]) -> None:
         super().__init__(whole.body, whole.status_code, whole.headers)
@@ -26,8 +26,9 @@ class CountedResponse(Response):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         try:
             await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
-            for start in range(0, len(self.body), STRIDE):
-                await send({"type": "http.response.body", "body": self.body[start : start + STRIDE], "more_body": True})
+            for start in range(0, len(self.body), CHUNK_BYTES):
+                chunk = self.body[start : start + CHUNK_BYTES]
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
                 await asyncio.sleep(0)
             await send({"type": "http.response.body"})
         finally:
@@ -35,23 +36,23 @@ class CountedResponse(Response):
             self._sent()
 
 
-def _impatient_protocol(patience: float) -> type[H11Protocol]:
-    class Impatient(H11Protocol):
-        """uvicorn itself waits for ever for a request's head, and for a reader."""
+def _protocol_with_timeouts(timeout: float) -> type[H11Protocol]:
+    class WithTimeouts(H11Protocol):
+        """Drops a caller who sends no request or reads no answer, for whom uvicorn would wait for ever."""
 
         _reader_timer: asyncio.TimerHandle | None = None
 
         def connection_made(self, transport: Any) -> None:
             super().connection_made(transport)
-            transport.set_write_buffer_limits(0)
+            transport.set_write_buffer_limits(0)  # So that `pause_writing` tells of any reader who falls behind.
             self._watch_head(None)
 
-        def _watch_head(self, last: object) -> None:
+        def _watch_head(self, previous_request: object) -> None:
             def drop_if_idle() -> None:
-                if self.cycle is last:
+                if self.cycle is previous_request:
                     self.transport.abort()
 
-            self._head_timer = self.loop.call_later(patience, drop_if_idle)
+            self._head_timer = self.loop.call_later(timeout, drop_if_idle)
 
         def on_response_complete(self) -> None:
             self._head_timer.cancel()
@@ -60,7 +61,7 @@ def _impatient_protocol(patience: float) -> type[H11Protocol]:
 
         def pause_writing(self) -> None:
             super().pause_writing()
-            self._reader_timer = self.loop.call_later(patience, self.transport.abort)
+            self._reader_timer = self.loop.call_later(timeout, self.transport.abort)
 
         def resume_writing(self) -> None:
             super().resume_writing()
@@ -72,15 +73,16 @@ def _impatient_protocol(patience: float) -> type[H11Protocol]:
             for timer in filter(None, (self._head_timer, self._reader_timer)):
                 timer.cancel()
 
-    return Impatient
+    return WithTimeouts
 
 
 def http_server(app: FastAPI, settings: Settings) -> uvicorn.Server:
+    """Return a server for the app that times out idle callers, and lets its jobs finish before it stops."""
     config = uvicorn.Config(
         app,
         host=settings.host,
         port=settings.port,
-        http=_impatient_protocol(settings.patience),
+        http=_protocol_with_timeouts(settings.patience),
         log_config=None,
         access_log=False,
     )

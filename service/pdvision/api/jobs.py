@@ -12,11 +12,13 @@ from pydantic import BaseModel, Field
 
 from pdvision.api.admission import Admission, Ticket
 from pdvision.api.connections import CountedResponse
-from pdvision.api.problems import EXPECTED, RefusalError, as_problem, problem
+from pdvision.api.problems import EXPECTED, RefusalError, as_problem, internal_error
 
 _log = logging.getLogger("pdvision")
-_PLACES_SHARE, _KEPT_SHARE = 0.5, 0.25  # Of the queue and of the room: a job's caller may never come back.
-_FETCHING_SECONDS = 10
+# A job's caller may never come back, so jobs get only a part of the queue, and their answers a part of the memory.
+_PLACES_SHARE = 0.5
+_KEPT_SHARE = 0.25
+_FETCHING_SECONDS = 10  # A stopping server waits this long for a finished job to be fetched.
 _LEAST_BYTES = 50_000  # What a job counts as, however small its answer.
 
 
@@ -28,73 +30,90 @@ class JobStatus(BaseModel):
 
 
 class Job:
+    """A request whose answer is kept for its `owner`, the key that sent it."""
+
     def __init__(self, task: str, owner: str, ticket: Ticket) -> None:
-        self.id, self.task, self.owner, self.ticket = secrets.token_hex(16), task, owner, ticket
+        self.id = secrets.token_hex(16)
+        self.task = task
+        self.owner = owner
+        self.ticket = ticket
         self.answer: Response | None = None
         self.work: asyncio.Future[None]
         self.ended = math.inf
-        self._holders = 1  # The list of jobs, and each download.
+        self._references = 1  # To its answer: from the list of jobs, and from each download.
 
     def status(self) -> JobStatus:
+        """Return how far the job is."""
         if self.answer:
             status: Literal["done", "failed"] = "done" if self.answer.status_code == 200 else "failed"
             return JobStatus(id=self.id, task=self.task, status=status, progress=1)
-        started, done = self.ticket.has_started, round(self.ticket.done, 4)
-        return JobStatus(id=self.id, task=self.task, status="running" if started else "queued", progress=done)
+        stage: Literal["running", "queued"] = "running" if self.ticket.has_started else "queued"
+        return JobStatus(id=self.id, task=self.task, status=stage, progress=round(self.ticket.done, 4))
 
     def result(self) -> Response:
+        """Return the finished job's answer, which keeps its memory until it has been sent."""
         if not self.answer:
             raise RefusalError(409, "not_finished", "The job has not finished. Poll it first.", {"Retry-After": "1"})
-        self._holders += 1
-        return CountedResponse(self.answer, self.let_go)
+        self._references += 1
+        return CountedResponse(self.answer, self.drop_reference)
 
-    def let_go(self) -> None:
-        self._holders -= 1
-        if not self._holders and self.answer:
+    def drop_reference(self) -> None:
+        """Free the answer once the job is deleted and no download is under way."""
+        self._references -= 1
+        if not self._references and self.answer:
             self.answer = None
             self.ticket.release()
 
 
 class Jobs:
+    """The server's jobs. A finished one keeps its answer for `lifetime` seconds."""
+
     def __init__(self, admission: Admission, lifetime: float) -> None:
-        self._admission, self._lifetime = admission, lifetime
+        self._admission = admission
+        self._lifetime = lifetime
         self._jobs: dict[str, Job] = {}
 
     def require_place(self) -> None:
-        admission, jobs = self._admission, self._jobs.values()
-        if sum(not job.answer for job in jobs) >= max(_PLACES_SHARE * admission.places, 1):
+        """Refuse if the jobs have used up their share of the queue or of the memory."""
+        admission = self._admission
+        unfinished = sum(not job.answer for job in self._jobs.values())
+        if unfinished >= max(_PLACES_SHARE * admission.places, 1):
             raise admission.busy("queue_full", "The queue for jobs")
-        if sum(job.ticket.claimed for job in jobs if job.answer) > _KEPT_SHARE * admission.room:
+        kept_bytes = sum(job.ticket.claimed for job in self._jobs.values() if job.answer)
+        if kept_bytes > _KEPT_SHARE * admission.room:
             raise admission.busy("memory_full", "The memory for finished jobs, which DELETE frees,")
 
-    def start(self, job: Job, answer: asyncio.Future[Response]) -> None:
-        async def keep() -> None:
-            try:
-                job.answer = await answer
-            except asyncio.CancelledError:
-                if not answer.cancelled():  # It had just finished.
-                    job.ticket.release()
-                raise
-            except EXPECTED as error:
-                job.answer = as_problem(error)
-            except Exception:
-                _log.exception("A job failed.")
-                job.answer = problem(500, "internal_error", "The server failed, and has logged why.")
-            if job.answer.status_code != 200:  # Its own ticket goes once the work has stopped.
-                job.ticket = self._admission.keep(_LEAST_BYTES)
-            job.ticket.hold_answer(max(len(job.answer.body), _LEAST_BYTES), "kept")
-            job.ended = time.monotonic()
-            await asyncio.sleep(self._lifetime)
-            self.delete(job)
+    async def _keep_answer(self, job: Job, answer: asyncio.Future[Response]) -> None:
+        try:
+            job.answer = await answer
+        except asyncio.CancelledError:
+            if not answer.cancelled():  # It had just finished.
+                job.ticket.release()
+            raise
+        except EXPECTED as error:
+            job.answer = as_problem(error)
+        except Exception:
+            _log.exception("A job failed.")
+            job.answer = internal_error()
+        if job.answer.status_code != 200:  # Its own ticket goes once the work has stopped.
+            job.ticket = self._admission.keep(_LEAST_BYTES)
+        job.ticket.hold_answer(max(len(job.answer.body), _LEAST_BYTES), "kept")
+        job.ended = time.monotonic()
+        await asyncio.sleep(self._lifetime)
+        self.delete(job)
 
-        self._jobs[job.id], job.work = job, asyncio.ensure_future(keep())
+    def start(self, job: Job, answer: asyncio.Future[Response]) -> None:
+        """List the job, and keep its `answer` when that comes."""
+        self._jobs[job.id] = job
+        job.work = asyncio.ensure_future(self._keep_answer(job, answer))
 
     @property
     def awaited(self) -> int:
-        """How many are unfinished, or so new that their caller may be about to fetch them."""
+        """How many jobs are unfinished, or so new that their caller may be about to fetch them."""
         return sum(job.ended > time.monotonic() - _FETCHING_SECONDS for job in self._jobs.values())
 
     def find(self, name: str, owner: str) -> Job:
+        """Return the job with that id, if it belongs to `owner`."""
         job = self._jobs.get(name)
         if not job or job.owner != owner:
             detail = "This key has no such job here. It has expired, was deleted, or was lost in a restart."
@@ -102,6 +121,7 @@ class Jobs:
         return job
 
     def delete(self, job: Job) -> None:
+        """Stop the job's work, and free its answer."""
         del self._jobs[job.id]
         job.work.cancel()
-        job.let_go()
+        job.drop_reference()

@@ -5,6 +5,7 @@ import logging
 import re
 import time
 import uuid
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,13 +13,17 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from pdvision.api.problems import problem
+from pdvision.api.admission import Stage
+from pdvision.api.problems import internal_error
 from pdvision.api.workers import Workers
+from pdvision.pipeline.report import Report
 
 _log = logging.getLogger("pdvision")
 _REQUEST_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
-_SECONDS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
-_POLLED = ("/healthz", "/readyz", "/metrics")
+_LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
+_IN_TRANSFER: tuple[Stage, ...] = ("arriving", "sending")
+_UNLOGGED_PATHS = ("/healthz", "/readyz", "/metrics")  # They are polled.
+_LONGEST_LOGGED_PATH = 100
 
 
 class _JsonLines(logging.Formatter):
@@ -30,6 +35,7 @@ class _JsonLines(logging.Formatter):
 
 
 def start_logging(kind: str) -> None:
+    """Send the log to standard error, as "json" or as "text"."""
     handler = logging.StreamHandler()
     handler.setFormatter(_JsonLines() if kind == "json" else logging.Formatter("%(levelname)s: %(message)s"))
     logging.basicConfig(handlers=[handler])
@@ -39,54 +45,54 @@ def start_logging(kind: str) -> None:
 
 
 class Metrics:
+    """What `/metrics` shows."""
+
     def __init__(self, workers: Workers) -> None:
-        self.registry, admission = CollectorRegistry(), workers.admission
+        self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "pdvision", "registry": self.registry}
-        self.latency = Histogram(
+        self.refusals = Counter("refusals", "Requests that got an error.", ["status", "code"], **ours)
+        self._latency = Histogram(
             "request_seconds",
             "Of answered tasks, waiting included.",
             ["task", "method", "device"],
-            buckets=_SECONDS,
+            buckets=_LATENCY_BUCKETS,
             **ours,
         )
-        workers.on_answer = lambda task, report, seconds: self.latency.labels(
-            task, report.method, report.device
-        ).observe(seconds)
-        self.refusals = Counter("refusals", "Requests that got an error.", ["status", "code"], **ours)
-        for name, description, read in (
-            (
-                "queue_depth",
-                "Admitted requests that are not computing.",
-                lambda: admission.admitted - admission.working,
-            ),
-            (
-                "transfers",
-                "Requests that are arriving, or being answered.",
-                lambda: admission.count("arriving", "sending"),
-            ),
-            ("running", "Requests that are computing.", lambda: admission.working),
-            ("memory_claimed_bytes", "Estimated for the admitted requests.", lambda: admission.claimed),
-            ("memory_room_bytes", "What requests may claim together.", lambda: admission.room),
-            ("ready", "1 once the warm-up is done.", lambda: workers.ready),
-        ):
+        workers.on_answer = self._observe_answer
+
+        def add_gauge(name: str, description: str, read: Callable[[], float]) -> None:
             Gauge(name, description, **ours).set_function(read)
+
+        queue = workers.admission
+        add_gauge("queue_depth", "Admitted requests that are not computing.", lambda: queue.admitted - queue.working)
+        add_gauge("transfers", "Requests that are arriving, or being answered.", lambda: queue.count(*_IN_TRANSFER))
+        add_gauge("running", "Requests that are computing.", lambda: queue.working)
+        add_gauge("memory_claimed_bytes", "Estimated for the admitted requests.", lambda: queue.claimed)
+        add_gauge("memory_room_bytes", "What requests may claim together.", lambda: queue.room)
+        add_gauge("ready", "1 once the warm-up is done.", lambda: workers.ready)
+
+    def _observe_answer(self, task: str, report: Report, seconds: float) -> None:
+        self._latency.labels(task, report.method, report.device).observe(seconds)
 
 
 class ObservabilityMiddleware:
-    """Plain ASGI: Starlette's middleware class would hide a client's departure."""
+    """Gives each request an id and a log line. It is plain ASGI: Starlette's class would hide a client's departure."""
 
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
-        self.app, self.metrics = app, metrics
+        self.app = app
+        self.metrics = metrics
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         given = Headers(scope=scope).get("x-request-id", "")
         request_id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
-        started, state, status = time.perf_counter(), scope.setdefault("state", {}), 0
+        started = time.perf_counter()
+        state = scope.setdefault("state", {})
+        status = 0  # Until the answer begins.
 
-        async def marked(message: Message) -> None:
+        async def send_with_id(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
@@ -94,17 +100,18 @@ class ObservabilityMiddleware:
             await send(message)
 
         try:
-            await self.app(scope, receive, marked)
+            await self.app(scope, receive, send_with_id)
         except Exception:
             state["code"] = "internal_error"
             _log.exception("Request %s failed.", request_id, extra={"fields": {"request_id": request_id}})
             if not status:
-                await problem(500, state["code"], "The server failed, and has logged why.")(scope, receive, marked)
-        if scope["path"] not in _POLLED:
+                await internal_error()(scope, receive, send_with_id)
+        if scope["path"] not in _UNLOGGED_PATHS:
             self._record(scope, request_id, status, time.perf_counter() - started)
 
     def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
-        state, path = scope["state"], scope["path"][:100]
+        state = scope["state"]
+        path = scope["path"][:_LONGEST_LOGGED_PATH]
         fields = {"request_id": request_id, "path": path, "status": status, "ms": round(1000 * seconds, 1)}
         if report := state.get("report"):
             fields |= {"task": state["task"], "method": report.method, "device": report.device}

@@ -29,15 +29,17 @@ class RefusalError(Exception):
 
     def __init__(self, status: int, code: str, detail: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(detail)
-        self.status, self.code, self.detail, self.headers = status, code, detail, headers
+        self.status = status
+        self.code = code
+        self.detail = detail
+        self.headers = headers
 
 
-def problem(
+def _problem(
     status: int, code: str, detail: str, field: str | None = None, headers: Mapping[str, str] | None = None
 ) -> Response:
-    body = Problem(
-        title=responses.get(status, "Client Closed Request"), status=status, code=code, field=field, detail=detail
-    )
+    title = responses.get(status, "Client Closed Request")  # nginx's 499 is in no standard.
+    body = Problem(title=title, status=status, code=code, field=field, detail=detail)
     return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
 
 
@@ -57,9 +59,15 @@ def _as_refusal(error: Exception) -> RefusalError:
 EXPECTED = (RefusalError, InputError, HTTPException, ClientDisconnect, MemoryError)
 
 
+def internal_error() -> Response:
+    """Return the answer to an error that was not expected. It says nothing of the cause, which belongs in the log."""
+    return _problem(500, "internal_error", "The server failed, and has logged why.")
+
+
 def as_problem(error: Exception) -> Response:
+    """Return the answer to one of the `EXPECTED` errors."""
     refusal = _as_refusal(error)
-    return problem(refusal.status, refusal.code, refusal.detail, getattr(error, "field", None), refusal.headers)
+    return _problem(refusal.status, refusal.code, refusal.detail, getattr(error, "field", None), refusal.headers)
 
 
 async def _answer(request: Request, error: Exception) -> Response:
@@ -68,5 +76,6 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 
 def answer_errors_as_problems(app: FastAPI) -> None:
+    """Make the app answer each of the `EXPECTED` errors with a problem document."""
     for kind in EXPECTED:
         app.add_exception_handler(kind, _answer)

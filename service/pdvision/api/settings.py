@@ -16,6 +16,8 @@ Key = Annotated[str, Field(pattern=r"^[!-~]+$")]
 
 
 class Settings(BaseModel):
+    """The server's settings, checked."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     host: str = Field("127.0.0.1", description="The address to listen on. Only this machine reaches 127.0.0.1.")
@@ -33,6 +35,9 @@ class Settings(BaseModel):
     memory: Size = Field(
         default_factory=lambda: ByteSize(memory_limit() * 9 // 10),
         description="The process's memory budget, such as 8GB. Default: 90% of the machine's or the container's.",
+    )
+    gpu_memory: Size | None = Field(
+        None, description="The process's memory budget on the GPU. Default: 85% of what is free at the start."
     )
     time_limit: float = Field(3600, gt=0, le=1e9, description="Seconds for a request, its waiting included.")
     patience: float = Field(
@@ -53,4 +58,5 @@ class Settings(BaseModel):
 
     @property
     def limits(self) -> Limits:
+        """The settings that limit the size of one request."""
         return Limits(**{name: getattr(self, name) for name in vars(_LIMITS) if name.startswith("max_")})

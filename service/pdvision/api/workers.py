@@ -19,8 +19,8 @@ from pdvision.api.admission import Admission, Ticket
 from pdvision.api.answers import respond
 from pdvision.api.bodies import BODY_COPIES, Body, declared_length, media_types, read_body
 from pdvision.api.connections import CountedResponse
+from pdvision.api.freed_memory import resident_bytes, return_freed_memory
 from pdvision.api.jobs import Job, Jobs
-from pdvision.api.leftovers import release_leftovers, resident_bytes
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
@@ -33,63 +33,101 @@ from pdvision.tasks import compile_kernels
 
 _log = logging.getLogger("pdvision")
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
-_UNSEEN_BYTES = 50_000_000  # By any estimate: connections, and the sessions of more depths.
+_UNESTIMATED_BYTES = 50_000_000  # What no request claims: connections, and the sessions of more depths.
+_DRAIN_POLL_SECONDS = 0.1
+Work = Callable[[], tuple[Response, Report]]
 
 
-async def _departure(request: Request) -> None:
+def _wants_a_job(request: Request) -> bool:
+    return bool(_RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))))
+
+
+def _wants_json(request: Request, body: Body) -> bool:
+    sent_json = isinstance(body, bytes)
+    return sent_json or media_types(request.headers.get("accept", ""))[0] == "application/json"
+
+
+async def _until_disconnect(request: Request) -> None:
     while (await request.receive())["type"] != "http.disconnect":
         pass
 
 
+async def _unless_client_leaves(answer: asyncio.Future[Response], request: Request) -> Response:
+    disconnect = asyncio.ensure_future(_until_disconnect(request))
+    disconnect.add_done_callback(answer.cancel)
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        if disconnect.done():
+            raise ClientDisconnect from None
+        raise
+    finally:
+        disconnect.remove_done_callback(answer.cancel)
+        disconnect.cancel()
+        del answer  # An error's traceback holds this frame, which would hold the error and its arrays in a cycle.
+
+
 class Workers:
+    """The server's state: its device and models, its queue and jobs, and the threads that compute."""
+
     def __init__(self, store: ModelStore, device: Device, settings: Settings) -> None:
-        self.store, self.device, self.settings, self.limits = store, device, settings, settings.limits
+        self.store = store
+        self.device = device
+        self.settings = settings
+        self.limits = settings.limits
         self.admission = Admission(settings.max_queue, settings.memory, settings.workers)
-        # Work that waits for its turn keeps its thread.
+        # Work that waits for a worker keeps its thread.
         self.pool = ThreadPoolExecutor(settings.max_queue + 1, thread_name_prefix="request")
         self.jobs = Jobs(self.admission, settings.job_lifetime)
         self.on_answer: Callable[[str, Report, float], None] = lambda task, report, seconds: None
-        self.ready = self.failed = self._draining = False
+        self.ready = False
+        self._warm_up_failed = False
+        self._draining = False
         self._idle_bytes = 0  # The most that the process keeps between requests.
 
     def warm_up(self) -> None:
-        """Compiles the kernels and runs each model, and then knows how much memory is left for requests."""
+        """Compile the kernels, run each model, and find how much memory that leaves for requests."""
         try:
             compile_kernels()
             for model in self.store.models.values():
-                model.probe(self.device)
-            release_leftovers()
+                self.device.run(model.probe, 0)
+            return_freed_memory()
             self._idle_bytes = resident_bytes() + KEPT_BYTES
-            resting = self._idle_bytes + _UNSEEN_BYTES
+            resting = self._idle_bytes + _UNESTIMATED_BYTES
             self.admission.room = self.settings.memory - resting
             if self.admission.room <= 0:
                 raise SetupError(f"The service takes {resting / 1e6:,.0f} MB at rest. Raise --memory above that.")
         except Exception:
-            self.failed = True
+            self._warm_up_failed = True
             _log.exception("The warm-up failed, so the service will not become ready.")
         else:
             self.ready = True
             _log.info("Ready, with %s MB for requests.", f"{self.admission.room / 1e6:,.0f}")
 
+    async def require_health(self) -> None:
+        """Refuse if only a restart can mend the process."""
+        if self._warm_up_failed:
+            self.require_ready()
+        if await asyncio.to_thread(self.device.check_health):  # A busy driver may keep the call waiting.
+            raise RefusalError(503, "gpu_failed", "The GPU has failed, and the log says how. Restart the server.")
+
     def require_ready(self) -> None:
+        """Refuse while the server starts or stops."""
         if self._draining:
             raise RefusalError(503, "shutting_down", "The server is stopping. Send it again.", {"Retry-After": "1"})
+        if self._warm_up_failed:
+            raise RefusalError(503, "not_ready", "The warm-up failed; the log says why.", {"Retry-After": "2"})
         if not self.ready:
-            why = (
-                "The warm-up failed; the log says why."
-                if self.failed
-                else "The service is starting. Try again shortly."
-            )
-            raise RefusalError(503, "not_ready", why, {"Retry-After": "2"})
+            raise RefusalError(503, "not_ready", "The service is starting. Try again shortly.", {"Retry-After": "2"})
 
     def _work(self, task: Task[Any], bodies: list[Body], as_json: bool, ticket: Ticket) -> tuple[Response, Report]:
-        """Takes the body out of its list, so that nothing else keeps it in memory."""
+        """Compute the answer. It takes the body out of its list, so that nothing else keeps that in memory."""
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
             context = Context(self.store, self.device, limits, ticket.progress)
-            release_leftovers(self._idle_bytes)  # Failed work frees its arrays only once it has been answered.
+            return_freed_memory(self._idle_bytes)  # Failed work frees its arrays only once it has been answered.
             answer = respond(task, bodies.pop(), as_json, context)
-            release_leftovers(self._idle_bytes)
+            return_freed_memory(self._idle_bytes)
             return answer
 
     @asynccontextmanager
@@ -101,10 +139,8 @@ class Workers:
             detail = f"It took longer than the limit of {self.settings.time_limit:g} s."
             raise RefusalError(504, "time_limit", f"{detail} Shrink it, or loosen the tolerance.") from None
 
-    async def _computed(
-        self, work: Callable[[], tuple[Response, Report]], ticket: Ticket, deadline: float, state: State
-    ) -> Response:
-        """With an answer, the ticket is the caller's to release."""
+    async def _computed(self, work: Work, ticket: Ticket, deadline: float, state: State) -> Response:
+        """Return the work's response, and leave the ticket to the caller. After an error, release it here."""
         future = self.pool.submit(work)
         try:
             async with self._until(deadline):
@@ -117,47 +153,43 @@ class Workers:
         self.on_answer(state.task, state.report, asyncio.get_running_loop().time() - state.started)
         return response
 
-    async def _answer(self, task: Task[Any], request: Request, owner: str) -> Response:
-        state, as_job = request.state, _RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer")))
-        state.task, state.started = task.name, asyncio.get_running_loop().time()
-        deadline = state.started + self.settings.time_limit
-        if as_job:
+    async def _admitted(self, task: Task[Any], request: Request, deadline: float) -> tuple[Ticket, Work]:
+        """Read the request's body, and give it a place in the queue."""
+        if _wants_a_job(request):
             self.jobs.require_place()
         ticket = self.admission.expect(BODY_COPIES * declared_length(request, self.limits))
         try:
             async with self._until(deadline):
-                bodies = [await read_body(request, self.limits, ticket.hold_body, self.settings.patience)]
-            if as_job:
+                body = await read_body(request, self.limits, ticket.hold_body, self.settings.patience)
+            if _wants_a_job(request):
                 self.require_ready()  # The server may have begun to stop.
                 self.jobs.require_place()
             ticket.admit()
         except BaseException:
             ticket.release()
             raise
-        accepted = media_types(request.headers.get("accept", ""))[0]
-        work = partial(self._work, task, bodies, isinstance(bodies[0], bytes) or accepted == "application/json", ticket)
-        answer = asyncio.ensure_future(self._computed(work, ticket, deadline, state))
-        if as_job:
-            self.jobs.start(job := Job(task.name, owner, ticket), answer)
-            await asyncio.sleep(0)  # Both have begun before anyone can cancel them.
-            headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
-            return JSONResponse(job.status().model_dump(), 202, headers)
-        departure = asyncio.ensure_future(_departure(request))
-        departure.add_done_callback(answer.cancel)
-        try:
-            response = await answer
-        except asyncio.CancelledError:
-            if departure.done():
-                raise ClientDisconnect from None
-            raise
-        finally:
-            departure.remove_done_callback(answer.cancel)
-            departure.cancel()
-            del answer
+        return ticket, partial(self._work, task, [body], _wants_json(request, body), ticket)
+
+    async def _start_job(self, job: Job, answer: asyncio.Future[Response]) -> Response:
+        self.jobs.start(job, answer)
+        await asyncio.sleep(0)  # The job and its work have both begun before anyone can cancel them.
+        headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
+        return JSONResponse(job.status().model_dump(), 202, headers)
+
+    async def _answer(self, task: Task[Any], request: Request, owner: str) -> Response:
+        request.state.task = task.name
+        request.state.started = asyncio.get_running_loop().time()
+        deadline = request.state.started + self.settings.time_limit
+        ticket, work = await self._admitted(task, request, deadline)
+        computing = self._computed(work, ticket, deadline, request.state)
+        if _wants_a_job(request):
+            return await self._start_job(Job(task.name, owner, ticket), asyncio.ensure_future(computing))
+        response = await _unless_client_leaves(asyncio.ensure_future(computing), request)
         ticket.hold_answer(len(response.body), "sending")
         return CountedResponse(response, ticket.release)
 
     async def answer(self, task: Task[Any], request: Request, owner: str) -> Response:
+        """Return the task's answer to a request, or a job that belongs to `owner`."""
         self.require_ready()
         try:
             return await self._answer(task, request, owner)
@@ -166,16 +198,17 @@ class Workers:
             raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
 
     async def drain(self, must_end: Callable[[], bool]) -> None:
-        """Takes no more work, and waits for the jobs, which need the server to listen until they are fetched."""
+        """Take no more work, and wait for the jobs, which need the server to listen until they are fetched."""
         self._draining = True
         if self.jobs.awaited:
             _log.info("Waiting for jobs: %d.", self.jobs.awaited)
         while self.jobs.awaited and not must_end():
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
         if self.jobs.awaited:
             _log.warning("Dropping jobs: %d.", self.jobs.awaited)
 
     def stop(self) -> None:
+        """Stop all work, without waiting for it."""
         for ticket in list(self.admission.tickets):
             ticket.stop()
         self.pool.shutdown(wait=False, cancel_futures=True)

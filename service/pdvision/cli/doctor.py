@@ -12,15 +12,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 import pdvision
-from pdvision.devices import CPU, Device, Gpu
+from pdvision.devices import CPU, Device, Gpu, Speedup
 from pdvision.errors import SetupError
-from pdvision.pipeline.startup import AGREEMENT, trusted_gpu
+from pdvision.pipeline import startup
 from pdvision.runtime.features import FeatureModel
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
 from pdvision.threads import THREADS
 
-_LEAST_DRIVER, _LEAST_CAPABILITY = 580, 7.5  # What CUDA 13 needs.
+_LEAST_DRIVER = 580  # What CUDA 13 needs.
+# The compute capabilities that onnxruntime-gpu has machine code for. It has no PTX from which a driver could make more.
+_ONNXRUNTIME_BUILDS = ((7, 5), (8, 0), (8, 6), (8, 9), (9, 0), (12, 0))
+_GPU_LINE = re.compile(r"(?P<name>.+), (?P<driver>\d+)[\d.]*, (?P<major>\d+)\.(?P<minor>\d+)")
 
 
 class Finding(NamedTuple):
@@ -28,43 +31,66 @@ class Finding(NamedTuple):
     text: str
 
 
-def _installed() -> set[str]:
+class InstalledGpu(NamedTuple):
+    name: str
+    driver: int
+    capability: tuple[int, int]
+
+
+def _installed_packages() -> set[str]:
     return {re.sub(r"[-_.]+", "-", package.name).lower() for package in distributions()}
 
 
-def _gpus() -> list[list[str]]:
-    """Each one's name, driver and compute capability."""
+def _installed_gpus() -> list[InstalledGpu]:
     if not shutil.which("nvidia-smi"):
         return []
     query = ["nvidia-smi", "--query-gpu=name,driver_version,compute_cap", "--format=csv,noheader"]
-    lines = subprocess.run(query, capture_output=True, text=True, check=False).stdout.splitlines()
-    return [list(found.groups()) for line in lines if (found := re.fullmatch(r"(.+), (\d+)[\d.]*, (\d+\.\d+)", line))]
+    printed = subprocess.run(query, capture_output=True, text=True, check=False).stdout
+    return [
+        InstalledGpu(line["name"], int(line["driver"]), (int(line["major"]), int(line["minor"])))
+        for line in _GPU_LINE.finditer(printed)
+    ]
+
+
+def _remedy(gpu: InstalledGpu, packages: set[str]) -> str:
+    """Return the likeliest way to make CUDA work on a GPU where it does not."""
+    major, minor = gpu.capability
+    # Machine code also runs on the later GPUs of its own major version.
+    if not any(built[0] == major and built[1] <= minor for built in _ONNXRUNTIME_BUILDS):
+        supported = "onnxruntime has code only for 7.5, 8.x, 9.0 and 12.x"
+        return f"It has compute capability {major}.{minor}, and {supported}. Use --device cpu."
+    if gpu.driver < _LEAST_DRIVER:
+        return f"Upgrade its driver from {gpu.driver} to {_LEAST_DRIVER} or later."
+    for needed in ("nvidia-cudnn", "cupy"):
+        if not any(package.startswith(needed) for package in packages):
+            return "Install CUDA's libraries: in pdvision's clone, pip install '.[cuda]'."
+    return "Check CUDA_VISIBLE_DEVICES, and that other programs leave it memory."
+
+
+def _working_cuda(gpu: Gpu, installed: list[InstalledGpu]) -> Iterator[Finding]:
+    names = ", ".join(each.name for each in installed) or "a GPU"
+    yield Finding("ok", f"CUDA works, on {names}, with {gpu.budget.for_jobs / 1e6:,.0f} MB for jobs.")
+    for speedup in Speedup:
+        if speedup not in gpu.speedups:
+            yield Finding("note", f"It runs without {speedup}, which failed their self-test. That only costs time.")
 
 
 def _cuda(wanted: str) -> Iterator[Finding]:
-    packages, gpus, fault = _installed(), _gpus(), trusted_gpu()
+    packages = _installed_packages()
+    installed = _installed_gpus()
     if {"onnxruntime", "onnxruntime-gpu"} <= packages:
-        mend = "Uninstall both, then install onnxruntime-gpu alone."
-        yield Finding("FAULT", f"onnxruntime and onnxruntime-gpu are both installed, and overwrite each other. {mend}")
-    if isinstance(fault, Gpu):
-        yield Finding("ok", f"CUDA works, on {', '.join(gpu[0] for gpu in gpus) or 'a GPU'}.")
-        return
-    if not gpus:
-        mend = "If there is one, install its driver; in a container, pass it in with --gpus."
-        yield Finding(
-            "FAULT" if wanted == "cuda" else "note", f"No NVIDIA GPU is visible, so everything runs on the CPU. {mend}"
-        )
-        return
-    name, driver, capability = gpus[0]
-    if float(capability) < _LEAST_CAPABILITY:
-        mend = f"It has compute capability {capability}, and {_LEAST_CAPABILITY} is needed. Use --device cpu."
-    elif int(driver) < _LEAST_DRIVER:
-        mend = f"Upgrade its driver from {driver} to {_LEAST_DRIVER} or later."
-    elif not all(any(package.startswith(part) for package in packages) for part in ("nvidia-cudnn", "cupy")):
-        mend = "Install CUDA's libraries: in pdvision's clone, pip install '.[cuda]'."
+        remedy = "Uninstall both, then install onnxruntime-gpu alone."
+        yield Finding("FAULT", f"Both onnxruntime and onnxruntime-gpu are installed, and they clash. {remedy}")
+    gpu_or_fault = startup.trusted_gpu()
+    if isinstance(gpu_or_fault, Gpu):
+        yield from _working_cuda(gpu_or_fault, installed)
+    elif installed:
+        first = installed[0]
+        yield Finding("FAULT", f"CUDA does not work on {first.name}: {gpu_or_fault}. {_remedy(first, packages)}")
     else:
-        mend = "Check CUDA_VISIBLE_DEVICES, and that other programs leave it memory."
-    yield Finding("FAULT", f"CUDA does not work on {name}: {fault}. {mend}")
+        text = "No NVIDIA GPU is visible, so everything runs on the CPU."
+        remedy = "If there is one, install its driver; in a container, pass it in with --gpus."
+        yield Finding("FAULT" if wanted == "cuda" else "note", f"{text} {remedy}")
 
 
 def _solvers() -> Finding:
@@ -74,24 +100,35 @@ def _solvers() -> Finding:
     return Finding("ok", f"The solvers work, on {THREADS} threads. NUMBA_NUM_THREADS sets that number.")
 
 
-def _timed(model: Model | FeatureModel, device: Device) -> tuple[Any, float]:
+def _timed_probe(model: Model | FeatureModel, device: Device) -> tuple[Any, float]:
+    """Return the model's answer to a fixed input, and the milliseconds of a second run."""
     model.probe(device, large=True)
     started = time.perf_counter()
-    return model.probe(device, large=True), 1000 * (time.perf_counter() - started)
+    answer = model.probe(device, large=True)
+    return answer, 1000 * (time.perf_counter() - started)
+
+
+def _measure(model: Model | FeatureModel, gpu: Gpu | None) -> tuple[str, bool]:
+    """Return the model's times in words, and whether its answers are finite and agree."""
+    expected, cpu_ms = _timed_probe(model, CPU)
+    text = f"{model.name}: {cpu_ms:.1f} ms on the CPU"
+    if gpu is None:
+        return text, bool(np.isfinite(expected).all())
+    if isinstance(model, Model):
+        expected = model.in_floats().probe(large=True)
+    found, cuda_ms = _timed_probe(model, gpu)
+    difference = np.abs(found - expected).max() / max(np.abs(expected).max(), 1)
+    text += f", {cuda_ms:.1f} ms on CUDA; they differ by {difference:.1e}"
+    return text, difference <= startup.AGREEMENT[model.card.cuda_precision]
 
 
 def check_model(model: Model | FeatureModel, gpu: Gpu | None) -> Finding:
+    """Run a model on the CPU and, if there is one, compare that with its run on the GPU."""
     try:
-        expected, cpu_ms = _timed(model, CPU)
-        if gpu and isinstance(model, Model):
-            expected = model.in_floats().probe(large=True)
-        found, cuda_ms = _timed(model, gpu) if gpu else (expected, 0)
+        text, is_right = _measure(model, gpu)
     except Exception as error:  # onnxruntime's errors share no base class.
         return Finding("FAULT", f"{model.name} does not run: {error}")
-    difference = np.abs(found - expected).max() / max(np.abs(expected).max(), 1)
-    text = f"{model.name}: {cpu_ms:.1f} ms on the CPU"
-    text += f", {cuda_ms:.1f} ms on CUDA; they differ by {difference:.1e}" if gpu else ""
-    if not difference <= AGREEMENT[model.card.cuda_precision]:
+    if not is_right:
         return Finding("FAULT", f"{text}. Its result is wrong: export it again, or use --device cpu.")
     return Finding("ok", f"{text}.")
 
@@ -106,14 +143,16 @@ def _findings(device: str, folder: Path | None) -> Iterator[Finding]:
     except SetupError as error:
         yield Finding("FAULT", str(error))
         return
-    gpu = None if device == "cpu" else trusted_gpu()
+    gpu = None if device == "cpu" else startup.trusted_gpu()
     for model in models.values():
         yield check_model(model, gpu if isinstance(gpu, Gpu) else None)
 
 
 def examine(device: str, folder: Path | None) -> int:
-    faults = 0
+    """Print a line for each finding, and return the exit status: 1 if any is a fault."""
+    status = 0
     for verdict, text in _findings(device, folder):
         print(f"{verdict:5}  {text}", flush=True)
-        faults += verdict == "FAULT"
-    return 1 if faults else 0
+        if verdict == "FAULT":
+            status = 1
+    return status
