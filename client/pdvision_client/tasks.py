@@ -310,6 +310,7 @@ class Tasks(ABC, Generic[Answer]):
         *,
         sigma: float | None = None,
         strength: float | None = None,
+        neighbours: int | None = None,
         batch: bool | None = None,
         model: str | None = None,
         dtype: Literal["float32"] | None = None,
@@ -328,6 +329,8 @@ class Tasks(ABC, Generic[Answer]):
             The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
         strength
             The share of the noise to remove. Default: 1.0.
+        neighbours
+            In a stack, how many frames or slices on each side help with each one. Default: 3.
         batch
             The first axis of each array input counts separate problems.
         model

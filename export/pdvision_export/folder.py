@@ -22,7 +22,8 @@ from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
 from pdvision_training.networks.estimator import NoiseEstimator
 from pdvision_training.networks.pdcnn import PDCNN
-from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe
+from pdvision_training.networks.tone import ToneNetwork
+from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe, ToneRecipe
 from pdvision_training.trainables import noisy_dataset
 
 _TILED_LEVELS = 5  # A network without a fixed depth looks further than any margin; this one is affordable.
@@ -33,6 +34,8 @@ def trained_network(state: Checkpoint) -> Any:
     network: Any
     if isinstance(recipe, EstimatorRecipe):
         network = NoiseEstimator(recipe.network)
+    elif isinstance(recipe, ToneRecipe):
+        network = ToneNetwork(recipe.network.width)
     else:
         network = build_crf(recipe) if isinstance(recipe, CrfRecipe) else PDCNN(recipe.network, recipe.needs)
     network.load_state_dict(state.weights)
@@ -88,6 +91,10 @@ def card_of(state: Checkpoint, network: Any) -> Card | FeatureCard:
         return _network_card(network, recipe, state.trained_range, provenance)
     if isinstance(recipe, EstimatorRecipe):
         return FeatureCard(kind="estimator", channels=3, labels=None, tile_margin=0, **provenance)
+    if isinstance(recipe, ToneRecipe):
+        return FeatureCard(
+            kind="estimator", channels=network.channels, labels=None, tile_margin=network.reach, **provenance
+        )
     labels = recipe.network.labels if recipe.needs.reads == "features" else None
     channels = None if recipe.network.form in ("stereo-potts", "one-weight") else recipe.network.channels
     return FeatureCard(channels=channels, labels=labels, tile_margin=network.reach, **provenance)

@@ -316,6 +316,7 @@ def denoise(
     *,
     sigma: float | None = None,
     strength: float = 1.0,
+    neighbours: int = 3,
     batch: bool = False,
     model: str | None = None,
     dtype: Literal["float32"] | None = None,
@@ -335,6 +336,8 @@ def denoise(
         The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found.
     strength
         The share of the noise to remove.
+    neighbours
+        In a stack, how many frames or slices on each side help with each one.
     batch
         The first axis of each array input counts separate problems.
     model

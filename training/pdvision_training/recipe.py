@@ -146,7 +146,18 @@ class EstimatorRecipe(RecipeHead):
     training: Schedule = Schedule()
 
 
-AnyRecipe = Annotated[Recipe | CrfRecipe | EstimatorRecipe, Field(discriminator="task")]
+class ToneShape(Section):
+    width: PositiveInt = 32
+
+
+class ToneRecipe(RecipeHead):
+    task: Literal["noise-tone"]
+    network: ToneShape = ToneShape()
+    data: EstimatorData = EstimatorData(mix={"phone": 1})
+    training: Schedule = Schedule()
+
+
+AnyRecipe = Annotated[Recipe | CrfRecipe | EstimatorRecipe | ToneRecipe, Field(discriminator="task")]
 
 
 def read_recipe(path: Path) -> AnyRecipe:

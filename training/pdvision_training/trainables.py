@@ -16,12 +16,13 @@ from pdvision_training.datasets.lifted import LiftedDataset
 from pdvision_training.datasets.noise import NoiseDataset
 from pdvision_training.datasets.pairs import PairDataset
 from pdvision_training.datasets.tv import TvDataset
-from pdvision_training.estimator_trainable import EstimatorTrainable
 from pdvision_training.loop import Trainable
 from pdvision_training.losses import batch_loss, neighbour_pair
 from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.noise.dataset import MixedNoiseDataset
-from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe
+from pdvision_training.noise.estimator_trainable import EstimatorTrainable
+from pdvision_training.noise.tone_trainable import ToneTrainable
+from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe, ToneRecipe
 
 _BEST_PSNR = 60  # An example that is solved exactly would otherwise decide the mean.
 
@@ -114,6 +115,8 @@ class LiftedTrainable(NetworkTrainable):
 def open_trainable(recipe: AnyRecipe, folder: Path, cache: Path, device: str) -> Trainable:
     if isinstance(recipe, EstimatorRecipe):
         return EstimatorTrainable(recipe, folder, device)
+    if isinstance(recipe, ToneRecipe):
+        return ToneTrainable(recipe, folder, device)
     if isinstance(recipe, CrfRecipe):
         return (StereoTrainable if recipe.network.form == "matcher" else CrfTrainable)(recipe, folder, device)
     if recipe.data.supervision == "self":

@@ -54,4 +54,5 @@ DESCRIPTIONS = {
     "stereo": Description(reads="views"),
     "cluster": Description(reads="points"),
     "noise-level": Description(reads="blocks"),
+    "noise-tone": Description(reads="features"),
 }

@@ -7,7 +7,8 @@ import numpy as np
 
 from pdvision.arrays import BLOCK_SIDE, Floats
 from pdvision.runtime.store import ModelStore
-from pdvision.solvers.noise import Plane, estimate_sigma, judge_noise
+from pdvision.solvers.denoising.estimator import estimated_noise
+from pdvision.solvers.noise import Plane, estimate_sigma
 from pdvision_training.datasets.examples import (
     CropDataset,
     Example,
@@ -47,7 +48,7 @@ class PairDataset(CropDataset):
         """The service will know no more of the noise than this estimate."""
         planes: list[Plane] = [(np.moveaxis(noisy, 0, -1), None)]
         if self.recipe.data.blind and min(noisy.shape[1:]) >= BLOCK_SIDE:
-            return judge_noise(planes, self._store.find_features("noise-level", "noise-level").run).level
+            return estimated_noise(planes, self._store.find_features("noise-level", "noise-level").run).level
         return estimate_sigma(planes)
 
     def _read(self, noisy_path: Path, twin_path: Path) -> Example:

@@ -1,26 +1,35 @@
-"""The task `denoise`."""
+"""The task `denoise`: its options, its plan, and the order in which it visits a stack's frames."""
 
-import itertools
+import functools
 import math
+from collections.abc import Callable
 from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from pdvision.devices import Device
+from pdvision.devices import CPU, Device, DeviceArray
 from pdvision.errors import InputError
+from pdvision.pipeline import executor
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import NUMBER, ImageOptions, ModelOptions, NonNegative, Options
-from pdvision.pipeline.planes import DifferenceWriter, ImageWriter, Stack, as_batch
+from pdvision.pipeline.planes import DifferenceWriter, Frame, ImageWriter, Index, Planes, Series, Stack, as_batch
 from pdvision.pipeline.report import Answer, Report
 from pdvision.pipeline.task import Context, Inputs, Job, Output, Task
-from pdvision.progress import part_of
-from pdvision.runtime.model import Model
-from pdvision.runtime.store import ModelStore
-from pdvision.tasks.denoise.denoisers import Choice, Denoiser, Series, choose, is_grey
+from pdvision.progress import Progress, part_of
+from pdvision.solvers.denoising.blocks import Plane
+from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.neighbours import window_memory
+from pdvision.tasks.denoise.request import Request
+from pdvision.tasks.denoise.splitting import denoised_frames
 
+Write = Callable[[Planes, DeviceArray], None]
 _TOO_LARGE = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
 _CLEAN = "No noise was found, so nothing was removed. Give sigma to denoise it all the same."
+_MOST_NEIGHBOURS = 16
+_BYTES_PER_VALUE = 20  # Copies of a frame in floats, on its way through the network and out.
+_BYTES_PER_VALUE_WITH_HOLES = 24
+_JUDGING_BYTES = 20_000_000
 
 
 class _NoiseOptions(Options):
@@ -28,24 +37,122 @@ class _NoiseOptions(Options):
         None, description="The standard deviation of white noise; 25 of 255 is 0.098. Without it, any noise is found."
     )
     strength: Annotated[float, Field(ge=0, le=2), NUMBER] = Field(1.0, description="The share of the noise to remove.")
+    neighbours: Annotated[int, Field(ge=0, le=_MOST_NEIGHBOURS), NUMBER] = Field(
+        3, description="In a stack, how many frames or slices on each side help with each one."
+    )
 
 
 class DenoiseOptions(ImageOptions, ModelOptions, _NoiseOptions):
     pass
 
 
-def _models(options: DenoiseOptions, kind: str, store: ModelStore) -> tuple[Model, Model | None]:
-    """For white noise, and for any. A model that the user names, or puts in a shipped one's place, serves all."""
-    white = store.find("denoise", options.model or f"denoise-{kind}")
-    if options.sigma is not None:
-        return white, None
-    if options.model or store.is_replaced(white.name):
-        return white, white if white.card.blind else None
-    return white, store.find("denoise", f"denoise-blind-{kind}")
+def _request(stack: Stack, options: DenoiseOptions, context: Context, device: Device) -> Request:
+    return Request(
+        store=context.store,
+        device=device,
+        model=options.model,
+        sigma=None if options.sigma is None else options.sigma * stack.unit,
+        strength=options.strength,
+        neighbours=options.neighbours,
+        unit=stack.unit,
+        cfa=stack.source.cfa,
+    )
 
 
-def _series(stack: Stack, colours: list[slice]) -> list[Series]:
-    return [Series(stack, series.indices, part) for series in stack.series for part in colours]
+def _lines(series: Series, neighbours: int) -> tuple[list[Index], int]:
+    """Return a series' frames line by line, and the length of a line.
+
+    With both time and depth, the lines run along the axis that offers more neighbours, and along time if both do.
+    """
+    if not series.shape:
+        return series.indices, 1
+    axis = int(np.argmax(np.minimum(series.shape, 2 * neighbours + 1)))
+    numbers = np.moveaxis(np.arange(math.prod(series.shape)).reshape(series.shape), axis, -1)
+    indices = series.indices
+    return [indices[number] for number in numbers.flat], series.shape[axis]
+
+
+def _denoise_images(stack: Stack, request: Request, write: Write, progress: Progress) -> None:
+    """Denoise a stack whose frames are all unrelated. Small ones run side by side."""
+
+    def denoise_image(frame: Frame, progress: Progress) -> DeviceArray:
+        image = Frames(lambda _: (frame.values, frame.missing))
+        result = next(denoised_frames(image, request, progress))
+        return request.device.xp.broadcast_to(result, frame.values.shape)
+
+    batches = executor.batches(stack, stack.indices())
+    for number, indices in enumerate(batches):
+        planes = stack.read(indices, request.device)
+        batch_progress = part_of(progress, number, len(batches))
+        results = executor.run_each(denoise_image, planes.frames(), batch_progress, side_by_side=request.device is CPU)
+        write(planes, as_batch(results))
+
+
+def _denoise_series(stack: Stack, series: Series, request: Request, write: Write, progress: Progress) -> None:
+    indices, line_length = _lines(series, request.neighbours)
+    written = 0
+
+    @functools.lru_cache(request.neighbours + 2)  # From the frame at hand to its furthest neighbour ahead.
+    def planes_of(number: int) -> Planes:
+        return stack.read([indices[number]], request.device)
+
+    def read(number: int) -> Plane:
+        (frame,) = planes_of(number).frames()
+        return frame.values, frame.missing
+
+    def frame_progress(done: float) -> None:
+        progress((written + done) / len(indices))
+
+    for number, result in enumerate(denoised_frames(Frames(read, len(indices), line_length), request, frame_progress)):
+        write(planes_of(number), as_batch([result]))
+        written = number + 1
+
+
+def _never_backwards(progress: Progress) -> Progress:
+    """Return a progress that reports the furthest share so far. The parts of a frame take turns."""
+    furthest = 0.0
+
+    def report(done: float) -> None:
+        nonlocal furthest
+        furthest = max(furthest, done)
+        progress(furthest)
+
+    return report
+
+
+def _report(stack: Stack, options: DenoiseOptions, request: Request) -> Report:
+    findings = request.findings
+    warnings = list(stack.warnings)
+    if any(finding.sigma_is_too_large for finding in findings):
+        warnings.append(_TOO_LARGE)
+    sigma = options.sigma
+    if sigma is None:
+        squares = [(finding.noise_level / stack.unit) ** 2 for finding in findings]
+        sigma = math.sqrt(np.average(squares, weights=[finding.frames for finding in findings]))
+        if not sigma:
+            warnings.append(_CLEAN)
+    models = sorted({name for finding in findings for name in finding.models})
+    return Report(method="network", model=",".join(models), sigma=sigma, warnings=warnings)
+
+
+def _compute(stack: Stack, options: DenoiseOptions, context: Context, device: Device) -> Answer:
+    writers: dict[str, ImageWriter | DifferenceWriter] = {"image": ImageWriter(stack, options.dtype)}
+    if context.wants("noise"):
+        writers["noise"] = DifferenceWriter(stack)
+
+    def write(planes: Planes, result: DeviceArray) -> None:
+        for writer in writers.values():
+            writer.write(planes, result)
+
+    request = _request(stack, options, context, device)
+    progress = _never_backwards(context.progress)
+    all_series = stack.series
+    if len(all_series) == stack.count:
+        _denoise_images(stack, request, write, progress)
+    else:
+        for number, series in enumerate(all_series):
+            _denoise_series(stack, series, request, write, part_of(progress, number, len(all_series)))
+    return Answer({name: writer.raster for name, writer in writers.items()}, _report(stack, options, request))
 
 
 def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
@@ -53,46 +160,23 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
     if stack.unit > 1 and (options.sigma or 0) > 1:
         detail = f"On an integer image it is a share of the type's range. Divide it by {stack.unit:.0f}."
         raise InputError("invalid_option", detail, "sigma")
-    channels, grey = stack.values.shape[-1], is_grey(stack)
-    white, blind = _models(options, "colour" if channels == 3 and not grey else "grey", context.store)
-    if white.card.colours not in (1, channels):
-        raise InputError("not_trained", f"It takes 3 channels, and the image has {channels}.", "model")
-    # A grey model for any noise judges each colour by itself. A grey picture's one result serves all of its colours.
-    repeats = grey and white.card.colours == 1
-    group = 1 if repeats else white.card.colours if blind else channels
-    parts = _series(stack, [slice(first, first + group) for first in range(0, 1 if repeats else channels, group)])
+    model = _request(stack, options, context, CPU).white_model(stack.channels)
+    if model.card.colours not in (1, stack.channels):
+        raise InputError("not_trained", f"It takes 3 channels, and the image has {stack.channels}.", "model")
     expected = {"image": ImageWriter.expected(stack, options.dtype), "noise": DifferenceWriter.expected(stack)}
 
-    def compute(device: Device) -> Answer:
-        writers: dict[str, ImageWriter | DifferenceWriter] = {"image": ImageWriter(stack, options.dtype)}
-        if context.wants("noise"):
-            writers["noise"] = DifferenceWriter(stack)
-        choices, warnings = [], list(stack.warnings)
-        steps = itertools.count()
-        for series in parts:
-            given = None if options.sigma is None else Choice(white, options.sigma * stack.unit)
-            choices.append(choice := given or choose(series, white, blind, context.store))
-            denoiser, colours = Denoiser(series, choice, options.strength), slice(None) if repeats else series.colours
-            warnings += [_TOO_LARGE] * (bool(given) and 0 < denoiser.sigma < choice.sigma)
-            for index in series.indices:
-                progress = part_of(context.progress, next(steps), len(parts) * len(series.indices))
-                planes = stack.read([index], colours=colours)
-                (frame,) = planes.frames()
-                result = denoiser(frame.values[..., :group], device, progress)
-                for writer in writers.values():
-                    writer.write(planes, as_batch([result]))
-        sigma = math.sqrt(np.mean([(choice.sigma * bool(choice.share) / stack.unit) ** 2 for choice in choices]))
-        report = Report(
-            method="network",
-            model=",".join(dict.fromkeys(choice.model.name for choice in choices)),
-            sigma=sigma if options.sigma is None else options.sigma,
-            warnings=list(dict.fromkeys(warnings + [_CLEAN] * (not any(choice.share for choice in choices)))),
-        )
-        return Answer({name: writer.raster for name, writer in writers.items()}, report)
-
-    memory = stack.frame_size * (16 + stack.values.itemsize + 24 * stack.has_holes) + white.memory(stack.space)
+    bytes_per_value = _BYTES_PER_VALUE + stack.values.itemsize + (_BYTES_PER_VALUE_WITH_HOLES if stack.has_holes else 0)
+    memory = executor.host_memory(
+        stack, stack.frame_size * bytes_per_value + model.memory(stack.space) + _JUDGING_BYTES
+    )
+    window = min(2 * options.neighbours + 1, _lines(stack.series[0], options.neighbours)[1])
+    if window > 1:
+        memory += window_memory(math.prod(stack.space), stack.channels, window)
     memory += sum(raster.values.nbytes for name, raster in expected.items() if name == "image" or context.wants(name))
-    return Job(expected, compute, memory + 20_000_000, white.gpu_memory(stack.space, channels))
+    gpu_memory = model.gpu_memory(
+        stack.space, stack.channels, max(window, min(executor.batch_size(stack), stack.count))
+    )
+    return Job(expected, functools.partial(_compute, stack, options, context), memory, gpu_memory)
 
 
 DENOISE = Task(

@@ -1,103 +1,85 @@
-"""Which denoiser a channel of a stack gets, and what that is told."""
-
-from dataclasses import dataclass
-from typing import Any
+"""Runs the chosen network on a plane, with the steps before and after it."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pdvision.arrays import BLOCK_SIDE, blocks, moments
-from pdvision.devices import Device
-from pdvision.pipeline.planes import Frame, Index, Stack
+from pdvision.devices import DeviceArray, device_of
 from pdvision.progress import Progress
-from pdvision.runtime.model import Model
-from pdvision.runtime.store import ModelStore
-from pdvision.solvers.denoising import restore_means, scale_change, unclipped
-from pdvision.solvers.noise import Plane, estimate_sigma, judge_noise
+from pdvision.solvers.denoising.cells import add_cells
+from pdvision.solvers.denoising.means import restore_means, unclipped
+from pdvision.solvers.denoising.tone import CELL_SIDE, tone_moments
+from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.judging import Choice
+from pdvision.tasks.denoise.request import Finding, Request
 
-_PLANES_JUDGED = 8
-_PERHAPS_WHITE, _SURELY_WHITE, _SAME_LEVEL = 0.2, 0.85, (0.94, 1.15)  # Chosen on the validation photos.
-
-
-def is_grey(stack: Stack) -> bool:
-    """A grey picture saved as RGB counts: its channels share one noise, which no colour model expects."""
-    planes = (stack.frame(index).values for index in stack.indices())
-    return stack.values.shape[-1] == 1 or all(
-        (plane[part, :, 1:] == plane[part, :, :1]).all() for plane in planes for part in blocks(plane)
-    )
+_TONE_MODEL = "noise-tone"
+# In standard deviations of the image. A larger level could mean nothing more, and no network has seen one.
+_LARGEST_LEVEL = 1.5
 
 
-@dataclass(frozen=True)
-class Series:
-    """The planes that share one noise: of one channel of a stack, and of some of its colours."""
-
-    stack: Stack
-    indices: list[Index]
-    colours: slice
-
-    def frame(self, index: Index) -> Frame:
-        return self.stack.frame(index, colours=self.colours)
-
-    def sample(self) -> list[Plane]:
-        frames = map(self.frame, self.indices[:: -(-len(self.indices) // _PLANES_JUDGED)])
-        return [(frame.values, frame.missing) for frame in frames]
-
-    def statistics(self) -> tuple[tuple[float, float], tuple[float, float]]:
-        """The mean and standard deviation of all known values, and their extremes."""
-        known = (self.frame(index).known_values for index in self.indices)
-        rows = [(part.size, *moments(part), float(part.min()), float(part.max())) for part in known if part.size]
-        sizes, means, stds, lows, highs = np.array(rows or [(1, 0, 0, 0, 0)], float).T
-        mean = np.average(means, weights=sizes) if len(rows) > 1 else means[0]
-        return (mean, np.sqrt(np.average(stds**2 + (means - mean) ** 2, weights=sizes))), (lows.min(), highs.max())
+def as_floats(plane: DeviceArray) -> DeviceArray:
+    """Return a copy of the plane in the floats that hold its values."""
+    return plane.astype(np.result_type(plane.dtype, np.float32))
 
 
-@dataclass(frozen=True)
-class Choice:
-    """`sigma` is in the image's own values. `share` of the model's change counts: less as noise becomes doubtful."""
-
-    model: Model
-    sigma: float
-    share: float = 1
-
-
-def choose(series: Series, white: Model, blind: Model | None, store: ModelStore) -> Choice:
-    """For noise of unknown level. With one model given twice, that one is taken whatever the noise."""
-    sample = series.sample()
-    if blind is None or min(series.stack.space) < BLOCK_SIDE:
-        return Choice(white, estimate_sigma(sample))
-    noise = judge_noise(sample, store.find_features("noise-level", "noise-level").run)
-    if blind is white:
-        return Choice(blind, noise.level)
-    # Weighing by the chance of noise gives the least squared error. Near certainty counts as such.
-    share = float(np.clip((0.85 - noise.clean) / 0.7, 0, 1))
-    if noise.white > _PERHAPS_WHITE:
-        # Only of white noise does the flattest blocks' highest band have the whole image's level.
-        sigma, (least, most) = estimate_sigma(sample, quietest=noise.level / 3), _SAME_LEVEL
-        if noise.white > _SURELY_WHITE or least * noise.level < sigma < most * noise.level:
-            return Choice(white, sigma, share)
-    return Choice(blind, noise.level, share)
+def _extremes(plane: DeviceArray) -> tuple[float, float]:
+    return float(plane.min()), float(plane.max())
 
 
 class Denoiser:
-    """All planes of a series are normalised alike, so that nothing flickers."""
+    """Denoises frames that share one noise. All are normalised alike, so that nothing flickers."""
 
-    def __init__(self, series: Series, choice: Choice, strength: float) -> None:
-        self._model, self._factor = choice.model, strength * choice.share
-        (mean, std), self._extremes = series.statistics()
-        self._moments = (mean, std) if len(series.indices) > 1 or series.stack.has_holes else None
-        # Past the image's own deviation a larger sigma could mean nothing more, and no network has seen one.
-        self.sigma = float(min(choice.sigma, 1.5 * std))
+    def __init__(self, frames: Frames, choice: Choice, request: Request) -> None:
+        self._model = choice.model
+        self._request = request
+        self._moments = frames.moments
+        self._share = request.strength * choice.share
+        self._tone_share = choice.tone_share
+        self.noise_level = min(choice.noise_level, _LARGEST_LEVEL * self._moments[1])
+        self.is_idle = not self.noise_level or not self._share
+        self.expects_white_noise = not (self._model.card.blind or self._model.card.learned_from_pairs)
 
-    def __call__(self, plane: NDArray[Any], device: Device, progress: Progress) -> NDArray[np.floating]:
-        if not self.sigma or not self._factor:
-            return plane.astype(np.result_type(plane.dtype, np.float32))
-        card = self._model.card
-        has_seen_clipping = card.blind or card.learned_from_pairs
-        source = plane if has_seen_clipping else unclipped(plane, self.sigma, self._extremes)
-        result = self._model.apply(source, (self.sigma,), moments=self._moments, device=device, progress=progress)
-        if not card.learned_from_pairs:
-            if card.blind:
-                restore_means(np.clip(result, *self._extremes, out=result), plane, self.sigma)
-            np.clip(result, *self._extremes, out=result)
-        scale_change(result, plane, self._factor)
-        return result
+        models = (self._model.name, _TONE_MODEL) if self._tone_share and choice.share else (self._model.name,)
+        is_too_large = request.sigma is not None and 0 < self.noise_level < request.sigma
+        self.finding = Finding(models, choice.noise_level if choice.share else 0, frames.count, is_too_large)
+
+    def prepared(self, plane: DeviceArray) -> DeviceArray:
+        """Return what the network is to read. The models for white noise have seen none that was clipped."""
+        return unclipped(plane, self.noise_level, _extremes(plane)) if self.expects_white_noise else plane
+
+    def estimate(self, prepared: DeviceArray, progress: Progress, noise_share: float = 1) -> DeviceArray:
+        """Return the network's result, for a plane that has `noise_share` of the frames' noise."""
+        level = noise_share * self.noise_level
+        return self._model.apply(
+            prepared, (level,), moments=self._moments, device=self._request.device, progress=progress
+        )
+
+    def finished(self, estimate: DeviceArray, plane: DeviceArray) -> DeviceArray:
+        """Return the answer for a plane, which is made of the network's estimate in place."""
+        # Pairs may have taught a model a change of brightness, which the user then wants.
+        if not self._model.card.learned_from_pairs:
+            extremes = _extremes(plane)
+            estimate.clip(*extremes, out=estimate)
+            if self._model.card.blind:
+                restore_means(estimate, plane, self.noise_level)
+                estimate.clip(*extremes, out=estimate)
+            if self._tone_share:
+                self._shift_tone(estimate, plane)
+                estimate.clip(*extremes, out=estimate)
+        if self._share != 1:
+            estimate -= plane
+            estimate *= self._share
+            estimate += plane
+        return estimate
+
+    def _shift_tone(self, estimate: DeviceArray, plane: DeviceArray) -> None:
+        device = device_of(estimate)
+        white = self._request.unit
+        network = self._request.store.find_features(_TONE_MODEL, _TONE_MODEL)
+        shift = network.run_in_tiles(tone_moments(plane, estimate, white), device)["shift"]
+        add_cells(estimate, device.upload(np.moveaxis(self._tone_share * white * shift, 0, -1)), CELL_SIDE)
+
+    def __call__(self, plane: DeviceArray, progress: Progress) -> DeviceArray:
+        """Return the answer for a plane that has no neighbours."""
+        if self.is_idle:
+            return as_floats(plane)
+        return self.finished(self.estimate(self.prepared(plane), progress), plane)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from pdvision.solvers.noise import standardised_blocks
+from pdvision.solvers.denoising.estimator import standardised_blocks
 from pdvision_training.networks.estimator import NoiseEstimator
 from pdvision_training.noise.sampling import sometimes
 from pdvision_training.noise.simple import drawn, in_bytes

@@ -1,0 +1,1 @@
+"""The steps around a denoising network. Planes are (height, width, channels)."""

@@ -1,0 +1,120 @@
+"""Splits frames that no network should see as they are, denoises the parts, and joins the results.
+
+Every function here yields an answer for each frame, in order. Its `progress` is that of the frame at hand.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+
+import numpy as np
+
+from pdvision.devices import DeviceArray, namespace_of
+from pdvision.progress import Progress, part_of
+from pdvision.solvers.denoising.blocks import Plane, spread_blocks
+from pdvision.solvers.denoising.mosaics import Mosaic, find_mosaic
+from pdvision.tasks.denoise.denoisers import as_floats
+from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.judging import can_judge, judge_noise
+from pdvision.tasks.denoise.request import Request
+from pdvision.tasks.denoise.series import denoised_series
+
+Answers = Iterator[DeviceArray]
+_UNRELATED = 0.5  # The chance from which three channels are denoised apart.
+_BLOCKS_FOR_THE_RANGE = 200
+_USUAL_SHARE = 0.94  # The middle share of the values, which spans the usual range.
+_FAR = 6  # How many usual ranges beyond that range an outlier lies.
+_DOMINATES = 3  # Outliers count if they raise the standard deviation by this factor.
+
+
+def denoised_frames(frames: Frames, request: Request, progress: Progress) -> Answers:
+    """Yield the answer for each frame. A single channel in an answer stands for all of them."""
+    if frames.channels > 1 and _takes_one_channel(request) and frames.is_grey():
+        frames = frames.channel(0)
+    mosaic = _mosaic_of(frames, request)
+    if mosaic:
+        return _as_mosaic(frames, mosaic, request, progress)
+    return _by_channels(frames, request, progress)
+
+
+def _takes_one_channel(request: Request) -> bool:
+    return request.white_model(colours=1).card.colours == 1
+
+
+def _mosaic_of(frames: Frames, request: Request) -> Mosaic | None:
+    if frames.channels > 1 or request.has_own_model(colours=1) or not can_judge(frames):
+        return None
+    return Mosaic.of(request.cfa) if request.cfa else find_mosaic(frames.sample)
+
+
+def _as_mosaic(frames: Frames, mosaic: Mosaic, request: Request, progress: Progress) -> Answers:
+    """Denoise red and blue with each of the two greens."""
+    linear = dataclasses.replace(request, may_shift_tone=False)
+    halves = []
+    for green in (0, 1):
+        colours = frames.changed(functools.partial(mosaic.colours, green=green))
+        halves.append(_by_channels(colours, linear, part_of(progress, green, 2)))
+    for first, second in zip(*halves, strict=True):
+        yield mosaic.joined(first, second, frames.space)
+
+
+def _by_channels(frames: Frames, request: Request, progress: Progress) -> Answers:
+    """Denoise RGB together, and other channels each by itself."""
+    if frames.channels == request.white_model(frames.channels).card.colours:
+        return _by_brightness(frames, request, progress)
+    return _channels_apart(frames, request, progress)
+
+
+def _channels_apart(frames: Frames, request: Request, progress: Progress) -> Answers:
+    count = frames.channels
+    channels = [
+        _by_brightness(frames.channel(index), request, part_of(progress, index, count)) for index in range(count)
+    ]
+    for planes in zip(*channels, strict=True):
+        yield namespace_of(planes[0]).concatenate(planes, 2)
+
+
+def _by_brightness(frames: Frames, request: Request, progress: Progress) -> Answers:
+    limits = _outlier_limits(frames)
+    if limits:
+        return _outliers_apart(frames, limits, request, progress)
+    return _unless_unrelated(frames, request, progress)
+
+
+def _unless_unrelated(frames: Frames, request: Request, progress: Progress) -> Answers:
+    """Denoise grey frames, or three channels unless their pixels show that they are no RGB."""
+    if frames.channels == 1 or request.has_own_model(colours=3) or not can_judge(frames):
+        return denoised_series(frames, request, progress)
+    noise = judge_noise(frames, request)
+    if noise.unrelated > _UNRELATED:
+        return _channels_apart(frames, request, progress)
+    return denoised_series(frames, request, progress, noise)
+
+
+def _outlier_limits(frames: Frames) -> tuple[float, float] | None:
+    """Return the values beyond which a few pixels lie so far that they hide the noise of all others."""
+    if not can_judge(frames):
+        return None
+    values = spread_blocks(frames.sample, _BLOCKS_FOR_THE_RANGE, least_stride=16).astype(np.float64)
+    xp = namespace_of(values)
+    low, high = (float(xp.quantile(values, 0.5 + side * _USUAL_SHARE / 2)) for side in (-1, 1))
+    limits = low - _FAR * (high - low), high + _FAR * (high - low)
+    usual_std = float(values.clip(*limits).std())
+    return limits if high > low and frames.moments[1] > _DOMINATES * usual_std else None
+
+
+def _outliers_apart(frames: Frames, limits: tuple[float, float], request: Request, progress: Progress) -> Answers:
+    """Denoise the frames with their outliers clipped, and take the outliers from the frames denoised as they are."""
+
+    def clipped(plane: Plane) -> Plane:
+        return as_floats(plane[0]).clip(*limits), plane[1]
+
+    usual = _unless_unrelated(frames.changed(clipped), request, part_of(progress, 0, 2))
+    unreported = dataclasses.replace(request, findings=[], may_shift_tone=False)
+    whole = _unless_unrelated(frames, unreported, part_of(progress, 1, 2))
+    middle = sum(limits) / 2
+    reach = limits[1] - middle
+    for number, (of_usual, of_whole) in enumerate(zip(usual, whole, strict=True)):
+        is_outlier = abs(frames.read(number)[0] - middle) > reach
+        is_hot_pixel = abs(of_usual - middle) < reach / 2  # The denoiser has removed it.
+        yield namespace_of(of_usual).where(is_outlier & ~is_hot_pixel, of_whole, of_usual)
