@@ -5,9 +5,10 @@ import math
 import os
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import TypeVar
 
 import numba
@@ -23,6 +24,7 @@ THREADS: int = numba.config.NUMBA_NUM_THREADS
 if "NUMBA_NUM_THREADS" not in os.environ:
     THREADS = min(THREADS, cpu_quota() or THREADS)
 
+_stays_on_this_thread = ContextVar("stays_on_this_thread", default=False)
 _pool: ThreadPoolExecutor
 _sleeping: set[int]  # The system's ids of the workers that wait for work.
 
@@ -74,14 +76,24 @@ def _run_as_worker(work: Callable[[int], T], part: int, cores: set[int]) -> T:
         _sleeping.add(worker)
 
 
+@contextmanager
+def on_this_thread() -> Iterator[None]:
+    """Make `run_parts` do all parts itself, for a caller who knows that every other thread is busy."""
+    token = _stays_on_this_thread.set(True)
+    try:
+        yield
+    finally:
+        _stays_on_this_thread.reset(token)
+
+
 def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
     """Return `work(0) ... work(parts - 1)`, which run side by side.
 
     The caller takes back each part that no worker has started. So a busy pool never holds it up, and `work` may itself
     call `run_parts`. If a part raises, the error comes only after the parts that have started have ended.
     """
-    if parts == 1:
-        return [work(0)]
+    if parts == 1 or _stays_on_this_thread.get():
+        return [work(part) for part in range(parts)]
     cores = _keep_workers_off_this_core()
     futures = {part: _pool.submit(_run_as_worker, work, part, cores) for part in range(1, parts)}
     try:

@@ -1,8 +1,8 @@
 """Runs a task over the frames of a stack, in batches.
 
-A large frame is a batch by itself, and its solver uses every core. Small frames are read, uploaded, rounded and
-downloaded together, and on the CPU each core solves whole frames. Either way a frame gets the result that it would get
-alone.
+Small frames are read, uploaded, rounded and downloaded together. On the CPU each core takes whole batches of them,
+while a large frame is a batch by itself, whose solver uses every core. Either way a frame gets the result that it would
+get alone.
 """
 
 import itertools
@@ -14,13 +14,15 @@ from pdvision.devices import CPU, Device, DeviceArray
 from pdvision.pipeline.planes import Frame, ImageWriter, Index, Stack, as_batch
 from pdvision.pipeline.report import Report, combined
 from pdvision.progress import Progress, part_of
-from pdvision.threads import THREADS, run_parts
+from pdvision.threads import THREADS, on_this_thread, run_parts
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 # Takes one frame, and returns its result in the same shape and units, with a report.
 FrameSolver = Callable[[Frame, Progress], tuple[DeviceArray, Report]]
-_BATCH_VALUES = 2**20  # Beyond this, a batch saves no more overhead and only takes memory.
+_SMALL_FRAME = 2**19  # values. A solver keeps every core busy with a larger frame.
+_GPU_BATCH_VALUES = 2**20
+_CPU_BATCH_VALUES = 2**16  # Few enough that the cores finish together, and reuse their memory.
 _BATCH_BYTES_PER_VALUE = 48  # The input and the result in float64, each apart and stacked, and the rounding.
 
 
@@ -28,23 +30,17 @@ class _StoppedError(Exception):
     """Another thread's item has failed, so this one is no longer wanted."""
 
 
-def batch_size(stack: Stack) -> int:
-    """Return the most frames of the stack that are worked on at once."""
-    return 1 if stack.count == 1 else max(_BATCH_VALUES // stack.frame_size, 1)
-
-
 def host_memory(stack: Stack, frame_memory: int) -> int:
     """Return the most bytes that `run_frames` takes beside the output, if solving one frame takes `frame_memory`."""
-    frames = batch_size(stack)
-    if frames == 1:
+    if stack.count == 1 or stack.frame_size > _SMALL_FRAME:
         return frame_memory
-    return min(frames, THREADS) * frame_memory + _BATCH_BYTES_PER_VALUE * frames * stack.frame_size
+    return THREADS * frame_memory + _BATCH_BYTES_PER_VALUE * _GPU_BATCH_VALUES
 
 
-def batches(stack: Stack, indices: Iterable[Index]) -> list[list[Index]]:
-    """Split frames of the stack into batches, in their order."""
+def batches(stack: Stack, indices: Iterable[Index], values: int = _GPU_BATCH_VALUES) -> list[list[Index]]:
+    """Split frames of the stack into batches of at most so many values, or of one frame."""
     frames = list(indices)
-    size = batch_size(stack)
+    size = max(values // stack.frame_size, 1)
     return [frames[start : start + size] for start in range(0, len(frames), size)]
 
 
@@ -55,17 +51,22 @@ def run_frames(
 
     Without `upload` the frames stay on the host, for a solver that moves its own data.
     """
-    reports: list[Report] = []
-    known_sizes: list[int] = []
-    groups = batches(stack, stack.indices())
-    for number, indices in enumerate(groups):
+
+    def run_batch(indices: list[Index], batch_progress: Progress) -> list[tuple[Report, int]]:
         planes = stack.read(indices, device if upload else CPU)
         frames = planes.frames()
-        solved = run_each(solve, frames, part_of(progress, number, len(groups)), side_by_side=device is CPU)
+        solved = [solve(frame, part_of(batch_progress, number, len(frames))) for number, frame in enumerate(frames)]
         writer.write(planes, as_batch([result for result, _ in solved]))
-        reports += [report for _, report in solved]
-        known_sizes += [frame.known_size for frame in frames]
-    return combined(reports, known_sizes)
+        return [(report, frame.known_size) for (_, report), frame in zip(solved, frames, strict=True)]
+
+    if device is CPU:
+        values = min(_CPU_BATCH_VALUES, stack.values.size // THREADS)
+        side_by_side = stack.frame_size <= _SMALL_FRAME
+    else:
+        values, side_by_side = _GPU_BATCH_VALUES, False
+    outcomes = run_each(run_batch, batches(stack, stack.indices(), values), progress, side_by_side=side_by_side)
+    reports, known_sizes = zip(*itertools.chain.from_iterable(outcomes), strict=True)
+    return combined(list(reports), list(known_sizes))
 
 
 def run_each(
@@ -104,8 +105,15 @@ def run_each(
         except BaseException as error:
             errors.append(error)
 
+    def work_on_one_core(thread: int) -> None:
+        with on_this_thread():
+            work_through(thread)
+
     try:
-        run_parts(work_through, min(THREADS, len(items)) if side_by_side else 1)
+        if side_by_side and len(items) >= THREADS:
+            run_parts(work_on_one_core, THREADS)
+        else:  # The items' own work may then take the idle cores.
+            run_parts(work_through, len(items) if side_by_side else 1)
     except BaseException as error:  # An interrupt, while this thread waited for the others.
         errors.append(error)
     if errors:

@@ -11,12 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from pdvision.devices import CPU, DeviceArray, device_of, namespace_of
+from pdvision.devices import DeviceArray, device_of, namespace_of
 
 _REGION_SIDE = 32  # pixels
 _TOLERATED_SHARE = 0.02  # of a region's light, which rounding to the nearest may add or lose
 _NEGLIGIBLE_SHIFT = 0.002  # levels
-_BAND_VALUES = 2**17  # On the CPU, temporaries of this size stay in the cache.
 # The dither's steps from one plane, row and column to the next: the inverse golden ratio and the R2 sequence. They
 # spread the thresholds evenly over any window, and over time.
 _PLANE_STEP, _ROW_STEP, _COLUMN_STEP = 0.6180339887498949, 0.5698402909980532, 0.7548776662466927
@@ -82,11 +81,10 @@ def _off_nodata(rounded: DeviceArray, exact: DeviceArray, nodata: float | None) 
 
 
 def _bands(values: DeviceArray) -> list[slice]:
-    """Return runs of whole rows of regions. A GPU takes all rows at once."""
+    """Return runs of whole rows of regions, of the size that suits the device."""
     height = values.shape[-3]
-    if device_of(values) is not CPU:
-        return [slice(0, height)]
-    step = _REGION_SIDE * math.ceil(_BAND_VALUES * height / values.size / _REGION_SIDE)
+    rows = device_of(values).block_values * height / values.size
+    step = _REGION_SIDE * math.ceil(rows / _REGION_SIDE)
     return [slice(top, top + step) for top in range(0, height, step)]
 
 
