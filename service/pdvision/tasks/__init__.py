@@ -18,5 +18,5 @@ TASKS: dict[str, Task[Any]] = {
 
 
 def compile_kernels() -> None:
-    """Of every task."""
+    """Compile the kernels of every task, or load them from the cache."""
     warm_up(list(dict.fromkeys(step for task in TASKS.values() for step in task.warm_ups)))
