@@ -1,4 +1,4 @@
-"""The two ways to wait."""
+"""The blocking client and the one for asyncio. Both take the steps of `steps.py`."""
 
 import asyncio
 import itertools
@@ -12,24 +12,27 @@ from typing import Any, Self
 
 import httpx
 
-from pdvision_client.calls import Attempts, Source, task_request
+from pdvision_client.calls import Attempts, Request, Source, task_request
 from pdvision_client.errors import Error, InputError
 from pdvision_client.results import Result, read_result
-from pdvision_client.steps import Progress, Request, Steps, as_job, progress_bar, sent
+from pdvision_client.steps import Progress, Steps, as_job, progress_bar, sent
 from pdvision_client.tasks import Tasks
 
-_URL, _TIMEOUT, _RETRIES = "http://127.0.0.1:8000", 600, 12
+_URL = "http://127.0.0.1:8000"
+_TIMEOUT, _CONNECT_TIMEOUT = 600, 10  # seconds
+_RETRIES = 12
 _this_thread = threading.local()  # In `map`, it has an event that is set once nobody wants its answer.
 _MODELS = {"method": "GET", "url": "v1/models"}
 
 
 def _connection(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
+    """Return the arguments of httpx's clients."""
     if not url.startswith(("http://", "https://")):
         raise InputError("It must start with http:// or https://.", "invalid_option", "url")
     return {
         "base_url": url,
         "headers": {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
-        "timeout": httpx.Timeout(timeout, connect=min(timeout or 10, 10), pool=None),
+        "timeout": httpx.Timeout(timeout, connect=min(timeout or _CONNECT_TIMEOUT, _CONNECT_TIMEOUT), pool=None),
     }
 
 
@@ -45,13 +48,24 @@ def _inputs(item: Source | tuple[Source, ...]) -> tuple[Any, ...]:
 
 
 def _steps(request: Request, retries: int, jobs: bool, progress: bool | Progress) -> Steps:
-    if not (jobs or progress):
-        return sent(request, Attempts(retries))
-    return as_job(request, retries, progress_bar if progress is True else progress or (lambda done: None))
+    if progress:
+        return as_job(request, retries, progress if callable(progress) else progress_bar)
+    if jobs:
+        return as_job(request, retries, lambda done: None)
+    return sent(request, Attempts(retries))
+
+
+def _sleep(seconds: float) -> None:
+    """Sleep, and then give up if this thread works for a `map` that its caller has left."""
+    time.sleep(seconds)
+    if hasattr(_this_thread, "abandoned") and _this_thread.abandoned.is_set():
+        raise CancelledError
 
 
 class Client(Tasks[Result]):
-    """`timeout` is the seconds to wait for each answer. A busy or unreachable server is tried `retries` more times.
+    """Calls a pdvision server, with a method for each task.
+
+    `timeout` is the seconds to wait for each answer. A busy or unreachable server is tried `retries` more times.
 
     With `jobs`, each task runs as a job that is polled, so no connection has to last. `progress` does that too,
     and shows a bar or is called with the share done.
@@ -67,11 +81,13 @@ class Client(Tasks[Result]):
         jobs: bool = False,
         progress: bool | Progress = False,
     ) -> None:
-        self._http, self._retries = httpx.Client(**_connection(url, api_key, timeout)), retries
-        self._jobs, self._progress = jobs, progress
+        self._http = httpx.Client(**_connection(url, api_key, timeout))
+        self._retries = retries
+        self._jobs = jobs
+        self._progress = progress
 
     def _take(self, steps: Steps) -> httpx.Response:
-        """An interruption is thrown into the steps, which may first cancel their job."""
+        """Take the steps to their response. An interruption is thrown into them, so they can cancel their job."""
         resume: Callable[[], Request | float] = steps.__next__
         while True:
             try:
@@ -79,22 +95,22 @@ class Client(Tasks[Result]):
             except StopIteration as end:
                 return end.value
             try:
-                if not isinstance(step, dict):
-                    time.sleep(step)
-                    if hasattr(_this_thread, "abandoned") and _this_thread.abandoned.is_set():
-                        raise CancelledError
-                resume = partial(steps.send, self._http.request(**step) if isinstance(step, dict) else None)
+                if isinstance(step, dict):
+                    resume = partial(steps.send, self._http.request(**step))
+                else:
+                    _sleep(step)
+                    resume = steps.__next__
             except httpx.RequestError as failure:
                 resume = partial(steps.send, failure)
             except BaseException as interruption:
                 resume = partial(steps.throw, interruption)
 
-    def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
+    def _run(self, task: str, inputs: list[str], outputs: list[str], arguments: dict[str, Any]) -> Result:
         request, names = task_request(task, inputs, outputs, arguments)
         return read_result(self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
 
     def models(self) -> list[dict[str, Any]]:
-        """Each model's card."""
+        """Return the card of each of the server's models."""
         return self._take(sent(_MODELS, Attempts(self._retries))).json()["models"]
 
     def map(
@@ -106,7 +122,7 @@ class Client(Tasks[Result]):
         return_errors: bool = False,
         **options: Any,
     ) -> Iterator[Any]:
-        """Each item's `Result` in order or, with `return_errors`, its `Error`. A tuple holds several inputs."""
+        """Yield each item's `Result` in order or, with `return_errors`, its `Error`. A tuple holds several inputs."""
         run = _task_named(self, task)
 
         def attempt(item: Any) -> Result | Error:
@@ -119,9 +135,11 @@ class Client(Tasks[Result]):
 
         pending: deque[Future[Result | Error]] = deque()
         abandoned = threading.Event()
-        with ThreadPoolExecutor(
-            concurrency, initializer=setattr, initargs=(_this_thread, "abandoned", abandoned)
-        ) as pool:
+
+        def start_thread() -> None:
+            _this_thread.abandoned = abandoned
+
+        with ThreadPoolExecutor(concurrency, initializer=start_thread) as pool:
             try:
                 for item in items:
                     pending.append(pool.submit(attempt, item))
@@ -133,6 +151,7 @@ class Client(Tasks[Result]):
                 abandoned.set()
 
     def close(self) -> None:
+        """Close the connections."""
         self._http.close()
 
     def __enter__(self) -> Self:
@@ -155,8 +174,10 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
         jobs: bool = False,
         progress: bool | Progress = False,
     ) -> None:
-        self._http, self._retries = httpx.AsyncClient(**_connection(url, api_key, timeout)), retries
-        self._jobs, self._progress = jobs, progress
+        self._http = httpx.AsyncClient(**_connection(url, api_key, timeout))
+        self._retries = retries
+        self._jobs = jobs
+        self._progress = progress
 
     async def _take(self, steps: Steps) -> httpx.Response:
         resume: Callable[[], Request | float] = steps.__next__
@@ -173,12 +194,12 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
             except BaseException as interruption:
                 resume = partial(steps.throw, interruption)
 
-    async def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Result:
+    async def _run(self, task: str, inputs: list[str], outputs: list[str], arguments: dict[str, Any]) -> Result:
         request, names = await asyncio.to_thread(task_request, task, inputs, outputs, arguments)
         return read_result(await self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
 
     async def models(self) -> list[dict[str, Any]]:
-        """Each model's card."""
+        """Return the card of each of the server's models."""
         return (await self._take(sent(_MODELS, Attempts(self._retries)))).json()["models"]
 
     async def map(
@@ -191,7 +212,8 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
         **options: Any,
     ) -> AsyncIterator[Any]:
         """As `Client.map`, for `async for`."""
-        run, waiting = _task_named(self, task), iter(items)
+        run = _task_named(self, task)
+        waiting = iter(items)
         pending: deque[asyncio.Task[Result]] = deque()
         try:
             while True:
@@ -211,6 +233,7 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
             await asyncio.gather(*pending, return_exceptions=True)
 
     async def aclose(self) -> None:
+        """Close the connections."""
         await self._http.aclose()
 
     async def __aenter__(self) -> Self:

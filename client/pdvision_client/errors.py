@@ -1,18 +1,23 @@
 """All that a call can raise."""
 
-from contextlib import suppress
-
 import httpx
 
 
 class Error(Exception):
-    """`code` is stable, and `field` is the input or option at fault. `status` and `request_id` are the server's."""
+    """The base of all errors of a call.
+
+    `code` is stable, and `field` is the input or option at fault. `status` and `request_id` are the server's.
+    """
 
     def __init__(
         self, detail: str, code: str, field: str | None = None, status: int | None = None, request_id: str | None = None
     ) -> None:
         super().__init__(detail, code, field, status, request_id)
-        self.detail, self.code, self.field, self.status, self.request_id = detail, code, field, status, request_id
+        self.detail = detail
+        self.code = code
+        self.field = field
+        self.status = status
+        self.request_id = request_id
 
     def __str__(self) -> str:
         return f"{self.field}: {self.detail}" if self.field else self.detail
@@ -59,15 +64,19 @@ _BY_STATUS: dict[int, type[Error]] = {
 
 
 def from_response(response: httpx.Response) -> Error:
+    """Return the error that an unsuccessful response stands for."""
     status = response.status_code
-    told = f"The server answered {status} {response.reason_phrase}.", f"http_{status}", None
-    with suppress(ValueError, KeyError, TypeError):  # A proxy's page.
+    try:
         problem = response.json()
-        told = problem["detail"], problem["code"], problem["field"]
-    return _BY_STATUS.get(status, ResponseError)(*told, status, response.headers.get("x-request-id"))
+        detail, code, field = problem["detail"], problem["code"], problem["field"]
+    except (ValueError, KeyError, TypeError):  # A proxy's page.
+        detail, code, field = f"The server answered {status} {response.reason_phrase}.", f"http_{status}", None
+    kind = _BY_STATUS.get(status, ResponseError)
+    return kind(detail, code, field, status, response.headers.get("x-request-id"))
 
 
 def from_failure(failure: httpx.RequestError) -> Error:
+    """Return the error for a request that got no response."""
     if isinstance(failure, httpx.ReadTimeout):
         return TimeLimitError("No answer came within the client's timeout.", "timeout")
     return UnreachableError(f"The server could not be reached: {failure!r}", "unreachable")

@@ -67,13 +67,15 @@ class Result:
 
 
 def read_result(response: httpx.Response, names: list[str]) -> Result:
-    """A later server may report more than this client knows."""
+    """Return the outputs of these names, and the report without any field that only a later server knows."""
     try:
         if len(names) == 1:
-            files, report = {names[0]: response.content}, json.loads(response.headers["x-report"])
+            files = {names[0]: response.content}
+            report = json.loads(response.headers["x-report"])
         else:
             answer = response.json()
-            files, report = {name: base64.b64decode(answer["outputs"][name]) for name in names}, answer["report"]
+            files = {name: base64.b64decode(answer["outputs"][name]) for name in names}
+            report = answer["report"]
         known = {item.name: report[item.name] for item in dataclasses.fields(Report) if item.name in report}
         return Result({name: np.load(io.BytesIO(data)) for name, data in files.items()}, Report(**known))
     except (ValueError, KeyError, TypeError, EOFError):

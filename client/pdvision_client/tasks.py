@@ -15,11 +15,11 @@ Answer = TypeVar("Answer")
 
 
 class Tasks(ABC, Generic[Answer]):
-    """None stands for the server's default."""
+    """A method for each task. None stands for the server's default."""
 
     @abstractmethod
-    def _run(self, task: str, inputs: str, outputs: str, arguments: dict[str, Any]) -> Answer:
-        """`inputs` and the default `outputs` are names with commas. `arguments` are the method's `locals()`."""
+    def _run(self, task: str, inputs: list[str], outputs: list[str], arguments: dict[str, Any]) -> Answer:
+        """Call a task. `outputs` are those to fetch by default, and `arguments` are the method's own."""
 
     def rof(
         self,
@@ -87,7 +87,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.image.round(2).tolist()
         [[0.25, 0.75], [0.25, 0.75]]
         """
-        return self._run("rof", "image", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("rof", ["image"], outputs, arguments)
 
     def wrof(
         self,
@@ -166,7 +168,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.image.round(2).tolist()
         [[0.1, 0.1, 1.0]]
         """
-        return self._run("wrof", "image,edge_weights,guide", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("wrof", ["image", "edge_weights", "guide"], outputs, arguments)
 
     def tv_l1(
         self,
@@ -234,7 +238,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.image.round(1).tolist()
         [[0.0, 0.0, 0.0, 0.0, 0.0]]
         """
-        return self._run("tv-l1", "image", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("tv-l1", ["image"], outputs, arguments)
 
     def tgv(
         self,
@@ -302,7 +308,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.image.round(2).tolist()
         [[0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0]]
         """
-        return self._run("tgv", "image", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("tgv", ["image"], outputs, arguments)
 
     def denoise(
         self,
@@ -358,7 +366,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> bool(result.image.std() < 0.1)
         True
         """
-        return self._run("denoise", "image", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("denoise", ["image"], outputs, arguments)
 
     def deblur(
         self,
@@ -436,7 +446,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> abs(result.image).round().tolist()
         [[0.0, 0.0, 0.0, 4.0, 4.0, 4.0]]
         """
-        return self._run("deblur", "image,psf", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("deblur", ["image", "psf"], outputs, arguments)
 
     def inpaint(
         self,
@@ -505,7 +517,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.image.round(1).tolist()
         [[0.0, 1.0, 2.0, 3.0, 4.0]]
         """
-        return self._run("inpaint", "image,mask", "image", locals())
+        arguments = dict(locals())
+        outputs = ["image"]
+        return self._run("inpaint", ["image", "mask"], outputs, arguments)
 
     def graph_cut(
         self,
@@ -582,7 +596,11 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels.tolist()
         [[0, 0, 0, 1]]
         """
-        return self._run("graph-cut", "costs,edge_weights,edges,probabilities,guide,initial", "labels", locals())
+        arguments = dict(locals())
+        outputs = ["labels"]
+        return self._run(
+            "graph-cut", ["costs", "edge_weights", "edges", "probabilities", "guide", "initial"], outputs, arguments
+        )
 
     def segment(
         self,
@@ -639,7 +657,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels[30, [5, 30]].tolist()
         [0, 1]
         """
-        return self._run("segment", "image,scribbles", "labels,overlay,cutout", locals())
+        arguments = dict(locals())
+        outputs = ["labels", "overlay", "cutout"]
+        return self._run("segment", ["image", "scribbles"], outputs, arguments)
 
     def mrf(
         self,
@@ -731,8 +751,13 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels.tolist()
         [[0, 0, 0, 2]]
         """
+        arguments = dict(locals())
+        outputs = ["labels"]
         return self._run(
-            "mrf", "costs,edge_weights,regions,graph,edges,probabilities,guide,initial", "labels", locals()
+            "mrf",
+            ["costs", "edge_weights", "regions", "graph", "edges", "probabilities", "guide", "initial"],
+            outputs,
+            arguments,
         )
 
     def stereo(
@@ -819,14 +844,13 @@ class Tasks(ABC, Generic[Answer]):
         >>> round(result.disparity[20, 45])
         5
         """
-        return self._run(
-            "stereo",
-            "left,right,calibration",
-            "disparity,confidence,occluded,preview"
-            + ",depth" * bool(calibration or (focal_length and baseline))
-            + ",rectified" * bool(calibration),
-            locals(),
-        )
+        arguments = dict(locals())
+        outputs = ["disparity", "confidence", "occluded", "preview"]
+        if calibration or (focal_length and baseline):
+            outputs.append("depth")
+        if calibration:
+            outputs.append("rectified")
+        return self._run("stereo", ["left", "right", "calibration"], outputs, arguments)
 
     def crf(
         self,
@@ -871,7 +895,9 @@ class Tasks(ABC, Generic[Answer]):
         >>> result.labels.shape
         (4, 4)
         """
-        return self._run("crf", "image,features", "labels", locals())
+        arguments = dict(locals())
+        outputs = ["labels"]
+        return self._run("crf", ["image", "features"], outputs, arguments)
 
     def cluster(
         self,
@@ -914,4 +940,6 @@ class Tasks(ABC, Generic[Answer]):
         >>> len(result.exemplars)
         3
         """
-        return self._run("cluster", "points", "labels,exemplars", locals())
+        arguments = dict(locals())
+        outputs = ["labels", "exemplars"]
+        return self._run("cluster", ["points"], outputs, arguments)
