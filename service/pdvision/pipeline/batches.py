@@ -127,7 +127,8 @@ def _with_batch_axis(item: Raster, values: NDArray[Any], **maps: Any) -> Raster:
     if item.cloud or item.values.ndim < 2:  # Rows of numbers, and no images.
         return dataclasses.replace(item, values=values, origin="list" if item.origin == "list" else "npy", cloud=False)
     axes = item.axes or ("ZYXS" if item.pages else "YXS")[: item.values.ndim]
-    return dataclasses.replace(item, values=values, axes="N" + axes, pages=True, **maps)
+    origin = "tiff" if item.is_picture else item.origin  # No other picture file holds a stack.
+    return dataclasses.replace(item, values=values, origin=origin, axes="N" + axes, pages=True, **maps)
 
 
 def _expected(item: Raster, count: int) -> Raster:

@@ -12,15 +12,23 @@ from pdvision.runtime.store import ModelStore
 
 @functools.lru_cache(maxsize=8)
 def _store(folder: Path | None, stamps: tuple[int, ...]) -> ModelStore:
-    """`stamps` makes a model that was exported since the last call count."""
+    """Return the models of a folder. `stamps` is in the cache's key, so a model exported since the last call counts."""
     return ModelStore(folder)
 
 
+def _current_store(models: str | Path | None) -> ModelStore:
+    if models is None:
+        return _store(None, ())
+    folder = Path(models).absolute()
+    cards = [*folder.glob("card.json"), *folder.glob("*/card.json")]
+    return _store(folder, tuple(card.stat().st_mtime_ns for card in cards))
+
+
 def call(task: Task[Any], arguments: dict[str, Any]) -> Result:
-    """`arguments` are the `locals()` of the task's function."""
+    """Run a task. `arguments` are the `locals()` of its function in `pdvision.functions`."""
     fields = dict(arguments)
-    device, models, unknown = (fields.pop(name) for name in ("device", "models", "unknown"))
-    folder = None if models is None else Path(models).absolute()
-    cards = [*folder.glob("card.json"), *folder.glob("*/card.json")] if folder else []
-    store = _store(folder, tuple(card.stat().st_mtime_ns for card in cards))
-    return Result(task.prepare(fields | unknown, Context(store, choose_device(device))).run())
+    store = _current_store(fields.pop("models"))
+    device = choose_device(fields.pop("device"))
+    fields |= fields.pop("unknown")  # `prepare` refuses them by name.
+    job = task.prepare(fields, Context(store, device))
+    return Result(job.run())

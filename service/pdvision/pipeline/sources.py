@@ -70,11 +70,9 @@ def _from_palette_image(image: Image.Image, kind: Kind) -> Raster:
     return Raster.of_picture(colours, "array", indices=np.asarray(image) if kind == "labels" else None)
 
 
-def _from_masked_array(array: np.ma.MaskedArray[Any, Any], kind: Kind) -> Raster:
+def _from_masked_array(array: np.ma.MaskedArray[Any, Any]) -> Raster:
     if array.dtype.kind == "f":
         return Raster(array.filled(np.nan))
-    if kind != "stack":
-        raise InputError("invalid_array", "It has masked values, and this input needs them all. Fill them first.")
     return Raster(array.data, known=~np.ma.getmaskarray(array))
 
 
@@ -89,7 +87,7 @@ def _as_raster(source: Any, kind: Kind, limits: Limits) -> Raster:
     if _is_tensor(source):
         return Raster(_from_tensor(source))
     if np.ma.is_masked(source):
-        return _from_masked_array(source, kind)
+        return _from_masked_array(source)
     return Raster(np.asarray(source))
 
 

@@ -104,7 +104,7 @@ class Task(Generic[OptionsT]):
                 continue
             raster = read_source(source, item.name, item.kind, limits)
             if raster.known is not None and not item.may_have_holes and not raster.known.all():
-                detail = "It has masked values, which mean nothing here. Fill them first."
+                detail = "It has masked values, and this input needs them all. Fill them first."
                 raise InputError("invalid_array", detail, item.name)
             inputs[item.name] = raster
         return inputs
