@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from conftest import ROOT
-from pdvision.pipeline.task import Context
+from contracts.cases import prepared
 from pdvision.runtime import model as runtime
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
@@ -34,11 +34,12 @@ def requests(height, width):
         )
 
     few = {"max_iterations": 30}
-    return {
+    return {name: {"image": noisy} for name in TASKS} | {
         "rof": {"image": noisy, "weight": 0.02},
         "rof in float64": {"image": grey / 255, "tolerance": 1e-9, "weight": 1e-3, **few},
         "rof with holes": {"image": np.where(grey > 150, np.nan, grey.astype("f")), "weight": 5},
         "rof stack": {"image": noisy.transpose(2, 0, 1), "axes": "TYX", "weight": 0.02},
+        "rof batch": {"image": grey.reshape(-1, height // 3, width // 4), "batch": True},
         "rof network": {"image": grey, "method": "network"},
         "wrof": {"image": noisy, "guide": grey, "weight": 0.02, "norm": "isotropic"},
         "tv-l1": {"image": grey, **few},
@@ -66,10 +67,6 @@ def requests(height, width):
 
 
 SMALL, LARGE = requests(48, 64), requests(600, 800)
-
-
-def prepared(name, fields, **context):
-    return TASKS[name.split()[0]].prepare(fields, Context(STORE, **context))
 
 
 def resident(kind):
