@@ -37,10 +37,15 @@ def host_memory(stack: Stack, frame_memory: int) -> int:
     return THREADS * frame_memory + _BATCH_BYTES_PER_VALUE * _GPU_BATCH_VALUES
 
 
+def batch_size(stack: Stack, values: int = _GPU_BATCH_VALUES) -> int:
+    """Return how many of the stack's frames fit into so many values, but at least one."""
+    return max(values // stack.frame_size, 1)
+
+
 def batches(stack: Stack, indices: Iterable[Index], values: int = _GPU_BATCH_VALUES) -> list[list[Index]]:
     """Split frames of the stack into batches of at most so many values, or of one frame."""
     frames = list(indices)
-    size = max(values // stack.frame_size, 1)
+    size = batch_size(stack, values)
     return [frames[start : start + size] for start in range(0, len(frames), size)]
 
 
