@@ -33,6 +33,7 @@ class EmulatedGpu(Gpu):
     onnx_provider = "CPUExecutionProvider", {}
     ndimage = Namespace("ndimage.")
     fft = Namespace("fft.")
+    special = Namespace("special.")
     transfers = transfers
 
     def __init__(self):

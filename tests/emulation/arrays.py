@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.fft
 import scipy.ndimage
+import scipy.special
 
 from emulation import streams
 
@@ -293,7 +294,7 @@ def function_named(name):
 
 
 class Namespace:
-    """Stands in for `cupy`, or with a prefix for `cupyx.scipy.ndimage` or `cupyx.scipy.fft`."""
+    """Stands in for `cupy`, or with a prefix for a module of `cupyx.scipy`."""
 
     ndarray = Array
 

@@ -6,9 +6,11 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdlib>
+#include <cstring>
 #include <functional>
 #include <numeric>
 #include <random>
+#include <set>
 #include <string>
 #include <type_traits>
 #include <ucontext.h>
@@ -38,6 +40,7 @@ static int current, started;
 static State states[MOST];
 static double mailboxes[2][MOST];  // Two, since a lane may be one shuffle ahead of another.
 static bool next_mailbox[MOST];
+static std::set<void*> shared_in_use;
 
 // AddressSanitizer would take a jump between stacks for an error.
 #define SWITCHES_STACKS __attribute__((noinline, no_sanitize_address))
@@ -87,6 +90,7 @@ static void run_warp(int warp, int threads) {
 }
 
 static void run_block(int threads) {
+    shared_in_use.clear();
     std::fill_n(states, threads, RUNNABLE);
     std::fill_n(next_mailbox, threads, false);
     while (std::count(states, states + threads, RUNNABLE)) {
@@ -95,6 +99,11 @@ static void run_block(int threads) {
     }
 }
 }  // namespace fibres
+
+// kernels.py puts a call after each declaration of shared memory, which in a new block holds garbage: NaN, for floats.
+template <class... T> void declared_shared(T&... variables) {
+    ((fibres::shared_in_use.insert(&variables).second && memset(&variables, 0xff, sizeof variables)), ...);
+}
 
 static void __syncthreads() {
     fibres::states[fibres::current] = fibres::AT_BARRIER;

@@ -44,8 +44,14 @@ extern "C" void launch_{name}(Dim* sizes, void** values, int seed) {{ launch({na
 extern "C" const char* types_{name}() {{ static auto all = signature({name}); return all.c_str(); }}"""
 
 
+def _with_garbage(shared_declaration):
+    names = re.findall(r"(\w+)(?:\[[^]]*])*[,;]", shared_declaration[0])
+    return f"{shared_declaration[0]} declared_shared({', '.join(names)});"
+
+
 @functools.cache
 def _library(code):
+    code = re.sub(r"__shared__ [^;]*;", _with_garbage, code)
     names = re.findall(r"^KERNEL (?:__launch_bounds__\(.*?\) )?(\w+)", code, re.MULTILINE)
     code += "".join(map(_entry_points, names))
     digest = hashlib.sha256(f"{_FLAGS}{_HEADER.read_text()}{code}".encode()).hexdigest()
