@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from pdvision.devices import DeviceArray, device_of
+
 Floats = NDArray[np.float32]
 BLOCK_SIDE = 16  # Of the blocks from which noise is judged.
 
@@ -31,16 +33,33 @@ def blocks(values: NDArray[Any]) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(values), step)]
 
 
-def moments(values: NDArray[Any]) -> tuple[float, float]:
-    """The mean and the standard deviation, in float64. The latter is exactly 0 for a constant array."""
-    first = np.float64(values.flat[0])
-    total = squares = 0.0
-    for part in blocks(values):
-        offsets = values[part] - first
-        total += offsets.sum()
-        squares += np.square(offsets, out=offsets).sum()
-    mean = total / values.size
-    return float(first + mean), math.sqrt(max(squares / values.size - mean**2, 0))
+def batch_moments(planes: DeviceArray) -> NDArray[np.float64]:
+    """Return the mean and the standard deviation of each item of (batch, channels, *space), as (batch, 2) on the host.
+
+    The sums are in float64, and a constant item's deviation is exactly 0.
+    """
+    device = device_of(planes)
+    xp = device.xp
+    item_size = math.prod(planes.shape[1:])
+    within_item = tuple(range(1, planes.ndim))
+    # Sums of the offsets from each item's first value lose no digits to a large mean.
+    origin = planes[:, *[slice(0, 1)] * len(within_item)].astype(np.float64)
+    sums = xp.zeros((2, len(planes)))
+    rows = max(device.block_values * planes.shape[2] // item_size, 1)
+    for top in range(0, planes.shape[2], rows):
+        offsets = planes[:, :, top : top + rows].astype(np.float64, order="C")
+        offsets -= origin
+        sums[0] += offsets.sum(within_item)
+        sums[1] += xp.square(offsets, out=offsets).sum(within_item)
+    mean, mean_square = sums / item_size
+    deviation = xp.sqrt(xp.maximum(mean_square - mean**2, 0))
+    return device.download(xp.stack([origin.ravel() + mean, deviation], axis=1))
+
+
+def moments(values: DeviceArray) -> tuple[float, float]:
+    """Return the mean and the standard deviation of one array, as `batch_moments` does."""
+    [[mean, deviation]] = batch_moments(values[None, None]).tolist()
+    return mean, deviation
 
 
 def used_edges(edges: NDArray[Any]) -> list[NDArray[Any]]:

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 import scipy.fft
 import scipy.ndimage
+import scipy.special
 from numpy.typing import DTypeLike, NDArray
 
 from pdvision.progress import Progress, silent
@@ -40,6 +41,11 @@ class Device:
     def fft(self) -> Any:
         """SciPy's Fourier and cosine transforms, or CuPy's."""
         return scipy.fft
+
+    @property
+    def special(self) -> Any:
+        """SciPy's special functions, or CuPy's."""
+        return scipy.special
 
     @property
     def onnx_provider(self) -> tuple[str, dict[str, Any]]:

@@ -67,6 +67,10 @@ class Gpu(Device):
         return importlib.import_module("cupyx.scipy.fft")
 
     @property
+    def special(self) -> Any:
+        return importlib.import_module("cupyx.scipy.special")
+
+    @property
     def onnx_provider(self) -> tuple[str, dict[str, Any]]:
         return "CUDAExecutionProvider", {
             "has_user_compute_stream": "1",

@@ -19,6 +19,7 @@ def _stages(image: DeviceArray, device: Device) -> list[DeviceArray]:
         xp.sort(scaled.ravel()),
         xp.cumsum(scaled, axis=1),
         scaled[xp.arange(0, len(image), 2)] @ scaled.T,
+        device.special.xlogy(scaled, 1 + scaled**2),
         device.ndimage.uniform_filter(scaled, 3),
         device.fft.irfftn(device.fft.rfftn(scaled) ** 2, scaled.shape),
     ]

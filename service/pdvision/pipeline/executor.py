@@ -42,6 +42,12 @@ def batch_size(stack: Stack, values: int = _GPU_BATCH_VALUES) -> int:
     return max(values // stack.frame_size, 1)
 
 
+def gpu_memory(stack: Stack, frame_memory: int) -> int:
+    """Return the most bytes that `run_frames` takes on a GPU, which solves one frame at a time."""
+    batch_values = min(max(_GPU_BATCH_VALUES, stack.frame_size), stack.values.size)
+    return frame_memory + _BATCH_BYTES_PER_VALUE * batch_values
+
+
 def batches(stack: Stack, indices: Iterable[Index], values: int = _GPU_BATCH_VALUES) -> list[list[Index]]:
     """Split frames of the stack into batches of at most so many values, or of one frame."""
     frames = list(indices)

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 from numpy.typing import NDArray
 
+from pdvision.arrays import batch_moments
 from pdvision.devices import CPU, Device, DeviceArray, Gpu, device_of
 from pdvision.progress import Progress, silent
 from pdvision.runtime import normalising
@@ -122,7 +123,7 @@ class Model:
         result = groups.astype(np.result_type(planes.dtype, np.float32))
         parts = self.tiles(tuple(space))
         for run in self._runs(len(groups), batch, sides(parts[0].window), levels, device):
-            means, deviations = (normalising.moments_of(groups[run]) if given_moments is None else given_moments[run]).T
+            means, deviations = (batch_moments(groups[run]) if given_moments is None else given_moments[run]).T
             if not deviations.any():
                 continue
             for number, tile in enumerate(parts):

@@ -1,7 +1,5 @@
 """Turns planes and weights into what a PD-CNN takes, on any device. Planes are (batch, colours, *space)."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,26 +11,6 @@ _LARGEST_WEIGHT = 1e6  # Far beyond any trained range, and still far from overfl
 def per_item(numbers: NDArray[np.floating], planes: DeviceArray) -> DeviceArray:
     """Return (batch,) or (batch, channels) host numbers on the planes' device, shaped to broadcast against them."""
     return device_of(planes).upload(numbers.reshape(numbers.shape + (1,) * (planes.ndim - numbers.ndim)))
-
-
-def moments_of(planes: DeviceArray) -> NDArray[np.float64]:
-    """Return each item's mean and standard deviation, (batch, 2), on the host. A constant item's is exactly 0."""
-    device = device_of(planes)
-    xp = device.xp
-    item_size = math.prod(planes.shape[1:])
-    within_item = tuple(range(1, planes.ndim))
-    # Sums of the offsets from each item's first value lose no digits to a large mean.
-    origin = planes[:, *[slice(0, 1)] * len(within_item)].astype(np.float64)
-    sums = xp.zeros((2, len(planes)))
-    rows = max(device.block_values * planes.shape[2] // item_size, 1)
-    for top in range(0, planes.shape[2], rows):
-        offsets = planes[:, :, top : top + rows].astype(np.float64, order="C")
-        offsets -= origin
-        sums[0] += offsets.sum(within_item)
-        sums[1] += xp.square(offsets, out=offsets).sum(within_item)
-    mean, mean_square = sums / item_size
-    deviation = xp.sqrt(xp.maximum(mean_square - mean**2, 0))
-    return device.download(xp.stack([origin.ravel() + mean, deviation], axis=1))
 
 
 def normalised(planes: DeviceArray, means: NDArray[np.float64], deviations: NDArray[np.float64]) -> DeviceArray:

@@ -1,4 +1,4 @@
-"""What the solver asks of a device: two kernels, and copies."""
+"""What the solver asks of a device: two kernels."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-Buffer = Any  # An array on the device.
-Map = Callable[[Buffer, Buffer, bool], None]  # Writes K · source to the target, or adds it there.
+from pdvision.devices import DeviceArray
+
+Map = Callable[[DeviceArray, DeviceArray, bool], None]  # Writes K · source to the target, or adds it there.
 CLIP, QUADRATIC, BALL, POISSON = range(4)
 
 
@@ -19,7 +20,7 @@ class Prox(NamedTuple):
     """
 
     kind: int
-    data: NDArray[Any] | None = None
+    data: DeviceArray | None = None
     a: float = 0
     b: float = 0
 
@@ -33,27 +34,19 @@ class Taps(NamedTuple):
 
     table: NDArray[np.int64]
     weights: NDArray[np.float64]
-    neighbours: NDArray[np.int32] | None
+    neighbours: DeviceArray | None
 
 
 class Backend(Protocol):
-    """The arrays and kernels of one device."""
+    """The kernels of one device."""
 
     updates_per_chunk: int  # A few tenths of a second's worth.
     most_taps: float  # Past this many, a convolution is faster by Fourier transforms on the host.
 
-    def put(self, values: NDArray[Any]) -> Buffer:
-        """Return a copy on the device."""
-
-    def get(self, buffer: Buffer) -> NDArray[Any]:
-        """Return the values on the host, where they need not be a copy."""
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Buffer: ...
-
     def stencil(self, taps: Taps, dtype: Any) -> Map:
         """Return the linear map of these taps. Pixels outside the array count as 0."""
 
-    def step(self, prox: Prox, moves: NDArray[np.bool_] | None, size: float, dtype: Any) -> Callable[..., None]:
+    def step(self, prox: Prox, moves: DeviceArray | None, size: float, dtype: Any) -> Callable[..., None]:
         """Return a function of (value, force, relaxation) that takes a proximal step, in place.
 
         It finds new = prox(value + size · force) where `moves` holds. The value moves by `relaxation` times the way

@@ -128,15 +128,6 @@ class HostBackend:
     updates_per_chunk = 10_000_000
     most_taps = 160.0
 
-    def put(self, values: NDArray[Any]) -> NDArray[Any]:
-        return np.array(values, order="C")
-
-    def get(self, buffer: NDArray[Any]) -> NDArray[Any]:
-        return buffer
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> NDArray[Any]:
-        return np.zeros(shape, dtype)
-
     def stencil(self, taps: Taps, dtype: Any) -> Map:
         neighbours = np.empty((0, 0), np.int32) if taps.neighbours is None else taps.neighbours
         weights = taps.weights.astype(dtype)

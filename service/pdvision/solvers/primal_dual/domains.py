@@ -1,22 +1,30 @@
 """The pixels that a problem lives on: a whole grid, or some of them."""
 
 import math
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from pdvision.devices import CPU, Device, DeviceArray
 
 Offset = tuple[int, ...]
 
 
 class Domain:
-    """The pixels at `places`, which are rising indices into the flattened grid. Without them, the whole grid."""
+    """The pixels at `places`, which are rising indices into the flattened grid. Without them, the whole grid.
 
-    def __init__(self, space: tuple[int, ...], places: NDArray[np.intp] | None = None) -> None:
+    The masks and indices that it returns lie on its `device`.
+    """
+
+    def __init__(self, space: tuple[int, ...], places: DeviceArray | None = None, device: Device = CPU) -> None:
         self.space = space
-        self.places = places
+        self.places = None if places is None else device.upload(places)
+        self.xp = device.xp
         self.size = math.prod(space) if places is None else len(places)
-        self._neighbours: dict[int, NDArray[np.int32]] = {}
+        self._neighbours: dict[int, DeviceArray] = {}
+
+    def on(self, device: Device) -> "Domain":
+        """Return the same pixels for arrays on that device."""
+        return self if device.xp is self.xp else Domain(self.space, self.places, device)
 
     def _stride(self, axis: int) -> int:
         return math.prod(self.space[axis + 1 :])
@@ -25,13 +33,13 @@ class Domain:
         """Return how far an offset leads in the flattened grid."""
         return sum(step * self._stride(axis) for axis, step in enumerate(offset))
 
-    def neighbours(self, shift: int) -> NDArray[np.int32]:
+    def neighbours(self, shift: int) -> DeviceArray:
         """Return for each place the number of the one that lies `shift` further in the flattened grid, or -1."""
         assert self.places is not None
         if shift not in self._neighbours:
             wanted = self.places + shift
-            found = np.minimum(np.searchsorted(self.places, wanted), self.size - 1)
-            self._neighbours[shift] = np.where(self.places[found] == wanted, found, -1).astype(np.int32)
+            found = self.xp.minimum(self.xp.searchsorted(self.places, wanted), self.size - 1)
+            self._neighbours[shift] = self.xp.where(self.places[found] == wanted, found, -1).astype(np.int32)
         return self._neighbours[shift]
 
     def _box_with_neighbours(self, offset: Offset) -> tuple[slice, ...]:
@@ -39,12 +47,12 @@ class Domain:
         steps_and_sides = zip(offset, self.space, strict=True)
         return tuple(slice(max(-step, 0), max(side - max(step, 0), 0)) for step, side in steps_and_sides)
 
-    def reaches(self, offset: Offset, among: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+    def reaches(self, offset: Offset, among: DeviceArray | None = None) -> DeviceArray:
         """Return which pixels have another at that offset. With `among`, the other must be one of those."""
         if self.places is None:
             here = self._box_with_neighbours(offset)
             there = self._box_with_neighbours(tuple(-step for step in offset))
-            result = np.zeros(self.space, bool)
+            result = self.xp.zeros(self.space, bool)
             result[here] = True if among is None else among.reshape(self.space)[there]
             return result.ravel()
         found = self.neighbours(self.shift(offset))
@@ -57,7 +65,7 @@ class Domain:
                 result &= (moved >= 0) & (moved < self.space[axis])
         return result
 
-    def take(self, values: NDArray[Any]) -> NDArray[Any]:
+    def take(self, values: DeviceArray) -> DeviceArray:
         """Return the domain's pixels of a (*space, …) array, as (…, pixels)."""
         if self.places is None:
             taken = values.reshape(-1, *values.shape[len(self.space) :])

@@ -4,15 +4,14 @@ All are sums over pixels. `counts` (components, 1, pixels) says which entries ta
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.special import kl_div, xlog1py
 
+from pdvision.devices import DeviceArray, device_of
 from pdvision.solvers.primal_dual.backend import BALL, CLIP, POISSON, QUADRATIC, Prox
 
-Array = NDArray[Any]
+Array = DeviceArray
 
 
 class Penalty(Protocol):
@@ -44,6 +43,12 @@ class Function(Protocol):
 def lengths(vectors: Array) -> Array:
     """Return the length of each pixel's vector, over its components and channels."""
     return np.sqrt(np.einsum("ijk,ijk->k", vectors, vectors))
+
+
+def _counted_sum(terms: Array, counts: Array | bool) -> float:
+    """Return the sum of the terms that count. The others may be infinite."""
+    xp = device_of(terms).xp
+    return float(xp.where(xp.asarray(counts), terms, 0).sum())
 
 
 @dataclass(frozen=True)
@@ -105,10 +110,10 @@ class Poisson:
         return Prox(POISSON, self.data)
 
     def value(self, x: Array, counts: Array | bool = True) -> float:
-        return float(kl_div(self.data, np.maximum(x, 0)).sum(where=counts))
+        return _counted_sum(device_of(x).special.kl_div(self.data, np.maximum(x, 0)), counts)
 
     def conjugate(self, y: Array, counts: Array | bool = True) -> float:
-        return -float(xlog1py(self.data, -y).sum(where=counts))
+        return -_counted_sum(device_of(y).special.xlog1py(self.data, -y), counts)
 
     def gauge(self, y: Array) -> float:
         return float(y.max()) * (1 + 1e-9)  # At y = 1 the conjugate is infinite.

@@ -1,13 +1,13 @@
 """The over-relaxed primal-dual iteration with diagonal steps (Pock and Chambolle 2011), for any `Problem`."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from pdvision.devices import Device, Gpu
+from pdvision.devices import CPU, Device, DeviceArray, device_of
 from pdvision.progress import Progress
-from pdvision.solvers.primal_dual.backend import Backend, Buffer, Map
-from pdvision.solvers.primal_dual.cpu import HOST
-from pdvision.solvers.primal_dual.cuda import GpuBackend
+from pdvision.solvers.primal_dual.backend import Map
+from pdvision.solvers.primal_dual.operators import backend_on
 from pdvision.solvers.primal_dual.problem import Array, Problem, Term
 
 RELAXATION = 1.9
@@ -44,10 +44,10 @@ class Iteration(Protocol):
 class _Block:
     """A primal or dual variable on the device, with the maps that bring the other side's forces to it."""
 
-    def __init__(self, value: Buffer, force: Buffer, step: Callable[..., None]) -> None:
+    def __init__(self, value: DeviceArray, force: DeviceArray, step: Callable[..., None]) -> None:
         self.value = value
         self.force = force
-        self.sources: list[tuple[Map, Buffer]] = []
+        self.sources: list[tuple[Map, DeviceArray]] = []
         self._step = step
 
     def advance(self, relaxation: float) -> None:
@@ -56,13 +56,22 @@ class _Block:
         self._step(self.value, self.force, relaxation)
 
 
+def _advance_all(blocks: list[_Block]) -> None:
+    for block in blocks:
+        block.advance(RELAXATION)
+
+
 class GeneralIteration:
-    """The iteration that any `Problem` can take, on any device. Each step is a pass over its arrays."""
+    """The iteration that any `Problem` can take, on any device. Each step is a pass over its arrays.
+
+    The iterates are measured, and returned, where the problem's arrays lie.
+    """
 
     def __init__(self, problem: Problem, dtype: Any, device: Device) -> None:
         self._problem = problem
         self._dtype = dtype
-        self._backend: Backend = GpuBackend(device) if isinstance(device, Gpu) else HOST
+        self._device = device
+        self._backend = backend_on(device)
         self._primal = [self._primal_block(number) for number in range(len(problem.variables))]
         self._dual = [self._dual_block(term) for term in problem.terms]
         for term, dual in zip(problem.terms, self._dual, strict=True):
@@ -70,21 +79,22 @@ class GeneralIteration:
                 primal = self._primal[number]
                 dual.sources.append((operator.on(self._backend, dtype), primal.force))
                 primal.sources.append((operator.adjoint.on(self._backend, dtype), dual.value))
+        self._relaxed_iteration = device.replayed(functools.partial(_advance_all, self._primal + self._dual))
 
     def _primal_block(self, number: int) -> _Block:
         variable, backend = self._problem.variables[number], self._backend
         terms = [term for term in self._problem.terms if number in term.operators]
         size = variable.travel / sum(term.travel * term.operators[number].adjoint.norm for term in terms)
         step = backend.step(variable.penalty.prox, variable.free, -size, self._dtype)
-        value = backend.put(variable.start.astype(self._dtype))
-        return _Block(value, backend.zeros(variable.start.shape, self._dtype), step)
+        value = self._device.upload(variable.start).astype(self._dtype, order="C")
+        return _Block(value, self._device.zeros(variable.start.shape, self._dtype), step)
 
     def _dual_block(self, term: Term) -> _Block:
         variables, backend = self._problem.variables, self._backend
         size = term.travel / sum(variables[number].travel * each.norm for number, each in term.operators.items())
         step = backend.step(term.function.conjugate_prox, term.counts, size, self._dtype)
         shape = (len(term.counts), *variables[0].start.shape[1:])
-        return _Block(backend.zeros(shape, self._dtype), backend.zeros(shape, self._dtype), step)
+        return _Block(self._device.zeros(shape, self._dtype), self._device.zeros(shape, self._dtype), step)
 
     def start(self) -> Measurement:
         primal = [variable.start for variable in self._problem.variables]
@@ -99,18 +109,24 @@ class GeneralIteration:
         updates = sum(block.value.size for block in blocks)
         reports_every = min(max(self._backend.updates_per_chunk // updates, 1), _MOST_ITERATIONS_UNREPORTED)
         for number in range(count):
-            # Only a step without over-relaxation ends within the functions' domains.
-            relaxation = RELAXATION if number < count - 1 else 1
+            is_last = number == count - 1
+            if number % reports_every and not is_last:
+                self._relaxed_iteration()
+                continue
             for block in blocks:
-                if number % reports_every == 0:
-                    progress(0)
-                block.advance(relaxation)
+                progress(0)
+                # Only a step without over-relaxation ends within the functions' domains.
+                block.advance(1 if is_last else RELAXATION)
+
+    def _in_float64(self, block: _Block) -> Array:
+        problem_is_on_host = device_of(self._problem.variables[0].start) is CPU
+        return (self._device.download(block.value) if problem_is_on_host else block.value).astype(float)
 
     def measure(self, progress: Progress) -> Measurement:
-        primal = [self._backend.get(block.value).astype(float) for block in self._primal]
+        primal = [self._in_float64(block) for block in self._primal]
         energy = self._problem.energy(primal, progress)
         if self._problem.feasible is None:
             return Measurement(primal, energy, None)
-        dual = [self._backend.get(block.value).astype(float) for block in self._dual]
+        dual = [self._in_float64(block) for block in self._dual]
         feasible = self._problem.feasible(primal, dual, progress)
         return Measurement(primal, energy, self._problem.lower_bound(feasible, progress))

@@ -12,12 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from pdvision.solvers.primal_dual.backend import Backend, Buffer, Map, Taps
+from pdvision.devices import Device, DeviceArray, Gpu, device_of
+from pdvision.solvers.primal_dual.backend import Backend, Map, Taps
 from pdvision.solvers.primal_dual.cpu import HOST
+from pdvision.solvers.primal_dual.cuda import GpuBackend
 from pdvision.solvers.primal_dual.domains import Domain, Offset
 from pdvision.threads import THREADS
 
 _SEPARABLE_WITHIN = 1e-6  # float32's rounding, for a kernel whose sum is 1.
+
+
+def backend_on(device: Device) -> Backend:
+    """Return the device's kernels."""
+    return GpuBackend(device) if isinstance(device, Gpu) else HOST
 
 
 class Operator:
@@ -37,9 +44,11 @@ class Operator:
         """Return the function that applies it to arrays of that backend and type."""
         raise NotImplementedError
 
-    def __call__(self, values: NDArray[Any]) -> NDArray[Any]:
-        result = np.empty((self.components, *values.shape[1:]), values.dtype)
-        self.on(HOST, values.dtype)(np.ascontiguousarray(values), result, False)
+    def __call__(self, values: DeviceArray) -> DeviceArray:
+        """Apply the operator on the device where the values lie."""
+        device = device_of(values)
+        result = device.empty((self.components, *values.shape[1:]), values.dtype)
+        self.on(backend_on(device), values.dtype)(device.xp.ascontiguousarray(values), result, False)
         return result
 
 
@@ -75,14 +84,14 @@ class Stencil(Operator):
             return Taps(table, weights, None)
         shifts, numbers = np.unique(table[:, 2], return_inverse=True)
         table[:, 2] = numbers
-        return Taps(table, weights, np.stack([self._domain.neighbours(shift) for shift in shifts]))
+        return Taps(table, weights, self._domain.xp.stack([self._domain.neighbours(shift) for shift in shifts]))
 
     def on(self, backend: Backend, dtype: Any) -> Map:
         return backend.stencil(self._flat_taps, dtype)
 
-    def defined(self, present: NDArray[np.bool_] | None = None) -> NDArray[np.bool_]:
+    def defined(self, present: DeviceArray | None = None) -> DeviceArray:
         """Return (components, pixels): where all that it reads exists, and is `present` (source components, pixels)."""
-        result = np.ones((self.components, self._domain.size), bool)
+        result = self._domain.xp.ones((self.components, self._domain.size), bool)
         for tap in self._taps:
             result[tap.target] &= self._domain.reaches(tap.offset, None if present is None else present[tap.source])
         return result
@@ -140,11 +149,11 @@ class _Convolution(Operator):
         if sum(np.count_nonzero(factor) for factor in factors) > backend.most_taps:
             return self._by_transforms(dtype)
         *earlier, last = (self._as_stencil(factor).on(backend, dtype) for factor in factors)
-        intermediates: list[Buffer] = []
+        intermediates: list[DeviceArray] = []
 
-        def apply(source: Buffer, target: Buffer, add: bool) -> None:
+        def apply(source: DeviceArray, target: DeviceArray, add: bool) -> None:
             if not intermediates:
-                intermediates.extend(backend.zeros(source.shape, dtype) for _ in earlier)
+                intermediates.extend(device_of(source).zeros(source.shape, dtype) for _ in earlier)
             for stencil, intermediate in zip(earlier, intermediates, strict=True):
                 stencil(source, intermediate, False)
                 source = intermediate
@@ -153,10 +162,11 @@ class _Convolution(Operator):
         return apply
 
 
-def transfer_function(kernel: NDArray[Any], centre: Offset, space: Iterable[int]) -> NDArray[Any]:
+def transfer_function(kernel: DeviceArray, centre: Offset, space: Iterable[int]) -> DeviceArray:
     """Return the spectrum of the circular convolution on a grid of that size, as `rfftn` lays it out."""
-    whole = np.pad(kernel, [(0, side - own) for side, own in zip(space, kernel.shape, strict=True)])
-    return fft.rfftn(np.roll(whole, np.negative(centre), range(kernel.ndim)))
+    device = device_of(kernel)
+    whole = device.xp.pad(kernel, [(0, side - own) for side, own in zip(space, kernel.shape, strict=True)])
+    return device.fft.rfftn(device.xp.roll(whole, tuple(-at for at in centre), tuple(range(kernel.ndim))))
 
 
 def convolution(domain: Domain, kernel: NDArray[Any]) -> Operator:

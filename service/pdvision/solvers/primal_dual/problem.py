@@ -3,9 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-from numpy.typing import NDArray
-
 from pdvision.progress import Progress, silent
 from pdvision.solvers.primal_dual.functions import Array, Function, Interval, Penalty
 from pdvision.solvers.primal_dual.operators import Operator
@@ -23,7 +20,7 @@ class Variable:
     start: Array
     travel: float
     penalty: Penalty = Interval()  # noqa: RUF009
-    free: NDArray[np.bool_] | None = None
+    free: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -35,7 +32,7 @@ class Term:
 
     function: Function
     operators: Mapping[int, Operator]
-    counts: NDArray[np.bool_]
+    counts: Array
     travel: float
 
     def value(self, primal: list[Array]) -> float:
@@ -46,7 +43,7 @@ class Term:
 
 @dataclass(frozen=True)
 class Problem:
-    """A convex energy, as its variables and its terms.
+    """A convex energy, as its variables and its terms, whose arrays all lie on one device.
 
     `feasible` turns the primal and dual iterates into a dual y at whose Kᵀy every conjugate G* is finite, also when y
     is scaled down. Without it there is no bound.

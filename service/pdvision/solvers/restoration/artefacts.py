@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import label, maximum_filter, minimum_filter
 
+from pdvision.devices import DeviceArray, device_of, namespace_of
 from pdvision.solvers.noise import Plane
 from pdvision.solvers.restoration.holes import Mask, grown
 
@@ -72,11 +72,11 @@ def blocking_noise(plane: Plane) -> float:
     return math.sqrt(min(between_rows, between_columns) / 2)
 
 
-def clipped_highlights(image: NDArray[Any], noise: float) -> Mask:
+def clipped_highlights(image: DeviceArray, noise: float) -> DeviceArray:
     """Return the lights of a (height, width, channels) image that the sensor has clipped, with their glare."""
     brightest = image.max(2)
     top = float(brightest.max())
-    nothing = np.zeros(brightest.shape, bool)
+    nothing = namespace_of(image).zeros(brightest.shape, bool)
     if top not in _FULL_SCALES or np.count_nonzero(brightest == top) < _FEWEST_CLIPPED:
         return nothing
     clipped = brightest >= top - noise
@@ -85,34 +85,35 @@ def clipped_highlights(image: NDArray[Any], noise: float) -> Mask:
     # What is merely white is approached gently.
     steep_drop = max(_STEEP * (top - float(brightest.min())), _STEEP_SIGMAS * noise)
     steep_rims = clipped & grown(brightest < top - steep_drop, 1)
-    patches = label(clipped)[0]
+    patches = device_of(image).ndimage.label(clipped)[0]
     return grown(np.isin(patches, np.unique(patches[steep_rims])), _GLARE)
 
 
-def _prominence(plane: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _prominence(plane: DeviceArray) -> tuple[DeviceArray, DeviceArray]:
     """Return how far each pixel lies beyond its eight neighbours, and how far those lie apart."""
-    ring = np.ones((3, 3), bool)
+    device = device_of(plane)
+    ring = device.xp.ones((3, 3), bool)
     ring[1, 1] = False
-    high = maximum_filter(plane, footprint=ring, mode="mirror")
-    low = minimum_filter(plane, footprint=ring, mode="mirror")
+    high = device.ndimage.maximum_filter(plane, footprint=ring, mode="mirror")
+    low = device.ndimage.minimum_filter(plane, footprint=ring, mode="mirror")
     return np.maximum(plane - high, low - plane), high - low
 
 
-def spikes(image: NDArray[Any], psf: NDArray[Any], noise: float, poisson: bool) -> Mask:
+def spikes(image: DeviceArray, psf: NDArray[Any], noise: float, poisson: bool) -> DeviceArray:
     """Return the hot and dead pixels of (height, width, channels): they stand out far more than a blurred point."""
     height, spread = _prominence(np.pad(psf, 2))
     sharpest_point = max((height / np.maximum(spread, 1e-9)).max(), 1)
-    found = np.zeros(image.shape[:2], bool)
+    found = namespace_of(image).zeros(image.shape[:2], bool)
     for plane in np.moveaxis(image.astype(np.float32), 2, 0):
         height, spread = _prominence(plane)
-        local_noise = noise * np.sqrt(np.maximum(plane / (plane.mean() or 1), 1)) if poisson else noise
+        local_noise = noise * np.sqrt(np.maximum(plane / (float(plane.mean()) or 1), 1)) if poisson else noise
         found |= height > 2 * sharpest_point * spread + _SPIKE_SIGMAS * local_noise
     if np.count_nonzero(found) > max(_MOST_SPIKES * found.size, _SPIKES_IN_ANY_IMAGE):
         return np.zeros_like(found)
     return found
 
 
-def rings(sharp: NDArray[Any], blurred: NDArray[Any]) -> bool:
+def rings(sharp: DeviceArray, blurred: DeviceArray) -> bool:
     """Return whether `sharp` goes far past the range of `blurred` at both ends.
 
     Beads and print, rightly sharpened, pass only one end.
@@ -120,7 +121,7 @@ def rings(sharp: NDArray[Any], blurred: NDArray[Any]) -> bool:
     stride = math.isqrt(blurred.size // _VALUES_JUDGED) + 1
     sharp = sharp[..., ::stride, ::stride, :]
     blurred = blurred[..., ::stride, ::stride, :]
-    overshoot = np.square(np.maximum(sharp - blurred.max(), 0)).mean()
-    undershoot = np.square(np.maximum(blurred.min() - sharp, 0)).mean()
-    variance = blurred.var()
-    return bool(variance > 0 and min(overshoot, undershoot) > _RINGING * variance)
+    overshoot = float(np.square(np.maximum(sharp - blurred.max(), 0)).mean())
+    undershoot = float(np.square(np.maximum(blurred.min() - sharp, 0)).mean())
+    variance = float(blurred.var())
+    return variance > 0 and min(overshoot, undershoot) > _RINGING * variance

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
+from pdvision.devices import device_of, namespace_of
 from pdvision.progress import Progress
 from pdvision.solvers.primal_dual import (
     Array,
@@ -55,19 +56,18 @@ def noise_for(weight: float, psf: NDArray[Any], channels: int) -> float:
 class Blurred:
     """A (*space, channels) frame within the larger grid that its light came from.
 
-    `values` and `seen` cover that grid, and `window` is where the frame lies in it.
+    `values` and `seen` cover that grid, and `window` is where the frame lies in it. The PSF is on the host.
     """
 
-    def __init__(
-        self, frame: NDArray[Any], missing: NDArray[np.bool_] | None, psf: NDArray[Any], poisson: bool
-    ) -> None:
+    def __init__(self, frame: Array, missing: Array | None, psf: NDArray[Any], poisson: bool) -> None:
         self.psf = psf
         self.poisson = poisson
         space = frame.shape[:-1]
         margins = [(side - 1 - side // 2, side // 2) for side in psf.shape]
         self.window = tuple(slice(before, before + side) for (before, _), side in zip(margins, space, strict=True))
-        self.values = np.pad(frame, [*margins, (0, 0)], "edge")
-        self.seen = np.pad(np.ones(space, bool) if missing is None else ~missing, margins)
+        xp = namespace_of(frame)
+        self.values = xp.pad(frame, [*margins, (0, 0)], "edge")
+        self.seen = xp.pad(xp.ones(space, bool) if missing is None else ~missing, margins)
 
     def framed(self, image: Array) -> Array:
         """Return the frame's part of the solver's image, as (*space, channels)."""
@@ -76,18 +76,22 @@ class Blurred:
 
 def _potential(sources: Array, space: tuple[int, ...], spacing: tuple[float, ...]) -> Array:
     """Return the u for which ∇ᵀ∇u is `sources`, whose sum must be 0. The cosine transform diagonalises ∇ᵀ∇."""
-    axes = range(2, 2 + len(space))
-    waves = np.ix_(*(np.sin(np.pi / 2 * np.arange(side) / side) for side in space))
-    eigenvalues = np.asarray(sum(np.square(2 * wave / distance) for wave, distance in zip(waves, spacing, strict=True)))
-    eigenvalues.flat[0] = math.inf  # The constant is free, and is taken to be 0.
-    spectrum = fft.dctn(sources.reshape(1, -1, *space), axes=axes)
-    return fft.idctn(spectrum / eigenvalues, axes=axes).reshape(sources.shape)
+    device = device_of(sources)
+    xp = device.xp
+    eigenvalues = xp.zeros(space)
+    for axis, (side, distance) in enumerate(zip(space, spacing, strict=True)):
+        along = xp.moveaxis(eigenvalues, axis, -1)
+        along += xp.square(2 * xp.sin(np.pi / 2 * xp.arange(side) / side) / distance)
+    eigenvalues[(0,) * len(space)] = math.inf  # The constant is free, and is taken to be 0.
+    axes = tuple(range(2, 2 + len(space)))
+    spectrum = device.fft.dctn(sources.reshape(1, -1, *space), axes=axes)
+    return device.fft.idctn(spectrum / eigenvalues, axes=axes).reshape(sources.shape)
 
 
 def deblurring_problem(blurred: Blurred, regulariser: Regulariser) -> Problem:
     """Return the problem of the sharp image whose blur fits the frame. Under TGV it has no bound."""
     domain = Domain(blurred.seen.shape)
-    data = np.ascontiguousarray(domain.take(blurred.values)[None])
+    data = namespace_of(blurred.values).ascontiguousarray(domain.take(blurred.values)[None])
     seen = blurred.seen.reshape(1, -1)
     image = Variable(data, _IMAGE_TRAVEL, Interval(0) if blurred.poisson else Interval())
     variables, terms = regularising(regulariser, domain, image)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.devices import DeviceArray
 from pdvision.progress import Progress
 from pdvision.solvers.primal_dual import Array, Domain, Stencil, Tap
 from pdvision.solvers.restoration.conjugate_gradients import conjugate_gradients
@@ -21,7 +22,7 @@ _FEWEST_STEPS, _MOST_STEPS = 25, 400
 _ROUGH_STEPS = 6
 
 
-def grown(mask: Mask, reach: int) -> Mask:
+def grown(mask: DeviceArray, reach: int) -> DeviceArray:
     """Return the mask, dilated by `reach` pixels along each axis."""
     result = mask.copy()
     for axis in range(mask.ndim):

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.arrays import blocks
+from pdvision.devices import device_of
 from pdvision.progress import Progress
 from pdvision.solvers.primal_dual import Array, Domain, Interval, Problem, Variable
 from pdvision.solvers.primal_dual.functions import lengths
@@ -22,11 +23,11 @@ def _already_feasible(primal: list[Array], dual: list[Array], progress: Progress
 
 
 def inpainting_problem(holes: Holes, start: Array, regulariser: Regulariser) -> Problem:
-    """Return the problem of filling holes whose known values lie from 0 to 1.
+    """Return the problem of filling holes whose known values lie from 0 to 1, on the device where `start` lies.
 
     Clipping to that range lowers TV, so the problem may demand it, and every dual is then feasible. TGV has no bound.
     """
-    free = holes.unknown[None]
+    free = device_of(start).upload(holes.unknown[None])
     if regulariser.ratio is not None:
         variables, terms = regularising(regulariser, holes.domain, Variable(start, _TGV_TRAVEL, free=free))
         return Problem(variables, terms)

@@ -4,13 +4,12 @@ The constants were chosen on training photos. Noise levels are shares of the ima
 """
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from pdvision.arrays import Floats
+from pdvision.devices import DeviceArray, device_of
 from pdvision.progress import Progress, part_of
 from pdvision.solvers.primal_dual.operators import transfer_function
 from pdvision.solvers.restoration.conjugate_gradients import conjugate_gradients
@@ -18,7 +17,7 @@ from pdvision.solvers.restoration.deblurring import Blurred, leak
 from pdvision.solvers.restoration.holes import Mask, grown
 from pdvision.threads import THREADS
 
-Denoise = Callable[[Floats, float, Progress], Floats]  # of (height, width, channels), at a noise level
+Denoise = Callable[[DeviceArray, float, Progress], DeviceArray]  # of (height, width, channels), at a noise level
 
 _MIRRORED_AXES = [(), (0, 1), (0,), (1,)]
 _LEAST_LEVEL = 0.005
@@ -43,7 +42,7 @@ _PIXELS_IN_ALL_STEPS = 3_000_000
 _FEWEST_STEPS, _MOST_STEPS = 8, 20
 
 
-def _denoised(image: Floats, level: float, denoise: Denoise, step: int, progress: Progress) -> Floats:
+def _denoised(image: DeviceArray, level: float, denoise: Denoise, step: int, progress: Progress) -> DeviceArray:
     """Denoise the image, mirrored differently at each step so that the network's own errors do not add up."""
     axes = _MIRRORED_AXES[step % len(_MIRRORED_AXES)]
     return np.flip(denoise(np.flip(image, axes), level, progress), axes)
@@ -52,57 +51,60 @@ def _denoised(image: Floats, level: float, denoise: Denoise, step: int, progress
 class _DataStep:
     """Fits an image to a blurred frame. Images are (channels, height, width), padded to a size that suits the FFT."""
 
-    def __init__(self, blurred: Blurred, clipped: Mask, noise: float, progress: Progress) -> None:
+    def __init__(self, blurred: Blurred, clipped: DeviceArray, noise: float, progress: Progress) -> None:
+        device = device_of(blurred.values)
+        self._fft = device.fft
         self._poisson = blurred.poisson
         self._progress = progress
         self._unpadded_space = blurred.seen.shape
-        self._space = [fft.next_fast_len(side, real=True) for side in self._unpadded_space]
+        self._space = tuple(fft.next_fast_len(side, real=True) for side in self._unpadded_space)
         self._padding = [(0, side - own) for side, own in zip(self._space, self._unpadded_space, strict=True)]
         centre = tuple(side // 2 for side in blurred.psf.shape)
-        self._spectrum = transfer_function(blurred.psf.astype(np.float32), centre, self._space)
+        self._spectrum = transfer_function(device.upload(blurred.psf.astype(np.float32)), centre, self._space)
         self.data = self.padded(blurred.values.astype(np.float32))
         seen = np.pad(blurred.seen, self._padding)
-        self._mean = np.float32(self.data.sum(where=seen) / max(len(self.data) * seen.sum(), 1))
+        self._mean = float((self.data * seen).sum()) / max(len(self.data) * int(seen.sum()), 1)
         # Clipped pixels count as very noisy: fitted closely they ring, and left out a lamp would vanish.
         self._reliability = seen.astype(np.float32)
         self._reliability[blurred.window][clipped] *= min(noise / _CLIPPING_ERROR, 1) ** 2
 
-    def padded(self, image: Floats) -> Floats:
+    def padded(self, image: DeviceArray) -> DeviceArray:
         """Return a (height, width, channels) image in this class's layout."""
         return np.pad(np.moveaxis(image, 2, 0), [(0, 0), *self._padding], "edge")
 
-    def unpadded(self, image: Floats) -> Floats:
+    def unpadded(self, image: DeviceArray) -> DeviceArray:
         """Undo `padded`."""
         height, width = self._unpadded_space
         return np.moveaxis(image[:, :height, :width], 0, 2)
 
-    def _filtered(self, image: Floats, gains: NDArray[Any]) -> Floats:
+    def _filtered(self, image: DeviceArray, gains: DeviceArray) -> DeviceArray:
         self._progress(0)
-        return fft.irfft2(fft.rfft2(image, workers=THREADS) * gains, self._space, workers=THREADS)
+        with fft.set_workers(THREADS):
+            return self._fft.irfft2(self._fft.rfft2(image) * gains, self._space)
 
-    def _blur(self, image: Floats) -> Floats:
+    def _blur(self, image: DeviceArray) -> DeviceArray:
         return self._filtered(image, self._spectrum)
 
-    def _adjoint_blur(self, image: Floats) -> Floats:
+    def _adjoint_blur(self, image: DeviceArray) -> DeviceArray:
         return self._filtered(image, self._spectrum.conj())
 
-    def fitted(self, start: Floats, prior: Floats, closeness: float) -> Floats:
+    def fitted(self, start: DeviceArray, prior: DeviceArray, closeness: float) -> DeviceArray:
         """Lower the misfit plus `closeness` times the squared distance from `prior`. It overwrites `start`."""
         weights = self._reliability
         if self._poisson and self._mean > 0:  # The variance is the light itself.
             weights = weights * self._mean / np.maximum(self._blur(prior), self._mean * _DARKEST_SHARE)
         inverse_without_weights = 1 / (np.abs(self._spectrum) ** 2 + closeness)
 
-        def normal_operator(image: Floats) -> Floats:
+        def normal_operator(image: DeviceArray) -> DeviceArray:
             return self._adjoint_blur(weights * self._blur(image)) + closeness * image
 
-        def precondition(image: Floats) -> Floats:
+        def precondition(image: DeviceArray) -> DeviceArray:
             return self._filtered(image, inverse_without_weights)
 
         residual = self._adjoint_blur(weights * (self.data - self._blur(start))) + closeness * (prior - start)
         return conjugate_gradients(normal_operator, start, residual, _FITTING_STEPS, precondition)
 
-    def without_negatives(self, image: Floats) -> Floats:
+    def without_negatives(self, image: DeviceArray) -> DeviceArray:
         """Clip an image at 0. That adds light around bright points, which a Richardson-Lucy step takes back."""
         clipped = np.maximum(image, 0)
         light = np.maximum(self._blur(clipped), np.float32(1e-6))
@@ -110,7 +112,9 @@ class _DataStep:
         return clipped * (1 - self._adjoint_blur(added_share)).clip(0, 1)
 
 
-def deblur_by_denoiser(blurred: Blurred, clipped: Mask, noise: float, denoise: Denoise, progress: Progress) -> Floats:
+def deblur_by_denoiser(
+    blurred: Blurred, clipped: DeviceArray, noise: float, denoise: Denoise, progress: Progress
+) -> DeviceArray:
     """Return the sharp frame, for values from 0 to 1.
 
     `noise` is its standard deviation; under Poisson noise, at the mean value. `clipped` marks the frame's highlights.
@@ -155,28 +159,29 @@ def windows_on(holes: Mask) -> tuple[NDArray[np.intp], Mask]:
 
 
 def inpaint_by_denoiser(
-    windows: Floats,
-    numbers: NDArray[np.intp],
-    own: Mask,
-    start: Floats,
+    windows: DeviceArray,
+    numbers: DeviceArray,
+    own: DeviceArray,
+    start: DeviceArray,
     noise: float,
     denoise: Denoise,
     progress: Progress,
-) -> Floats:
+) -> DeviceArray:
     """Return the values of the holes' pixels, as (pixels, channels) from 0 to 1 like `start`.
 
     `windows` and `own` are the values and the mask of the picture that `windows_on` gives. For each of its pixels,
     `numbers` has the row of `start` that it shows, or -1 if it is known.
     """
-    is_hole = numbers >= 0
+    holes = np.nonzero(numbers >= 0)
+    own_places = np.nonzero(own)
     steps = min(max(_PIXELS_IN_ALL_STEPS // numbers.size, _FEWEST_STEPS), _MOST_STEPS)
     levels = np.hypot(np.geomspace(_FIRST_INPAINTING_LEVEL, _LEAST_LEVEL, steps), noise / 2).tolist()
     values = previous = start
     for step, level in enumerate(levels):
         extrapolated = values + _MOMENTUM * (values - previous)
-        windows[is_hole] = extrapolated[numbers[is_hole]]
+        windows[holes] = extrapolated[numbers[holes]]
         clean = _denoised(windows, level, denoise, step, part_of(progress, step, steps))
         previous = values
         values = np.empty_like(previous)
-        values[numbers[own]] = clean[own]
+        values[numbers[own_places]] = clean[own_places]
     return values

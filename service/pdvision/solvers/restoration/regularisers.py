@@ -5,8 +5,8 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from pdvision.devices import device_of
 from pdvision.solvers.primal_dual import Array, Domain, Norm, Stencil, Tap, Term, Variable
 
 DEFAULT_RATIO = 2.0
@@ -52,13 +52,14 @@ def symmetrised_gradient(domain: Domain, spacing: tuple[float, ...]) -> Stencil:
 
 
 def regularising(
-    regulariser: Regulariser, domain: Domain, image: Variable, present: NDArray[np.bool_] | None = None
+    regulariser: Regulariser, domain: Domain, image: Variable, present: Array | None = None
 ) -> tuple[list[Variable], list[Term]]:
     """Return the regulariser's variables, of which `image` is the first, and its terms.
 
     TGV's second variable is the field of slopes, and its second term their bending. Only `present` pixels have edges.
     """
     weight, spacing, ratio = regulariser
+    domain = domain.on(device_of(image.start))
     differences = gradient(domain, spacing)
     has_edge = differences.defined(None if present is None else present[None])
     if ratio is None:

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from pdvision.devices import Device
 from pdvision.errors import InputError
-from pdvision.pipeline.executor import host_memory, run_frames
+from pdvision.pipeline.executor import gpu_memory, host_memory, run_frames
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import COMMAS, ONE_OR_MORE, NonNegative, Options
 from pdvision.pipeline.planes import ImageWriter, Stack
@@ -21,6 +21,9 @@ from pdvision.tasks.denoise import is_grey
 from pdvision.tasks.restore.psfs import Psf, gaussian_psf, read_psf
 from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, check_weight, solver_memory
 from pdvision.tasks.restore.sharpening import Sharpening
+
+_DATA_STEP_BYTES = 110  # for each value
+_FIXED_BYTES = 20_000_000
 
 
 class _BlurOptions(Options):
@@ -89,9 +92,10 @@ def _frame_memory(stack: Stack, psf: Psf, model: Model | None, options: DeblurOp
     space = tuple(side + margin for side, margin in zip(stack.space, psf.kernel.shape, strict=True))
     values = math.prod(space) * stack.channels
     if model:
-        return 110 * values + model.memory(space) + 20_000_000, model.gpu_memory(space, stack.channels)
+        data_step = _DATA_STEP_BYTES * values + _FIXED_BYTES
+        return data_step + model.memory(space), data_step + model.gpu_memory(space, stack.channels)
     memory = solver_memory(values, len(space), second_order=options.ratio is not None)
-    return memory, memory // 2
+    return memory, memory
 
 
 def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
@@ -109,18 +113,19 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
             model=model,
             options=options,
             spacing=spacing,
-            unit=stack.unit,
+            stack=stack,
             is_grey=is_grey(stack),
             device=device,
         )
         writer = ImageWriter(stack, options.dtype)
-        report = run_frames(stack, sharpening.sharpen, writer, device, context.progress, upload=False)
+        report = run_frames(stack, sharpening.sharpen, writer, device, context.progress)
         report = _with_choices(report, sharpening, options.weight)
         return Answer({"image": writer.raster}, with_warnings(report, stack.warnings + psf.warnings))
 
     expected = ImageWriter.expected(stack, options.dtype)
-    memory, gpu_memory = _frame_memory(stack, psf, model, options)
-    return Job({"image": expected}, compute, expected.values.nbytes + host_memory(stack, memory), gpu_memory)
+    on_host, on_gpu = _frame_memory(stack, psf, model, options)
+    memory = expected.values.nbytes + host_memory(stack, on_host)
+    return Job({"image": expected}, compute, memory, gpu_memory(stack, on_gpu))
 
 
 DEBLUR = Task(

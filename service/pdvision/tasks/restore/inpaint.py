@@ -75,11 +75,11 @@ def _frame_memory(stack: Stack, survey: _Survey, model: Model | None, second_ord
     axes = len(stack.space)
     values = survey.largest_region * stack.channels
     memory = solver_memory(values, axes, second_order) + 40 * axes * survey.largest_region
-    gpu_memory = memory // 2
+    gpu_memory = memory
     if model:
         mosaic = math.prod(survey.largest_mosaic) * (60 + 30 * stack.channels)
         memory = max(memory, 60 * values + mosaic) + model.memory(survey.largest_mosaic)
-        gpu_memory = model.gpu_memory(survey.largest_mosaic, stack.channels)
+        gpu_memory = mosaic + model.gpu_memory(survey.largest_mosaic, stack.channels)
     pixels = math.prod(stack.space)
     masks = 24 * pixels + 3 * stack.frame_size if stack.has_holes else 8 * pixels
     return memory + masks, gpu_memory

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.ndimage import label
 
-from pdvision.devices import Device
+from pdvision.devices import Device, device_of
 from pdvision.pipeline.planes import Index, Mask, Scale, Stack
 from pdvision.pipeline.report import Report
 from pdvision.progress import Progress
@@ -67,7 +67,10 @@ class Mending:
         return near if gaps.absent is None else near & ~gaps.absent
 
     def fill(self, image: NDArray[Any], gaps: Gaps, device: Device, progress: Progress) -> tuple[Array, Report]:
-        """Return the (pixels, channels) values for the holes of a (*space, channels) image, and a report."""
+        """Return the (pixels, channels) values for the holes of a (*space, channels) image, and a report.
+
+        The image is on the host, and only the surroundings of its holes go to the device.
+        """
         region = self.region(gaps)
         if gaps.holes.any():
             values, report = self._fill_region(image, gaps, region, device, progress)
@@ -99,12 +102,12 @@ class Mending:
 
         if self.model:
             denoise = denoising_with(self.model, device, colours=False)
-            values = _by_network(image, gaps, plate[0].T[near.unknown], scale, denoise, progress)
+            values = _by_network(image, gaps, device.upload(plate[0].T[near.unknown]), scale, denoise, progress)
             return scale.up(values), Report(method="network", model=self.model.name)
-        start = np.where(near.unknown, plate, near.values)
+        start = device.upload(np.where(near.unknown, plate, near.values))
         problem = inpainting_problem(near, start, self.spacing.regulariser(1, self.options.ratio))
         solution, report = solved(problem, self.options, device, progress, scale.span / self.unit)
-        return scale.up(solution[0].T[near.unknown]), report
+        return scale.up(solution[0].T[device.upload(near.unknown)]), report
 
 
 def _by_network(
@@ -119,4 +122,5 @@ def _by_network(
     mosaic = image[np.unravel_index(places, gaps.holes.shape)]
     mosaic = scale.down(filled(mosaic, unknown)).astype(np.float32)
     noise_level = estimate_sigma([(mosaic, unknown)])
-    return inpaint_by_denoiser(mosaic, hole_numbers, own, start, noise_level, denoise, progress)
+    upload = device_of(start).upload
+    return inpaint_by_denoiser(upload(mosaic), upload(hole_numbers), upload(own), start, noise_level, denoise, progress)

@@ -7,8 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from pdvision.arrays import Floats
-from pdvision.devices import Device
+from pdvision.devices import Device, DeviceArray
 from pdvision.errors import InputError
 from pdvision.pipeline.edges import axis_weights
 from pdvision.pipeline.options import NUMBER, Options
@@ -68,22 +67,24 @@ class RestoringOptions(StackOptions, _RegulariserOptions):
 
 
 def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
-    """Return the function that denoises an image by the model.
+    """Return the function that denoises an image on the device by the model.
 
     A grey model gets RGB as brightness and two colour differences. Without `colours` it leaves those two as they are.
     """
 
-    def apply(image: Floats, noise_level: float, progress: Progress) -> Floats:
+    to_opponent = device.upload(_OPPONENT)
+
+    def apply(image: DeviceArray, noise_level: float, progress: Progress) -> DeviceArray:
         noise_level = min(noise_level, _MOST_NOISE * float(image.std()))
         if noise_level <= _LEAST_NOISE:
             return image
         return model.apply(image, (noise_level,), device=device, progress=progress)
 
-    def denoise(image: Floats, noise_level: float, progress: Progress) -> Floats:
+    def denoise(image: DeviceArray, noise_level: float, progress: Progress) -> DeviceArray:
         if model.card.colours > 1:
             return apply(image, noise_level, progress)
         is_rgb = image.shape[2] == 3
-        planes = image @ _OPPONENT.T if is_rgb else image.copy()
+        planes = image @ to_opponent.T if is_rgb else image.copy()
         count = image.shape[2]
         if is_rgb and not colours:
             count = 1
@@ -91,7 +92,7 @@ def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
         for channel in range(count):
             plane = planes[..., channel : channel + 1]
             plane[:] = apply(plane, noise_level, part_of(progress, channel, count))
-        return planes @ _OPPONENT if is_rgb else planes
+        return planes @ to_opponent if is_rgb else planes
 
     return denoise
 
@@ -146,7 +147,7 @@ def solved(
 
 
 def solver_memory(values: int, axes: int, second_order: bool) -> int:
-    """Return the most bytes that the solver takes on the host, where it finds the bound. A GPU takes under half."""
+    """Return the most bytes that the solver takes on its device, with the bound in float64."""
     components = 2 + axes
     if second_order:
         components += axes + axes * (axes + 1) // 2

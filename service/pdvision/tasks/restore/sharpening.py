@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import xlogy
 
 from pdvision.arrays import moments
-from pdvision.devices import Device, DeviceArray
-from pdvision.pipeline.planes import Frame, Scale
+from pdvision.devices import CPU, Device, DeviceArray
+from pdvision.pipeline.planes import Frame, Scale, Stack
 from pdvision.pipeline.report import Report
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
@@ -58,7 +57,7 @@ class Sharpening:
     model: Model | None
     options: RestoringOptions
     spacing: Spacing
-    unit: float
+    stack: Stack
     is_grey: bool
     device: Device
     choices: list[Choice] = field(default_factory=list)
@@ -66,7 +65,7 @@ class Sharpening:
     def sharpen(self, frame: Frame, progress: Progress) -> tuple[DeviceArray, Report]:
         """Return the sharp frame, and its report."""
         mean, deviation = moments(frame.known_values if frame.known_size else frame.values)
-        span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or self.unit
+        span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or self.stack.unit
         scale = Scale(0, span) if self.poisson else Scale(mean - span / 2, span)
         strength = self._strength(frame, scale, mean, is_constant=not deviation)
 
@@ -85,21 +84,27 @@ class Sharpening:
         if rings(sharp, blurred.values[blurred.window]):
             report = replace(report, warnings=[*report.warnings, _RINGS])
         if deviation:
-            sigma = strength.noise_level * span / self.unit
+            sigma = strength.noise_level * span / self.stack.unit
             self.choices.append(Choice(strength.weight * self._weight_unit(scale), sigma, spike_count))
         return scale.up(sharp.clip(0) if self.poisson else sharp), report
 
     def _weight_unit(self, scale: Scale) -> float:
         """Return the solver's weight of 1 in the API's units."""
-        return self.spacing.least if self.poisson else self.spacing.least * scale.span / self.unit
+        return self.spacing.least if self.poisson else self.spacing.least * scale.span / self.stack.unit
+
+    def _noise_of(self, frame: Frame) -> float:
+        if self.poisson:
+            return _photon_noise(frame)
+        # It is judged from a few blocks, which the host has at hand.
+        on_host = frame if self.device is CPU else self.stack.frame(frame.index)
+        return _gaussian_noise(on_host, self.psf, self.is_grey)
 
     def _strength(self, frame: Frame, scale: Scale, mean: float, is_constant: bool) -> _Strength:
         channels = frame.values.shape[-1]
         # Poisson's data term is Gauss's over the brightness.
         brightness = (mean / scale.span or 1) if self.poisson else 1
         if self.weight is None:
-            sigma = _photon_noise(frame) if self.poisson else _gaussian_noise(frame, self.psf, self.is_grey)
-            noise_level = max(sigma / scale.span, _LEAST_NOISE)
+            noise_level = max(self._noise_of(frame) / scale.span, _LEAST_NOISE)
             return _Strength(weight_for(noise_level, self.psf, channels) / brightness, noise_level)
         weight = 1 if is_constant else max(self.weight / self._weight_unit(scale), _LEAST_WEIGHT)
         return _Strength(weight, noise_for(weight * brightness, self.psf, channels))
@@ -119,10 +124,12 @@ class Sharpening:
     ) -> tuple[DeviceArray, Report]:
         regulariser = self.spacing.regulariser(weight * self.spacing.least, self.options.ratio)
         if self.poisson:  # The solver counts this energy from each pixel's least.
-            counts = frame.known_values / self.unit
-            factor, offset = scale.span / self.unit, float((counts - xlogy(counts, counts)).sum(dtype=float))
+            counts = frame.known_values / self.stack.unit
+            factor = scale.span / self.stack.unit
+            offset = float((counts - self.device.special.xlogy(counts, counts)).sum(dtype=float))
         else:
-            factor, offset = (scale.span / self.unit) ** 2, 0.0
+            factor = (scale.span / self.stack.unit) ** 2
+            offset = 0.0
         problem = deblurring_problem(blurred, regulariser)
         image, report = solved(problem, self.options, self.device, progress, factor, offset)
         return blurred.framed(image), report

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from pdvision.devices import Device, DeviceArray
 from pdvision.errors import InputError
-from pdvision.pipeline.executor import host_memory, run_frames
+from pdvision.pipeline.executor import gpu_memory, host_memory, run_frames
 from pdvision.pipeline.images import STACK
 from pdvision.pipeline.options import Default, NonNegative, Options, in_image_values
 from pdvision.pipeline.planes import Frame, ImageWriter, Scale
@@ -67,12 +67,13 @@ def _plan(inputs: Inputs, options: TgvOptions, context: Context) -> Job:
             return _smooth(frame, stack.unit, spacing, options, device, progress)
 
         writer = ImageWriter(stack, options.dtype)
-        report = run_frames(stack, smooth, writer, device, context.progress, upload=False)
+        report = run_frames(stack, smooth, writer, device, context.progress)
         return Answer({"image": writer.raster}, with_warnings(report, stack.warnings))
 
     expected = ImageWriter.expected(stack, options.dtype)
     solver = solver_memory(stack.frame_size, len(stack.space), second_order=True)
-    return Job({"image": expected}, compute, expected.values.nbytes + host_memory(stack, solver), solver // 2)
+    memory = expected.values.nbytes + host_memory(stack, solver)
+    return Job({"image": expected}, compute, memory, gpu_memory(stack, solver))
 
 
 TGV = Task(
