@@ -17,6 +17,8 @@ from pdvision.tasks import TASKS
 
 
 def requests(down: int, across: int) -> dict[str, dict[str, Any]]:
+    """Return each task's request, with its input repeated so many times down and across."""
+
     def repeated(image: Any) -> Any:
         more = [(0, side * (times - 1)) for side, times in zip(image.shape, (down, across, 1), strict=False)]
         return np.pad(image, more, "symmetric")
@@ -52,25 +54,31 @@ def requests(down: int, across: int) -> dict[str, dict[str, Any]]:
 
 
 def cost(name: str, fields: dict[str, Any], context: Context) -> tuple[float, float, float]:
-    """Seconds, and the megabytes that it added and that it claimed."""
+    """Return a request's seconds, and the megabytes that it added and that it claimed."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, job = memory(kind="VmRSS"), TASKS[name.split()[0]].prepare(fields, context)
+    before = memory(kind="VmRSS")
+    job = TASKS[name.split()[0]].prepare(fields, context)
     seconds = timed(job.run, repeats=1)[0]
     added = memory() - before
-    return min(seconds, timed(job.run, repeats=2)[0]) if seconds < 4 else seconds, added / 1e6, job.memory / 1e6
+    if seconds < 4:
+        seconds = min(seconds, timed(job.run, repeats=2)[0])
+    return seconds, added / 1e6, job.memory / 1e6
 
 
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--tasks", nargs="+", help="default: all")
-    usual, large, rows = requests(1, 1), requests(5, 2), []
+    usual, large = requests(1, 1), requests(5, 2)
+    rows = []
     for name in options.parse_args().tasks or usual:
         context = Context(ModelStore())
         cost(name, usual[name], context)
-        small, big = (cost(name, fields[name], context) for fields in (usual, large))
-        times = [f"{small[0]:.3f}", f"{big[0] / small[0]:.1f}"]
-        rows.append([f"`{name}`", *times, f"{small[1]:.0f}", f"{big[1] / small[1]:.1f}", f"{big[1] / big[2]:.0%}"])
+        seconds, added, _ = cost(name, usual[name], context)
+        large_seconds, large_added, large_claimed = cost(name, large[name], context)
+        times = [f"{seconds:.3f}", f"{large_seconds / seconds:.1f}"]
+        memories = [f"{added:.0f}", f"{large_added / added:.1f}", f"{large_added / large_claimed:.0%}"]
+        rows.append([f"`{name}`", *times, *memories])
     print_table(["Task", "Seconds", "Times as long", "MB added", "Times as much", "Share of its estimate"], rows)
 
 

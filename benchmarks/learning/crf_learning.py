@@ -19,10 +19,12 @@ from common import ROOT, parser, print_table, save_plot
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision_training.crf import Learner, Problem
 from pdvision_training.crf.trainables import CrfTrainable
+from pdvision_training.optimisers import Optimiser
 from pdvision_training.recipe import read_recipe
-from pdvision_training.soap import Soap
 
-SAMPLES, SECONDS, RATES = 16, 12, (0.1, 0.3, 1.0)
+SAMPLES = 16
+SECONDS = 12  # of each run
+RATES = (0.1, 0.3, 1.0)
 WAYS = {
     "full inference, batch": {"order": "batch"},
     "full inference, stochastic": {},
@@ -36,7 +38,9 @@ class WholeGrid:
     """The rows and the columns as one slave, which leaves the offsets nothing to do."""
 
     def __init__(self, columns: Any, rows: Any) -> None:
-        self.columns, self.rows, self.nodes = columns, rows, columns.nodes
+        self.columns = columns
+        self.rows = rows
+        self.nodes = columns.nodes
 
     def solve(self, unary: NDArray[Any]) -> Any:
         weights = torch.stack([self.columns.weights, self.rows.weights.T]).detach().numpy()
@@ -50,6 +54,8 @@ class WholeGrid:
 
 
 class Undecomposed:
+    """A CRF whose learner runs full inference."""
+
     def __init__(self, model: Any) -> None:
         self.model = model
 
@@ -58,7 +64,8 @@ class Undecomposed:
         return problem._replace(slaves=[WholeGrid(*problem.slaves)])
 
 
-def course_for(folder: Path, **learning: str) -> CrfTrainable:
+def trainable_for(folder: Path, **learning: str) -> CrfTrainable:
+    """Return stereo-potts with its samples, under these keys of `[learning]`."""
     recipe: Any = read_recipe(ROOT / "training/recipes/stereo-potts.toml")
     sections = {
         "data": recipe.data.model_copy(update={"samples": SAMPLES}),
@@ -69,6 +76,7 @@ def course_for(folder: Path, **learning: str) -> CrfTrainable:
 
 @torch.no_grad()
 def objective(judge: CrfTrainable, weights: dict[str, Any]) -> float:
+    """Return the regularised hinge loss of these weights, with the solver's lower bound for the minimum."""
     judge.model.load_state_dict(weights)
     problems = [Undecomposed(judge.model).problem(sample) for sample in judge.samples]
     hinge = np.mean([float(truth) - slaves[0].solve(unary.numpy()).lower_bound for unary, slaves, truth in problems])
@@ -77,8 +85,10 @@ def objective(judge: CrfTrainable, weights: dict[str, Any]) -> float:
 
 
 def run(trainable: CrfTrainable, rate: float, judge: CrfTrainable) -> NDArray[Any]:
-    """Rows of seconds and the lowest objective so far."""
-    optimiser, snapshots, step = Soap(trainable.model.parameters(), "adam"), [], 0
+    """Train for `SECONDS`, and return rows of the seconds and the lowest objective so far."""
+    optimiser = Optimiser(trainable.model.parameters(), "adam")
+    snapshots = []
+    step = 0
     started = time.process_time()
     for deadline in np.geomspace(0.03, SECONDS, 18):
         if time.process_time() - started > deadline:
@@ -89,37 +99,40 @@ def run(trainable: CrfTrainable, rate: float, judge: CrfTrainable) -> NDArray[An
             trainable.after_step(1)
             step += 1
         snapshots.append((time.process_time() - started, copy.deepcopy(trainable.model.state_dict())))
-    return np.c_[
-        [seconds for seconds, _ in snapshots],
-        np.minimum.accumulate([objective(judge, weights) for _, weights in snapshots]),
-    ]
+    seconds = [time_taken for time_taken, _ in snapshots]
+    objectives = [objective(judge, weights) for _, weights in snapshots]
+    return np.column_stack([seconds, np.minimum.accumulate(objectives)])
+
+
+def arrival(curve: NDArray[Any], target: float) -> tuple[float, float]:
+    """Return the seconds until a curve reaches the target, and its lowest objective."""
+    seconds, objectives = curve.T
+    return min(seconds[objectives <= target], default=np.inf), objectives[-1]
 
 
 def main() -> None:
     folder = parser(__doc__, "Middlebury 2001").parse_args().folder
     torch.set_num_threads(1)
-    judge, curves = course_for(folder), {}
+    judge = trainable_for(folder)
+    curves = {}
     start = objective(judge, judge.model.state_dict())
     for name, learning in WAYS.items():
-        course_for(folder, **learning).objective([0])  # Loads the kernels.
+        trainable_for(folder, **learning).objective([0])  # Loads the kernels.
         for rate in RATES:
-            trainable = course_for(folder, **learning)
+            trainable = trainable_for(folder, **learning)
             if name.startswith("full"):
                 trainable.learner = Learner(Undecomposed(trainable.model), trainable.samples)
             curves[name, rate] = run(trainable, rate, judge)
     lowest = min(curve[-1, 1] for curve in curves.values())
     target = lowest + 0.02 * (start - lowest)
 
-    def arrival(key: tuple[str, float]) -> tuple[float, float]:
-        return min(curves[key][curves[key][:, 1] <= target, 0], default=np.inf), curves[key][-1, 1]
-
-    figure, rows = Figure(figsize=(7, 4), layout="constrained"), []
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    rows = []
     axis = figure.subplots()
     for name in WAYS:
-        key = min(((name, rate) for rate in RATES), key=arrival)
-        seconds, reached = arrival(key)
-        rows.append([name, key[1], f"{seconds:.2f}" if seconds < np.inf else f"over {SECONDS}", f"{reached:.4f}"])
-        axis.semilogx(*curves[key].T, ".-", label=name)
+        (seconds, reached), rate = min((arrival(curves[name, rate], target), rate) for rate in RATES)
+        rows.append([name, rate, f"{seconds:.2f}" if seconds < np.inf else f"over {SECONDS}", f"{reached:.4f}"])
+        axis.semilogx(*curves[name, rate].T, ".-", label=name)
     axis.axhline(target, color="grey", linewidth=0.8, label="target")
     axis.set(xlabel="seconds", ylabel="objective")
     axis.legend()

@@ -33,28 +33,33 @@ Scores = dict[str, float]
 
 
 def fresh(recipe: Any, count: int, side: int | None = None) -> list[tuple[NDArray[Any], NDArray[Any]]]:
-    """Training draws from the seed 0."""
+    """Make samples that training has not seen: it draws from the seed 0."""
     random = np.random.default_rng(1)
     return [made_up(recipe, random, side) for _ in range(count)]
 
 
 @torch.no_grad()
 def potentials(model: Any, features: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    """Return a torch model's potentials as arrays."""
     return {name: values.numpy() for name, values in model(torch.tensor(features, dtype=torch.float32)).items()}
 
 
 def labels_of(model: Any, features: NDArray[Any]) -> NDArray[Any]:
+    """Solve a torch model's CRF on a grid."""
     return Potentials(**potentials(model, features)).solve().labels.reshape(features.shape[1:])
 
 
 def show(axes: Any, pictures: dict[str, NDArray[Any]], **options: Any) -> None:
+    """Draw one titled picture on each axis."""
     for axis, (title, picture) in zip(axes, pictures.items(), strict=True):
         axis.imshow(picture, interpolation="nearest", **options)
         axis.set(title=title, xticks=[], yticks=[])
 
 
 def piecewise_constant(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    samples, start = fresh(state.recipe, 8, 64), build_crf(state.recipe)
+    """Score the denoising CRF, and draw its learned V."""
+    samples = fresh(state.recipe, 8, 64)
+    start = build_crf(state.recipe)
     served = [pdvision.crf(features=noisy, model="piecewise-constant") for noisy, _ in samples]
     results = {
         "input": [255 * noisy[0] for noisy, _ in samples],
@@ -78,7 +83,11 @@ def piecewise_constant(state: Checkpoint, axes: Any, folder: Path) -> Scores:
 
 
 def stereo_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    model, start, scores, maps = ModelStore().find_features("stereo", "stereo-potts"), build_crf(state.recipe), {}, {}
+    """Score the Potts stereo CRF on three scenes, and draw its learned edge weights."""
+    model = ModelStore().find_features("stereo", "stereo-potts")
+    start = build_crf(state.recipe)
+    scores = {}
+    maps = {}
     for scene in ("sawtooth", "poster", "bull"):
         features, truth = stereo_scene(state.recipe, folder / scene, rounded=False)
         maps[scene] = Potentials(**model.run(features)).solve().labels
@@ -95,7 +104,9 @@ def stereo_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
 
 
 def pn_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    samples, start = fresh(state.recipe, 50), CrfTrainable(state.recipe, None, "cpu").model
+    """Score the Pn Potts CRF beside pairwise ones that are trained here."""
+    samples = fresh(state.recipe, 50)
+    start = CrfTrainable(state.recipe, None, "cpu").model
     results = {"untrained": [labels_of(start, features) for features, _ in samples[:10]]}
     for size in (1, 3, 5):
         recipe = state.recipe.model_copy(
@@ -124,12 +135,15 @@ def pn_potts(state: Checkpoint, axes: Any, folder: Path) -> Scores:
 
 
 def exemplars_of(model: Any, points: NDArray[Any]) -> NDArray[Any]:
+    """Cluster points by a torch model's distance."""
     embedded, penalty = potentials(model, points).values()
     return cluster(embedded, float(penalty)).labels
 
 
 def default_clusters(state: Checkpoint, axes: Any, folder: Path) -> Scores:
-    samples, start = fresh(state.recipe, 100, 200), build_crf(state.recipe)
+    """Count how often the default model finds the true number of clusters."""
+    samples = fresh(state.recipe, 100, 200)
+    start = build_crf(state.recipe)
     results = {
         "untrained": [exemplars_of(start, points) for points, _ in samples],
         "trained": [pdvision.cluster(points).labels for points, _ in samples],
@@ -142,19 +156,18 @@ def default_clusters(state: Checkpoint, axes: Any, folder: Path) -> Scores:
     for axis, (points, labels) in zip(axes, flat, strict=False):
         axis.scatter(*points.T, 6, labels, cmap="tab10", vmin=0, vmax=9)
         axis.set(xticks=[], yticks=[], title=f"{labels.max() + 1} found")
-    return {
-        f"% of sets with the right number, {name}": 100
-        * np.mean([len(set(labels)) == len(set(truth)) for labels, (_, truth) in zip(found, samples, strict=True)])
-        for name, found in results.items()
-    }
+    scores = {}
+    for name, found in results.items():
+        is_right = [len(set(labels)) == len(set(truth)) for labels, (_, truth) in zip(found, samples, strict=True)]
+        scores[f"% of sets with the right number, {name}"] = 100 * np.mean(is_right)
+    return scores
 
 
 def cluster_digits(state: Checkpoint, axes: Any, folder: Path) -> Scores:
+    """Score the learned distance on the digits' test half, beside the Euclidean one at its best."""
     points, truth = (np.load(folder / f"test/{kind}/digits.npy") for kind in ("points", "labels"))
-    learned, start = (
-        pdvision.cluster(points, model="cluster-digits").labels,
-        CrfTrainable(state.recipe, folder / "training", "cpu").model,
-    )
+    learned = pdvision.cluster(points, model="cluster-digits").labels
+    start = CrfTrainable(state.recipe, folder / "training", "cpu").model
     scale = len(points) * points.var(0).sum()
     euclidean = [cluster(points, share * scale, max_iterations=100).labels for share in np.geomspace(0.002, 0.05, 12)]
     best = max(euclidean, key=lambda labels: adjusted_rand_score(truth, labels))
@@ -183,7 +196,8 @@ def main() -> None:
     options.add_argument("model", choices=parts)
     options.add_argument("folder", type=Path, nargs="?")
     options.add_argument("--record", action="store_true", help="write the scores into the model's card")
-    arguments, figure = options.parse_args(), Figure(figsize=(11, 2.8), layout="constrained")
+    arguments = options.parse_args()
+    figure = Figure(figsize=(11, 2.8), layout="constrained")
     state = Checkpoint.load(ROOT / f"training/checkpoints/{arguments.model}.pt")
     scores = parts[arguments.model](state, figure.subplots(1, 4), arguments.folder)
     print_table([arguments.model, ""], ([name, f"{score:.2f}"] for name, score in scores.items()))

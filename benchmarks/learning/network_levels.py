@@ -14,8 +14,10 @@ from pdvision.runtime.store import ModelStore
 def main() -> None:
     photo = Image.fromarray(photos(parser(__doc__, "BSD68").parse_args().folder, 1)[0])
     f = np.asarray(photo.resize((5 * photo.width, 5 * photo.height)))[..., None]
-    model, rows = ModelStore().find("rof", "rof"), []
-    trained, served = map(model.needs.level_count, [model.card.recipe["data"]["crops"], f.shape[:2]])
+    model = ModelStore().find("rof", "rof")
+    trained = model.needs.level_count(model.card.recipe["data"]["crops"])
+    served = model.needs.level_count(f.shape[:2])
+    rows = []
     depths = range(trained - 1, served + 1)
     for weight in (0.75, 3.0):
         exact = pdvision.rof(f, weight=weight, method="solver").image

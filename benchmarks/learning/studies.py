@@ -31,6 +31,8 @@ SIDE = 256
 
 
 class Variant(NamedTuple):
+    """What a study may change of the network and its training."""
+
     task: str = "rof"
     levels: int = 6
     iterations: int = 6
@@ -56,6 +58,8 @@ class Variant(NamedTuple):
 
 
 class Score(NamedTuple):
+    """A result against the exact solution: PSNR, mean absolute difference, and share of the least energy."""
+
     psnr: float
     difference: float
     energy: float
@@ -107,7 +111,7 @@ BY_WEIGHT = dict(zip((*PAPER_WEIGHTS, 4.5), ("53.10", "53.21", "52.71", "52.00",
 
 
 def restrict(network: PDCNN, learns: str) -> None:
-    """Without its corrections, the classical form is the plain multiscale algorithm."""
+    """Freeze all but what `learns` names. Without its corrections, the network is the plain multiscale algorithm."""
     steps = [step for level in network.sets for step in level.steps]
     network.requires_grad_(False)
     for step in steps:
@@ -119,7 +123,9 @@ def restrict(network: PDCNN, learns: str) -> None:
         step.log_tau.requires_grad_()
 
 
+@functools.cache
 def trained(variant: Variant, folder: Path) -> PDCNN:
+    """Train a variant, or finish or load its cached training."""
     recipe = variant.recipe()
     trainable = NetworkTrainable(recipe, folder, CACHE / "targets", "cpu")
     if variant.learns != "all":
@@ -132,10 +138,15 @@ def trained(variant: Variant, folder: Path) -> PDCNN:
     return trainable.model
 
 
+def middle(photo: NDArray[Any]) -> NDArray[Any]:
+    top, left = ((side - SIDE) // 2 for side in photo.shape)
+    return photo[top : top + SIDE, left : left + SIDE]
+
+
 @functools.cache
 def exact_solutions(folder: Path, task: str, weight: float) -> list[tuple[tv.Problem, tv.Solution]]:
-    """For wrof, the next photo is the guide."""
-    crops = [f[(len(f) - SIDE) // 2 :, (f.shape[1] - SIDE) // 2 :][:SIDE, :SIDE, None] for f in photos(folder, 9)]
+    """Solve the test crops. For wrof, the next photo is the guide."""
+    crops = [middle(photo)[..., None] for photo in photos(folder, 9)]
     problems = []
     for crop, guide in zip(crops, crops[1:] + crops[:1], strict=True):
         edges = np.full((2, SIDE, SIDE), weight, np.float32) * (tv.guide_weights(guide, 0.1) if task == "wrof" else 1)
@@ -146,9 +157,21 @@ def exact_solutions(folder: Path, task: str, weight: float) -> list[tuple[tv.Pro
 
 @torch.no_grad()
 def answer(network: PDCNN, problem: tv.Problem) -> NDArray[Any]:
+    """Run the network as the service would."""
     f = torch.tensor(problem.image[None, None, ..., 0])
     x = network(f, torch.tensor(problem.edge_weights)[None], f.mean(), f.std())
     return x[0, 0, ..., None].numpy().clip(*problem.extremes)
+
+
+@functools.cache
+def score(variant: Variant, weight: float, training: Path, test: Path) -> Score:
+    """Return the variant's mean score on the test photos at one weight."""
+    scores = []
+    for problem, exact in exact_solutions(test, variant.task, weight):
+        x = answer(trained(variant, training), problem)
+        energy_share = tv.energy_of(problem, x) / exact.energy
+        scores.append(Score(psnr(x, exact.image), np.abs(x - exact.image).mean(), energy_share))
+    return Score(*np.mean(scores, 0))
 
 
 def main() -> None:
@@ -157,17 +180,6 @@ def main() -> None:
     options.add_argument("--studies", nargs="+", default=[*STUDIES, "Table 3"], choices=[*STUDIES, "Table 3"])
     arguments = options.parse_args()
     torch.set_flush_denormal(True)
-    network = functools.cache(lambda variant: trained(variant, arguments.folder))
-
-    @functools.cache
-    def score(variant: Variant, weight: float) -> Score:
-        scores = []
-        for problem, exact in exact_solutions(arguments.test, variant.task, weight):
-            x = answer(network(variant), problem)
-            scores.append(
-                [psnr(x, exact.image), np.abs(x - exact.image).mean(), tv.energy_of(problem, x) / exact.energy]
-            )
-        return Score(*np.mean(scores, 0))
 
     rows = []
     for study in sorted(arguments.studies, key=lambda name: (name.startswith("Supplement"), name)):
@@ -176,7 +188,7 @@ def main() -> None:
         else:
             cases = [(name, kind, TV_WEIGHTS[kind.task], figure) for name, (kind, figure) in STUDIES[study].items()]
         for index, (name, variant, weights, figure) in enumerate(cases):
-            mean = Score(*np.mean([score(variant, weight) for weight in weights], 0))
+            mean = Score(*np.mean([score(variant, weight, arguments.folder, arguments.test) for weight in weights], 0))
             ours = f"**{mean.psnr:.2f}**", f"{mean.difference:.4f}", f"{mean.energy:.1%}"
             rows.append(["" if index else study, name, *ours, figure])
     print_table(["Study", "Variant", "PSNR, dB", "Mean absolute difference", "Energy, of the least", "The paper"], rows)

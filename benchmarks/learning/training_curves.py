@@ -10,12 +10,12 @@ MODELS = ("rof", "wrof", "tv-l1", "denoise-grey", "denoise-colour", "denoise-bli
 
 def main() -> None:
     parser(__doc__).parse_args()
-    figure, rows = Figure(figsize=(16, 2.6), layout="constrained"), []
+    figure = Figure(figsize=(16, 2.6), layout="constrained")
+    rows = []
     for name, axis in zip(MODELS, figure.subplots(1, len(MODELS)), strict=True):
         state = Checkpoint.load(ROOT / f"training/checkpoints/{name}.pt")
-        axis.plot(
-            *zip(*((evaluation.step / 1000, evaluation.score) for evaluation in state.history), strict=True), ".-"
-        )
+        thousands = [evaluation.step / 1000 for evaluation in state.history]
+        axis.plot(thousands, [evaluation.score for evaluation in state.history], ".-")
         axis.set(title=name, xlabel="Thousand steps")
         parameters = sum(tensor.numel() for tensor in state.weights.values())
         rows.append([f"`{name}`", f"{parameters:,}", f"{state.step:,}", f"{state.minutes:.0f}", state.hardware])

@@ -1,4 +1,4 @@
-"""`pdvision-export CHECKPOINT -o FOLDER`."""
+"""The command that turns a checkpoint into a model: `pdvision-export CHECKPOINT -o FOLDER`."""
 
 import argparse
 import sys
@@ -9,6 +9,7 @@ from pdvision_training.errors import TrainingError, require_torch
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     parser = argparse.ArgumentParser(
         prog="pdvision-export", description="Turn a checkpoint into a model folder.", allow_abbrev=False
     )

@@ -17,50 +17,49 @@ from pdvision_export.graph import to_onnx
 from pdvision_export.int8 import checked_loss, to_int8
 from pdvision_export.precision import LEAST_DB, tf32_agreement
 from pdvision_training.checkpoint import Checkpoint
-from pdvision_training.crf.trainables import build_crf
-from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.errors import TrainingError
-from pdvision_training.networks.estimator import NoiseEstimator
+from pdvision_training.models import build_model
 from pdvision_training.networks.pdcnn import PDCNN
-from pdvision_training.networks.tone import ToneNetwork
-from pdvision_training.recipe import AnyRecipe, EstimatorRecipe, Recipe, ToneRecipe
+from pdvision_training.recipe import AnyRecipe, Architecture, EstimatorRecipe, Recipe, ToneRecipe
 from pdvision_training.trainables import noisy_dataset
 
 _TILED_LEVELS = 5  # A network without a fixed depth looks further than any margin; this one is affordable.
 
 
 def trained_network(state: Checkpoint) -> Any:
-    recipe = state.recipe
-    network: Any
-    if isinstance(recipe, EstimatorRecipe):
-        network = NoiseEstimator(recipe.network)
-    elif isinstance(recipe, ToneRecipe):
-        network = ToneNetwork(recipe.network.width)
-    else:
-        network = build_crf(recipe) if isinstance(recipe, CrfRecipe) else PDCNN(recipe.network, recipe.needs)
+    """Return the checkpoint's model with its weights."""
+    network = build_model(state.recipe)
     network.load_state_dict(state.weights)
     return network
 
 
 def difference_from(network: Any, folder: Path) -> float:
-    """Raises if the model in that folder does not compute what the network does."""
+    """Return how far the folder's model lies from the network, or raise if it does not compute the same."""
     model = open_model(folder)
     if isinstance(model, Model):
         return largest_difference(network, model.in_floats())
     return largest_feature_difference(network, model)
 
 
+def _margin_in_coarsest_pixels(shape: Architecture) -> int:
+    """Return the context that a tile gets. Volumes can afford little, and deep networks less than shallow ones."""
+    if shape.axes == 3:
+        return 1
+    return 12 if shape.levels else 6
+
+
 def _network_card(network: PDCNN, recipe: Recipe, valid_range: tuple[float, float], provenance: dict[str, Any]) -> Card:
     shape = recipe.network
     coarsest_pixel = shape.patch * 2 ** (min(shape.levels or _TILED_LEVELS, _TILED_LEVELS) - 1)
     if shape.axes == 2:
-        agreement = provenance["scores"]["TF32 against float32, dB"] = round(tf32_agreement(network, valid_range), 1)
+        agreement = round(tf32_agreement(network, valid_range), 1)
+        provenance["scores"]["TF32 against float32, dB"] = agreement
         provenance["cuda_precision"] = "tf32" if agreement >= LEAST_DB else "float32"
     return Card(
         axes=shape.axes,
         colours=shape.colours,
         levels=shape.levels,
-        tile_margin=coarsest_pixel * (1 if shape.axes == 3 else 12 if shape.levels else 6),
+        tile_margin=coarsest_pixel * _margin_in_coarsest_pixels(shape),
         tile_alignment=2 * coarsest_pixel,
         valid_range=valid_range,
         learned_from_pairs=recipe.data.pairs,
@@ -70,6 +69,7 @@ def _network_card(network: PDCNN, recipe: Recipe, valid_range: tuple[float, floa
 
 
 def card_of(state: Checkpoint, network: Any) -> Card | FeatureCard:
+    """Describe a checkpoint's model. The files' hashes are left to add."""
     recipe = state.recipe
     provenance = {
         "task": recipe.task,
@@ -115,7 +115,7 @@ def _checked_int8(
 
 
 def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> float:
-    """Returns the largest difference from torch. `folder` is touched only once that has passed."""
+    """Write a checkpoint's model into `folder` once it agrees with torch, and return their largest difference."""
     state = Checkpoint.load(checkpoint)
     network, recipe = trained_network(state), state.recipe
     card = card_of(state, network)

@@ -16,7 +16,7 @@ from pdvision_training.networks.pdcnn import PDCNN
 
 LEAST_DB = 60
 _CONVOLUTIONS = (F.conv2d, F.conv_transpose2d)
-_DROPPED_BITS = 13
+_DROPPED_BITS = 13  # Of float32's 23 bits of mantissa.
 
 
 class _InTf32(TorchFunctionMode):
@@ -33,10 +33,11 @@ class _InTf32(TorchFunctionMode):
 
 @torch.no_grad()
 def tf32_agreement(network: PDCNN, valid_range: tuple[float, float]) -> float:
-    """The least PSNR against float32 of a 2D network, on a photo, at both ends of its trained range."""
+    """Return a 2D network's least PSNR in TF32 against float32, on a photo, at both ends of its trained range."""
     with files("pdvision").joinpath("api/playground/samples/coffee.jpg").open("rb") as file:
         photo = np.array(Image.open(file).resize((192, 128)))
-    clean, errors = torch.tensor(as_channels(photo, network.shape.colours))[None], []
+    clean = torch.tensor(as_channels(photo, network.shape.colours))[None]
+    errors = []
     for relative in valid_range:
         weight = relative / float(network.needs.normalised(torch.ones(()), clean.std()))
         noise = torch.randn(clean.shape, generator=torch.Generator().manual_seed(0))

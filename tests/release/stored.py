@@ -1,7 +1,8 @@
 """A small recipe of each kind, and a request that its model answers.
 
-Run as a program with a zip file's name, it stores each recipe with its checkpoint, its model folder and that
-answer. `c0f99dc.zip` is what it wrote for that release.
+Run as a program with a zip file's name and some kinds, it stores each recipe with its checkpoint, its model folder and
+that answer. `c0f99dc.zip` is what it wrote at that release. `c5c2f01.zip` holds the `LATER_KINDS` without answers, and
+for each optimiser the weights that this release reached by resuming to step 12.
 """
 
 import contextlib
@@ -84,6 +85,35 @@ KINDS = {
     ),
 }
 
+_MIX = "mix = {white = 1, camera = 1, clean = 1}"
+_CONVOLVING = f'network = {{channels = 4, layers = 1, width = 4}}\ndata = {{synthetic = "blobs", {_FEW}}}'
+OPTIMISERS = ("soap", "adam", "sgd")
+LATER_KINDS = {
+    "blind": (
+        "denoise",
+        _DENOISER.replace("l2", "psnr") + f"\ndata = {{crops = [32], {_MIX}}}",
+        "photos",
+        _network("denoise", NOISY),
+    ),
+    "noise-level": (  # It takes the place of the shipped estimator.
+        "noise-level",
+        f"network = {{width = 4}}\ndata = {{samples = 8, crop = 32, batch = 4, {_MIX}}}",
+        "photos",
+        lambda model, **options: pdvision.denoise(NOISY, **options),
+    ),
+    "finish": (
+        "stereo",
+        'network = {form = "matcher", labels = 16, width = 8, finish = 8}\n'
+        "data = {samples = 2, validation = 1, crop = 32, drawn = 0.5}\nlearning = {hinge = 0}",
+        "scenes",
+        _network("stereo", *PAIR, max_disparity=7),
+    ),
+    **dict.fromkeys(OPTIMISERS, ("crf", _CONVOLVING, None, KINDS["labeller"][3])),
+}
+_ALL_KINDS = KINDS | LATER_KINDS
+# Plain gradient descent has no state, which keeps the larger checkpoints small.
+_OPTIMISER_OF = {"noise-level": "sgd", "finish": "sgd", "adam": "adam", "sgd": "sgd"}
+
 
 def write_data():
     """Into the current folder."""
@@ -97,21 +127,23 @@ def write_data():
 
 
 def training_arguments(name):
-    data = ["--data", KINDS[name][2]] if KINDS[name][2] else []
+    data = ["--data", _ALL_KINDS[name][2]] if _ALL_KINDS[name][2] else []
     return [f"stored/{name}.toml", "--checkpoint", f"stored/{name}.pt", "--cache", "cache", "--threads", "1", *data]
 
 
 def answer(name, models):
-    result = KINDS[name][3](model=name, models=models, device="cpu")
+    result = _ALL_KINDS[name][3](model=name, models=models, device="cpu")
     return next(values for output, values in vars(result).items() if output in ("image", "labels", "disparity"))
 
 
-def _store(archive):
+def _store(archive, names):
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         write_data()
         Path("stored").mkdir()
-        for name, (task, recipe, data, _) in KINDS.items():
-            Path(f"stored/{name}.toml").write_text(f'format = 1\ntask = "{task}"\n{recipe}\ntraining = {{steps = 3}}\n')
+        for name in names:
+            task, recipe, data, _ = _ALL_KINDS[name]
+            schedule = f'training = {{steps = 3, optimiser = "{_OPTIMISER_OF.get(name, "soap")}"}}'
+            Path(f"stored/{name}.toml").write_text(f'format = 1\ntask = "{task}"\n{recipe}\n{schedule}\n')
             assert train(training_arguments(name)) == 0
             Path(f"stored/{name}.png").unlink()
             int8 = ["--int8", data] if name == "denoise" else []
@@ -121,4 +153,4 @@ def _store(archive):
 
 
 if __name__ == "__main__":
-    _store(Path(sys.argv[1]).absolute())
+    _store(Path(sys.argv[1]).absolute(), sys.argv[2:])

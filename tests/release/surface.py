@@ -1,6 +1,6 @@
 """The public surface, as a set of lines: names, signatures, flags, routes, fields and metrics.
 
-Run as a program, it prints them. `c0f99dc.txt` holds those of that release.
+Run as a program, it prints them. `c0f99dc.txt` holds those of that release, and `c5c2f01.txt` those that it added.
 """
 
 import argparse

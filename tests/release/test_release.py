@@ -1,5 +1,6 @@
 """What was released keeps working. Additions pass, and a removal fails."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -15,17 +16,26 @@ from pdvision_training.recipe import read_recipe
 from release import stored
 from release.surface import surface
 
-RELEASE = Path(__file__).parent / "c0f99dc"
+RELEASES = [Path(__file__).with_name(commit) for commit in ("c0f99dc", "c5c2f01")]
 
 
 def test_nothing_public_is_gone():
-    assert set(RELEASE.with_suffix(".txt").read_text(encoding="utf-8").splitlines()) - surface() == set()
+    lists = [release.with_suffix(".txt").read_text(encoding="utf-8") for release in RELEASES]
+    assert set("".join(lists).splitlines()) - surface() == set()
 
 
 @pytest.fixture
 def unpacked(in_scratch_folder):
-    shutil.unpack_archive(RELEASE.with_suffix(".zip"), "stored")
+    for release in RELEASES:
+        shutil.unpack_archive(release.with_suffix(".zip"), "stored")
     stored.write_data()
+
+
+def resumed(name, steps):
+    recipe = Path(f"stored/{name}.toml")
+    recipe.write_text(re.sub(r"steps = \d+", f"steps = {steps}", recipe.read_text()))
+    assert train(stored.training_arguments(name)) == 0
+    return Checkpoint.load(recipe.with_suffix(".pt"))
 
 
 def assert_same_answer(name, models):
@@ -34,18 +44,42 @@ def assert_same_answer(name, models):
 
 
 @pytest.mark.parametrize("name", stored.KINDS)
-def test_a_stored_model_answers_as_it_did_and_trains_on(name, unpacked):
+def test_a_stored_model_answers_as_it_did(name, unpacked):
     assert_same_answer(name, "stored/models")
-    path, recipe = Path(f"stored/{name}.pt"), Path(f"stored/{name}.toml")
-    state = Checkpoint.load(path)
-    assert state.recipe == read_recipe(recipe)
-    assert difference_from(trained_network(state), Path("stored/models", name)) < 1e-4
 
-    recipe.write_text(recipe.read_text().replace("steps = 3", "steps = 4"))
-    assert train(stored.training_arguments(name)) == 0
-    resumed = Checkpoint.load(path)
-    assert (resumed.step, resumed.history[:-1]) == (4, state.history)
-    torch.testing.assert_close(resumed.weights, state.weights, rtol=0, atol=0.01)
+
+@pytest.mark.parametrize("name", stored.LATER_KINDS)
+def test_a_later_stored_model_is_served(name, unpacked):
+    answer = stored.answer(name, "stored/models")
+    assert answer.ndim == 2
+    assert np.isfinite(answer).all()
+
+
+@pytest.mark.parametrize("name", [*stored.KINDS, "blind", "noise-level", "finish"])
+def test_a_stored_checkpoint_computes_what_its_graph_does_and_trains_on(name, unpacked):
+    state = Checkpoint.load(Path(f"stored/{name}.pt"))
+    assert state.recipe == read_recipe(Path(f"stored/{name}.toml"))
+    assert difference_from(trained_network(state), Path("stored/models", name)) < 1e-4
+    later = resumed(name, 4)
+    assert (later.step, later.history[:-1]) == (4, state.history)
+    torch.testing.assert_close(later.weights, state.weights, rtol=0, atol=0.01)
+
+
+@pytest.mark.parametrize("name", stored.OPTIMISERS)
+def test_a_stored_optimiser_resumes_as_the_release_did(name, unpacked):
+    def distance_from_the_release(state):
+        wanted = torch.load(f"stored/{name}-step-12.pt")
+        return sum(float((state.weights[key] - wanted[key]).abs().sum()) for key in wanted)
+
+    start = Checkpoint.load(Path(f"stored/{name}.pt"))
+    share = distance_from_the_release(resumed(name, 12)) / distance_from_the_release(start)
+    # Without their state, SOAP ends 0.1 of the way off, and Adam 0.0005. SOAP's eigenvectors amplify rounding.
+    assert share < (0.01 if name == "soap" else 1e-4)
+
+
+def test_the_first_checkpoints_earlier_minutes_become_a_stage(unpacked):
+    torch.save(torch.load("stored/rof.pt") | {"earlier_minutes": 12.0}, "tuned.pt")
+    assert [stage.minutes for stage in Checkpoint.load(Path("tuned.pt")).stages()] == [12, 0]
 
 
 @pytest.mark.parametrize("name", ["wrof", "pairs", "potts"])

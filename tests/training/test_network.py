@@ -14,8 +14,8 @@ from pdvision_training.networks import operators as op
 from pdvision_training.networks.pdcnn import PDCNN
 from pdvision_training.noise.jpeg import compressed
 from pdvision_training.noise.sources import NoiseSource
+from pdvision_training.optimisers import Optimiser
 from pdvision_training.recipe import Architecture
-from pdvision_training.soap import Soap
 from support import opened, psnr, saved
 
 
@@ -109,22 +109,33 @@ def test_a_simulated_target_keeps_the_noisy_images_mean(kind, colour):
     assert ((made.image - made.clean).mean((1, 2, 3)).abs() < 0.03 * made.level.flatten()).all()
 
 
-def test_without_rotation_the_optimiser_is_adam_and_with_it_better():
+def test_soap_beats_adam_on_correlated_inputs():
+    torch.manual_seed(0)
     inputs = torch.randn(64, 8) @ torch.diag(torch.logspace(0, -2, 8)) @ torch.linalg.qr(torch.randn(8, 8))[0]
     wanted = inputs @ torch.randn(8, 4)
 
-    def final_loss(make_step):
+    def final_loss(method):
         weight = torch.nn.Parameter(torch.zeros(8, 4))
-        step = make_step([weight])
+        optimiser = Optimiser([weight], method)
         for _ in range(150):
-            weight.grad = None
-            (loss := (inputs @ weight - wanted).square().mean()).backward()
-            step()
+            loss = (inputs @ weight - wanted).square().mean()
+            loss.backward()
+            optimiser.step(0.03)
         return loss.item()
 
-    def ours(method):
-        return lambda weights: lambda optimiser=Soap(weights, method): optimiser.step(0.03)  # noqa: B008
+    assert final_loss("soap") < final_loss("adam") / 2 < wanted.square().mean() / 100
 
-    adam = final_loss(lambda weights: torch.optim.Adam(weights, 0.03, (0.95, 0.99)).step)
-    assert final_loss(ours("adam")) == pytest.approx(adam, 0.05)
-    assert final_loss(ours("soap")) < adam / 2
+
+@pytest.mark.parametrize("method", ["soap", "adam"])
+def test_a_wild_gradient_is_clipped_and_one_that_is_not_finite_dropped(method):
+    def after(*gradients):
+        weight = torch.nn.Parameter(torch.zeros(1))
+        optimiser = Optimiser([weight], method)
+        for gradient in gradients:
+            weight.grad = torch.tensor([gradient])
+            optimiser.step(0.1)
+        return weight.item()
+
+    assert after(1.0) == pytest.approx(-0.1)
+    assert after(1.0, -1e6, 1.0) == pytest.approx(after(1.0, -2.0, 1.0))
+    assert after(1.0, torch.nan, 0.5) == after(1.0, 0.5)

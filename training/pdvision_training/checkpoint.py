@@ -5,14 +5,19 @@ from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict
 
 from pdvision.files import write_atomically
 from pdvision_training.errors import TrainingError
+from pdvision_training.migration import from_format_1
 from pdvision_training.recipe import AnyRecipe
+
+_DAMAGE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError, ValueError)
 
 
 class Evaluation(BaseModel):
+    """One point of the training curve. `loss` is the mean since the point before."""
+
     step: int
     minutes: float
     loss: float
@@ -32,9 +37,11 @@ class Stage(BaseModel):
 
 
 class Checkpoint(BaseModel):
+    """The state of a run: its recipe, weights, optimiser and history."""
+
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    format: Literal[1] = 1
+    format: Literal[2] = 2
     recipe: AnyRecipe
     weights: dict[str, torch.Tensor] = {}
     optimiser: dict[str, Any] = {}
@@ -50,29 +57,30 @@ class Checkpoint(BaseModel):
     history: list[Evaluation] = []
 
     def stages(self) -> list[Stage]:
-        recipe, earlier = self.recipe, self.earlier_stages
-        if self.earlier_minutes and not earlier:
-            earlier = [
-                Stage(what="earlier runs, of which only the time was kept", minutes=round(self.earlier_minutes, 1))
-            ]
+        """List the runs that led to these weights, this one last."""
+        recipe = self.recipe
         keys = recipe.model_dump(exclude_defaults=True, exclude={"data": {"credit", "terms"}})
         parts = [f"{section} {keys[section]}" for section in ("data", "loss", "learning") if keys.get(section)]
         what = "; ".join([recipe.task, *parts]).replace("'", "")
-        return [*earlier, Stage(what=what, minutes=round(self.minutes, 1), steps=self.step, data=recipe.data.credit)]
+        own = Stage(what=what, minutes=round(self.minutes, 1), steps=self.step, data=recipe.data.credit)
+        return [*self.earlier_stages, own]
 
     def successor(self, recipe: AnyRecipe) -> "Checkpoint":
-        """The start of a new run with these weights."""
+        """Return the start of a new run with these weights."""
         minutes = self.earlier_minutes + self.minutes
         return Checkpoint(recipe=recipe, weights=self.weights, earlier_minutes=minutes, earlier_stages=self.stages())
 
     def save(self, path: Path) -> None:
+        """Write the checkpoint, so that a crash leaves the last one whole."""
         with write_atomically(path) as file:
             torch.save(self.model_dump(), file)
 
     @classmethod
     def load(cls, path: Path, device: str = "cpu") -> "Checkpoint":
+        """Read a checkpoint of any released format, with its tensors on `device`."""
         with path.open("rb") as file:
             try:
-                return cls.model_validate(torch.load(file, map_location=device, weights_only=True))
-            except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValidationError):
-                raise TrainingError(f"{path} is damaged, or is no checkpoint of format 1.") from None
+                stored = torch.load(file, map_location=device, weights_only=True)
+                return cls.model_validate(from_format_1(stored) if stored["format"] == 1 else stored)
+            except _DAMAGE:
+                raise TrainingError(f"{path} is damaged, or is no checkpoint of format 1 or 2.") from None

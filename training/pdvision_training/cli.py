@@ -1,6 +1,7 @@
-"""`pdvision-train RECIPE --data DIR`."""
+"""The command that trains a model: `pdvision-train RECIPE --data DIR`."""
 
 import argparse
+import signal
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -51,22 +52,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, device: str) -> "Checkpoint":
-    from pdvision_training.checkpoint import Checkpoint
+def _check_same_network(stored: AnyRecipe, task: str, network: object, path: Path) -> None:
+    if stored.task != task or stored.network != network:
+        raise TrainingError(f"{path} holds another task or network than the recipe. Name another checkpoint.")
 
-    source = path if path.exists() else start_from
-    if source is None:
-        return Checkpoint(recipe=recipe)
-    state = Checkpoint.load(source, device)
-    network = recipe.network
-    had, wanted = (getattr(shape, "finish", 0) for shape in (state.recipe.network, network))
-    if source is not path and had != wanted:  # A matcher may gain a finish, or lose it.
-        network = network.model_copy(update={"finish": had})
-        state.weights = {name: values for name, values in state.weights.items() if not name.startswith("finisher.")}
-    if (state.recipe.task, state.recipe.network) != (recipe.task, network):
-        raise TrainingError(f"{source} holds another task or network than the recipe. Name another checkpoint.")
-    if source is not path:
-        return state.successor(recipe)
+
+def _resumed(state: "Checkpoint", recipe: AnyRecipe, path: Path) -> "Checkpoint":
+    _check_same_network(state.recipe, recipe.task, recipe.network, path)
     print(f"Resuming {path} at step {state.step}, after {state.minutes:.1f} minutes.")
     if state.recipe.training.optimiser != recipe.training.optimiser:
         state.optimiser = {}
@@ -74,40 +66,77 @@ def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, devi
     return state
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _started_from(state: "Checkpoint", recipe: AnyRecipe, path: Path) -> "Checkpoint":
+    network = recipe.network
+    stored_finish = getattr(state.recipe.network, "finish", 0)
+    if stored_finish != getattr(network, "finish", 0):  # A matcher may gain a finish, or lose it.
+        network = network.model_copy(update={"finish": stored_finish})
+        state.weights = {name: values for name, values in state.weights.items() if not name.startswith("finisher.")}
+    _check_same_network(state.recipe, recipe.task, network, path)
+    return state.successor(recipe)
+
+
+def _starting_state(recipe: AnyRecipe, path: Path, start_from: Path | None, device: str) -> "Checkpoint":
+    from pdvision_training.checkpoint import Checkpoint
+
+    if path.exists():
+        return _resumed(Checkpoint.load(path, device), recipe, path)
+    if start_from:
+        return _started_from(Checkpoint.load(start_from, device), recipe, start_from)
+    return Checkpoint(recipe=recipe)
+
+
+def _recipe(arguments: argparse.Namespace) -> AnyRecipe:
     recipe = read_recipe(arguments.recipe)
-    if arguments.minutes:
-        recipe = recipe.model_copy(
-            update={"training": recipe.training.model_copy(update={"minutes": arguments.minutes})}
-        )
-    if (arguments.data is None) != bool(getattr(recipe.data, "synthetic", None)):
+    has_folder = arguments.data is not None
+    is_synthetic = bool(getattr(recipe.data, "synthetic", None))
+    if has_folder == is_synthetic:
         raise TrainingError("Give --data DIR or, in a CRF's recipe, data.synthetic: one of the two.")
-    require_torch()
+    if arguments.minutes:
+        schedule = recipe.training.model_copy(update={"minutes": arguments.minutes})
+        return recipe.model_copy(update={"training": schedule})
+    return recipe
+
+
+def _set_up_torch(wanted_device: str, threads: int | None) -> str:
+    """Apply the process's settings, and return the device to train on."""
     import cv2
     import torch
 
-    from pdvision_training.loop import train
-    from pdvision_training.trainables import open_trainable
-
-    device = "cuda" if arguments.device != "cpu" and torch.cuda.is_available() else "cpu"
-    if arguments.device == "cuda" != device:
-        raise TrainingError("PyTorch finds no CUDA device.")
-    if arguments.threads is not None:
-        torch.set_num_threads(max(arguments.threads, 1))
-        cv2.setNumThreads(max(arguments.threads, 1))
+    if threads is not None:
+        torch.set_num_threads(max(threads, 1))
+        cv2.setNumThreads(max(threads, 1))
     torch.set_flush_denormal(True)
+    if wanted_device != "cpu" and torch.cuda.is_available():
+        return "cuda"
+    if wanted_device == "cuda":
+        raise TrainingError("PyTorch finds no CUDA device.")
+    return "cpu"
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    recipe = _recipe(arguments)
     path = arguments.checkpoint or Path(f"{arguments.recipe.stem}.pt")
     if path.suffix != ".pt":
         raise TrainingError("The checkpoint's name must end in .pt.")
+    # torch is imported only now, so that --help and a faulty recipe are answered at once, and without it.
+    require_torch()
+    from pdvision_training.loop import train
+    from pdvision_training.trainables import open_trainable
+
+    device = _set_up_torch(arguments.device, arguments.threads)
     state = _starting_state(recipe, path, arguments.start_from, device)
     trainable = open_trainable(recipe, arguments.data, arguments.cache, device)
     print(f"Training on {trainable.images} images, on {device}. Validation measures {trainable.metric}.", flush=True)
-    finished = train(trainable, state, path)
-    print(f"Saved {path}. " + ("A larger --minutes trains on." if finished else "The same command resumes."))
-    return 0 if finished else 130
+    if train(trainable, state, path):
+        print(f"Saved {path}. A larger --minutes trains on.")
+        return 0
+    print(f"Saved {path}. The same command resumes.")
+    return 128 + signal.SIGINT
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status."""
     try:
         return _run(_parser().parse_args(argv))
     except (TrainingError, OSError) as error:

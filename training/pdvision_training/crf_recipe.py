@@ -16,6 +16,8 @@ _MADE_UP_FOR = {"labeller": "blobs", "grey-levels": "shapes", "one-weight": "clu
 
 
 class Potentials(Section):
+    """The `[network]` table: how the CRF's potentials are computed."""
+
     form: Literal["labeller", "grey-levels", "matcher", "stereo-potts", "feature-weights", "one-weight"] = "labeller"
     channels: PositiveInt = 3
     labels: Annotated[int, Field(ge=2, le=4096)] = 2
@@ -28,6 +30,8 @@ class Potentials(Section):
 
 
 class Samples(Credit):
+    """The `[data]` table: which samples to learn from."""
+
     samples: PositiveInt = 400
     validation: PositiveInt = 8
     crop: Annotated[int, Field(ge=4)] = 64
@@ -42,6 +46,8 @@ class Samples(Credit):
 
 
 class Learning(Section):
+    """The `[learning]` table: the decomposition and the losses."""
+
     decomposition: Literal["single", "chains", "trees"] = "chains"
     order: Literal["batch", "incremental", "stochastic"] = "stochastic"
     batch: PositiveInt = 2
@@ -53,6 +59,8 @@ class Learning(Section):
 
 
 class CrfRecipe(RecipeHead):
+    """A whole recipe for `crf`, `stereo` or `cluster`."""
+
     task: Literal["crf", "stereo", "cluster"]
     network: Potentials = Potentials()
     data: Samples = Samples()
@@ -61,22 +69,27 @@ class CrfRecipe(RecipeHead):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        shape, synthetic, forms = self.network, self.data.synthetic, _FORMS[self.needs.reads]
-        matcher, losses = shape.form == "matcher", (self.learning.hinge, self.learning.likelihood)
-        require(
-            {
-                f"network.form must be {' or '.join(forms)}": shape.form in forms,
-                "network.knots must rise": all(low < high for low, high in itertools.pairwise(shape.knots)),
-                "grey-levels needs network.channels = 1": shape.form != "grey-levels" or shape.channels == 1,
-                "data.synthetic does not suit network.form": synthetic in (None, _MADE_UP_FOR.get(shape.form)),
-                "blobs need two channels for each label": synthetic != "blobs" or shape.channels == 2 * shape.labels,
-                "a CRF trains in float32": self.training.precision == "float32",
-                "only the matcher takes learning.hinge and likelihood": matcher or losses == (1, 0),
-                "learning.hinge or likelihood must be positive": any(losses) or shape.finish,
-                "only the matcher takes network.finish": matcher or not shape.finish,
-                "network.finish needs data.crop to be a multiple of 32": not shape.finish or self.data.crop % 32 == 0,
-                "the matcher needs data.crop and network.labels to be multiples of 8": not matcher
-                or self.data.crop % 8 == shape.labels % 8 == 0,
-            }
-        )
+        network, synthetic, learning = self.network, self.data.synthetic, self.learning
+        forms = _FORMS[self.needs.reads]
+        rules: dict[str, object] = {
+            f"network.form must be {' or '.join(forms)}": network.form in forms,
+            "network.knots must rise": all(low < high for low, high in itertools.pairwise(network.knots)),
+            "data.synthetic does not suit network.form": synthetic in (None, _MADE_UP_FOR.get(network.form)),
+            "a CRF trains in float32": self.training.precision == "float32",
+            "learning.hinge or likelihood must be positive": learning.hinge or learning.likelihood or network.finish,
+        }
+        if network.form == "grey-levels":
+            rules["grey-levels needs network.channels = 1"] = network.channels == 1
+        if synthetic == "blobs":
+            rules["blobs need two channels for each label"] = network.channels == 2 * network.labels
+        if network.finish:
+            rules["only the matcher takes network.finish"] = network.form == "matcher"
+            rules["network.finish needs data.crop to be a multiple of 32"] = self.data.crop % 32 == 0
+        if network.form == "matcher":
+            in_eights = self.data.crop % 8 == 0 and network.labels % 8 == 0
+            rules["the matcher needs data.crop and network.labels to be multiples of 8"] = in_eights
+        else:
+            has_default_losses = learning.hinge == 1 and learning.likelihood == 0
+            rules["only the matcher takes learning.hinge and likelihood"] = has_default_losses
+        require(rules)
         return self

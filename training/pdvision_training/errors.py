@@ -1,3 +1,5 @@
+"""The errors that the training and export commands report."""
+
 import importlib.util
 
 
@@ -6,5 +8,6 @@ class TrainingError(Exception):
 
 
 def require_torch() -> None:
+    """Say what to install if PyTorch is missing."""
     if importlib.util.find_spec("torch") is None:
         raise TrainingError("This needs PyTorch: install pdvision with its [train] extra.")

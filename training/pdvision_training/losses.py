@@ -12,7 +12,7 @@ _INVISIBLE_ERROR = 2e-4  # The same for `psnr`, as a share of the image's varian
 
 
 def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
-    """The anisotropic TV energy per pixel."""
+    """Return the anisotropic TV energy of x, per pixel."""
     total = (x - f).abs().sum() if l1 else (x - f).square().sum() / 2
     for axis in range(2, x.ndim):
         inner = weights[:, axis - 2 : axis - 1].narrow(axis, 0, x.shape[axis] - 1)
@@ -21,20 +21,22 @@ def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
 
 
 def neighbour_pair(image: Tensor, denoised: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """An input and a target from one noisy image, after Neighbor2Neighbor (Huang et al., 2021).
+    """Make an input and a target of one noisy image, after Neighbor2Neighbor (Huang et al., 2021).
 
     Each takes one corner of every 2 x 2 pixels. The corners are opposite, so they share no row and no column, and
     stripes count as noise. Half of what the network finds to differ between them is taken for the scene's own.
     """
-    (row, column), (height, width) = random.integers(2, size=2), (side // 2 * 2 for side in image.shape[2:])
-    one, other = np.s_[..., row:height:2, column:width:2], np.s_[..., 1 - row : height : 2, 1 - column : width : 2]
+    row, column = random.integers(2, size=2)
+    height, width = (side // 2 * 2 for side in image.shape[2:])
+    one = np.s_[..., row:height:2, column:width:2]
+    other = np.s_[..., 1 - row : height : 2, 1 - column : width : 2]
     return image[one], image[other] + (denoised[one] - denoised[other]) / 2
 
 
 def batch_loss(
     recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Tensor, std: Tensor, target: Tensor
 ) -> Tensor:
-    """`changes` is the network's x - f at each level, finest first."""
+    """Return the recipe's sum of losses. `changes` is the network's x - f at each level, finest first."""
     factors = recipe.loss
     wanted = target - image
     error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Stereo truth has gaps.

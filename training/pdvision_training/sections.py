@@ -11,6 +11,8 @@ Scenes = Annotated[tuple[Annotated[str, Field(pattern=r"^[^/\\]")], ...], Field(
 
 
 class Section(BaseModel):
+    """A table of a recipe. It refuses unknown keys."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
@@ -22,15 +24,20 @@ class RecipeHead(Section):
 
     @property
     def needs(self) -> Description:
+        """What the task's model reads, and how that is normalised."""
         return DESCRIPTIONS[self.task]
 
 
 class Credit(Section):
+    """Who made the training data, and on which terms."""
+
     credit: str = ""
     terms: str = ""
 
 
 class Schedule(Section):
+    """The `[training]` table: how long to train, and with which optimiser."""
+
     minutes: PositiveFloat = 60
     steps: PositiveInt | None = None
     optimiser: Literal["soap", "adam", "sgd"] = "soap"
@@ -40,5 +47,7 @@ class Schedule(Section):
 
 
 def require(rules: dict[str, object]) -> None:
-    if broken := [rule for rule, holds in rules.items() if not holds]:
+    """Raise a `ValueError` that quotes each rule whose value is false."""
+    broken = [rule for rule, holds in rules.items() if not holds]
+    if broken:
         raise ValueError("; ".join(broken))

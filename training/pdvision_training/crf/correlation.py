@@ -16,7 +16,8 @@ def _correlate(own: Any, other: Any, other_width: int, products: Any) -> None:
     rows, width, labels = products.shape
     for row in range(rows):
         for x in range(width):
-            ours, last = load(own, (row * width + x) * LANES), row * other_width + x + labels - 1
+            ours = load(own, (row * width + x) * LANES)
+            last = row * other_width + x + labels - 1
             for label in range(labels):
                 products[row, x, label] = total(ours * load(other, (last - label) * LANES))
 
@@ -26,10 +27,13 @@ def _trace_back(own: Any, other: Any, other_width: int, gradient: Any, to_own: A
     rows, width, labels = gradient.shape
     for row in range(rows):
         for x in range(width):
-            at, last = (row * width + x) * LANES, row * other_width + x + labels - 1
-            ours, gathered = load(own, at), splat(0, own)
+            at = (row * width + x) * LANES
+            last = row * other_width + x + labels - 1
+            ours = load(own, at)
+            gathered = splat(0, own)
             for label in range(labels):
-                flow, match = gradient[row, x, label], (last - label) * LANES
+                flow = gradient[row, x, label]
+                match = (last - label) * LANES
                 gathered = gathered + load(other, match) * flow
                 store(to_other, match, load(to_other, match) + ours * flow)
             store(to_own, at, gathered)
@@ -38,19 +42,25 @@ def _trace_back(own: Any, other: Any, other_width: int, gradient: Any, to_own: A
 class _Products(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, own: Tensor, other: Tensor, labels: int) -> Tensor:
-        ctx.maps, ctx.shapes = (flat(own), flat(other), other.shape[2]), (own.shape, other.shape)
-        products = np.empty((own.shape[0] * own.shape[1], own.shape[2], labels), ctx.maps[0].dtype)
-        _correlate(*ctx.maps, products)
-        return torch.from_numpy(products).view(*own.shape[:3], labels).to(own.device)
+        ctx.own, ctx.other = flat(own), flat(other)
+        ctx.own_shape, ctx.other_shape = own.shape, other.shape
+        batch, height, width, _ = own.shape
+        products = np.empty((batch * height, width, labels), ctx.own.dtype)
+        _correlate(ctx.own, ctx.other, other.shape[2], products)
+        return torch.from_numpy(products).view(batch, height, width, labels).to(own.device)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        outs = np.empty_like(ctx.maps[0]), np.zeros_like(ctx.maps[1])
-        _trace_back(*ctx.maps, flat(gradient).reshape(-1, *gradient.shape[2:]), *outs)
-        pairs = zip(outs, ctx.shapes, strict=True)
-        return *(torch.from_numpy(out).view(shape).to(gradient.device) for out, shape in pairs), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        rows = flat(gradient).reshape(-1, *gradient.shape[2:])
+        to_own, to_other = np.empty_like(ctx.own), np.zeros_like(ctx.other)
+        _trace_back(ctx.own, ctx.other, ctx.other_shape[2], rows, to_own, to_other)
+        return (
+            torch.from_numpy(to_own).view(ctx.own_shape).to(gradient.device),
+            torch.from_numpy(to_other).view(ctx.other_shape).to(gradient.device),
+            None,
+        )
 
 
 def products(own: Tensor, other: Tensor, labels: int) -> Tensor:
-    """Of (batch, height, width, LANES) descriptors. With label l, own x meets the other's x + labels - 1 - l."""
+    """Multiply (batch, height, width, LANES) descriptors. With label l, own x meets the other's x + labels - 1 - l."""
     return _Products.apply(own, other, labels)

@@ -20,11 +20,14 @@ from pdvision.solvers.clustering import cluster
 from pdvision_training.crf.learner import Problem
 from pdvision_training.crf_recipe import CrfRecipe
 
-_COUNT_SHARE = 0.1
-_PENALTY_UNIT = 0.1
+_COUNT_SHARE = 0.1  # Of a cluster's size, in the loss for its number of exemplars.
+_PENALTY_UNIT = 0.1  # Per point. It brings the learned penalty to about 1.
+_VALIDATION_ITERATIONS = 40
 
 
 class PointSet(NamedTuple):
+    """(points, features), and each point's true cluster."""
+
     features: Tensor
     truth: Tensor
 
@@ -33,7 +36,8 @@ class _Points:
     """A slave for each point, on its own copy of y."""
 
     def __init__(self, distances: Tensor) -> None:
-        self.distances, self.nodes = distances, np.tile(np.arange(len(distances)), len(distances))
+        self.distances = distances
+        self.nodes = np.tile(np.arange(len(distances)), len(distances))
 
     def minimise(self, unary: NDArray[Any]) -> NDArray[np.integer]:
         opening = (unary[:, 1] - unary[:, 0]).reshape(self.distances.shape)
@@ -49,37 +53,44 @@ class _Counts:
     """A slave for each true cluster: minus its part of the loss."""
 
     def __init__(self, truth: NDArray[Any], margin: float) -> None:
-        self.truth, self.nodes, self.losses = truth, np.arange(len(truth)), margin * np.bincount(truth)
+        self.truth = truth
+        self.nodes = np.arange(len(truth))
+        self.losses = margin * np.bincount(truth)
 
     def minimise(self, unary: NDArray[Any]) -> NDArray[np.integer]:
         """-|1 - n| is the lesser of 1 - n and n - 1, and each of those is minimised point by point."""
-        opening, loss = unary[:, 1] - unary[:, 0], self.losses[self.truth]
-        many, few = (
-            np.bincount(self.truth, np.minimum(opening - sign * loss, 0)) + sign * self.losses for sign in (1, -1)
-        )
-        return (opening < np.where(many < few, self.losses, -self.losses)[self.truth]).astype(np.int32)
+        opening = unary[:, 1] - unary[:, 0]
+        loss = self.losses[self.truth]
+        with_many = np.bincount(self.truth, np.minimum(opening - loss, 0)) + self.losses
+        with_few = np.bincount(self.truth, np.minimum(opening + loss, 0)) - self.losses
+        thresholds = np.where(with_many < with_few, self.losses, -self.losses)
+        return (opening < thresholds[self.truth]).astype(np.int32)
 
     def energy(self, labels: NDArray[np.integer]) -> float:
         return -float(self.losses @ np.abs(1 - np.bincount(self.truth, labels)))
 
 
 class Exemplars(nn.Module):
-    """One weight for each feature or, for any number of features, one for all.
+    """A distance with one weight for each feature or, for any number of features, one for all.
 
     The penalty grows with the number of points, so that more samples of the same clusters give the same clusters.
     """
 
-    metric, reach = "points clustered wrongly, %", 0
+    metric = "points clustered wrongly, %"
+    reach = 0
 
     def __init__(self, recipe: CrfRecipe) -> None:
         super().__init__()
-        self.margin, self.shared = recipe.learning.margin, recipe.network.form == "one-weight"
+        self.margin = recipe.learning.margin
+        self.shared = recipe.network.form == "one-weight"
         features = 1 if self.shared else recipe.network.channels
         self.std: Tensor
         self.register_buffer("std", torch.ones(features))
-        self.weights, self.penalty = nn.Parameter(torch.ones(features)), nn.Parameter(torch.full((1,), 0.5))
+        self.weights = nn.Parameter(torch.ones(features))
+        self.penalty = nn.Parameter(torch.full((1,), 0.5))
 
     def adapt(self, samples: Sequence[PointSet]) -> None:
+        """Take each feature's spread from the training data, before the first step."""
         if not self.shared:
             std = torch.cat([sample.features for sample in samples]).std(0, correction=0)
             # A feature that hardly ever varies would otherwise make outliers of the points where it does.
@@ -87,29 +98,32 @@ class Exemplars(nn.Module):
 
     @torch.no_grad()
     def project(self) -> None:
+        """Keep the weights and the penalty from becoming negative."""
         self.weights.clamp_(min=0)
         self.penalty.clamp_(min=1e-3)
 
     def _standard(self, points: Tensor) -> Tensor:
-        """With a total variance of about 1."""
+        """Centre the points, and scale them to a total variance of about 1."""
         centred = points - points.mean(0)
-        return (
-            centred / (centred.square().sum(1).mean() + 1e-30).sqrt()
-            if self.shared
-            else centred / self.std / len(self.std) ** 0.5
-        )
+        if self.shared:
+            return centred / (centred.square().sum(1).mean() + 1e-30).sqrt()
+        return centred / self.std / len(self.std) ** 0.5
 
     def _penalty(self, points: Tensor) -> Tensor:
-        return self.penalty[0] * _PENALTY_UNIT * torch.ones_like(points[:, 0]).sum()
+        count = torch.ones_like(points[:, 0]).sum()  # `len` would be a constant in the exported graph.
+        return self.penalty[0] * _PENALTY_UNIT * count
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         return {"embedded": self._standard(features) * self.weights.sqrt(), "penalty": self._penalty(features)}
 
     def problem(self, sample: PointSet) -> Problem:
-        points, truth = self._standard(sample.features), sample.truth
+        """State one point set's problem for the learner."""
+        points = self._standard(sample.features)
+        truth = sample.truth
         lengths = (points.square() * self.weights).sum(1)
         distances = lengths[:, None] + lengths - 2 * (points * self.weights) @ points.T
-        together, penalty = truth[:, None] == truth, self._penalty(points)
+        together = truth[:, None] == truth
+        penalty = self._penalty(points)
         as_medoid = (distances * together).sum(0)
         truth_energy = sum(as_medoid[truth == name].min() + penalty for name in truth.unique())
         unary = torch.stack([torch.zeros_like(penalty), penalty]).expand(len(points), 2)
@@ -121,8 +135,9 @@ class Exemplars(nn.Module):
 
     @torch.no_grad()
     def score(self, sample: PointSet) -> float:
-        """The worse of two shares: points outside their cluster's main class, and the other way round."""
+        """Return the worse of two shares: points outside their cluster's main class, and the other way round."""
         embedded, penalty = (values.cpu().numpy() for values in self(sample.features).values())
         table = np.zeros((len(embedded), int(sample.truth.max()) + 1))
-        np.add.at(table, (cluster(embedded, float(penalty), max_iterations=40).labels, sample.truth.cpu().numpy()), 1)
+        labels = cluster(embedded, float(penalty), max_iterations=_VALIDATION_ITERATIONS).labels
+        np.add.at(table, (labels, sample.truth.cpu().numpy()), 1)
         return 100 * (1 - min(table.max(0).sum(), table.max(1).sum()) / len(embedded))

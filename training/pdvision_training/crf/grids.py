@@ -16,9 +16,13 @@ from pdvision_training.crf.learner import Problem
 from pdvision_training.crf.slaves import Decomposition, decompose
 from pdvision_training.crf_recipe import CrfRecipe
 
+_VALIDATION_ITERATIONS = 20
+_DILATIONS = (1, 2, 4, 8)  # Of the hidden layers, in turn.
+_MOMENTS_STRIDE = 7  # The features' moments are taken from every so many pixels.
+
 
 class Sample(NamedTuple):
-    """`truth` is -1 where it is unknown."""
+    """An image's features and its true labels, which are -1 where unknown."""
 
     features: Tensor
     truth: Tensor
@@ -34,7 +38,7 @@ class Curve(nn.Module):
         self.values = nn.Parameter(torch.full((len(knots),), start))
 
     def basis(self, x: Tensor) -> Tensor:
-        """(knots, *x.shape): how much each knot's value counts."""
+        """Return how much each knot's value counts, as (knots, *x.shape)."""
         left, right = (knots.view(-1, *[1] * x.ndim) for knots in (self.knots[:-1], self.knots[1:]))
         passed = ((x - left) / (right - left)).clamp(0, 1)
         return torch.cat([1 - passed[:1], passed[:-1] - passed[1:], passed[-1:]])
@@ -44,53 +48,65 @@ class Curve(nn.Module):
 
 
 def contrast(image: Tensor) -> Tensor:
-    """(2, height, width): the root mean square step to the next pixel along each axis."""
-    down, right = torch.cat([image[:, 1:], image[:, -1:]], 1), torch.cat([image[:, :, 1:], image[:, :, -1:]], 2)
+    """Return the root mean square step to the next pixel along each axis, as (2, height, width)."""
+    down = torch.cat([image[:, 1:], image[:, -1:]], 1)
+    right = torch.cat([image[:, :, 1:], image[:, :, -1:]], 2)
     return torch.stack([(following - image).square().mean(0).sqrt() for following in (down, right)])
 
 
 def grid_problem(potentials: dict[str, Tensor], truth: Tensor, loss: Tensor, decomposition: Decomposition) -> Problem:
+    """State a grid's potentials as the learner's problem. `loss` is (labels, height, width)."""
     costs = potentials["costs"]
     if (truth < 0).any():  # Pixels of unknown truth drop out, with every clique that they are in.
         known = (truth >= 0).float()
-        costs, loss = costs * known, loss * known
+        costs = costs * known
+        loss = loss * known
         potentials["edge_weights"] = potentials["edge_weights"] * known * (contrast(known[None]) == 0)
         if "rewards" in potentials:
-            potentials["rewards"] = potentials["rewards"] * -F.max_pool2d(-known[None], WINDOW, 1, WINDOW // 2)
+            window_is_known = -F.max_pool2d(-known[None], WINDOW, 1, WINDOW // 2)
+            potentials["rewards"] = potentials["rewards"] * window_is_known
     slaves = decompose(potentials, decomposition)
     return Problem.with_loss(costs.flatten(1).T, slaves, truth.clamp(min=0).flatten().cpu(), loss.flatten(1).T)
 
 
 class GridCrf(nn.Module):
+    """What the CRFs on a grid share. A subclass's `forward` computes the potentials."""
+
     metric = "wrong labels, %"
 
     def __init__(self, recipe: CrfRecipe) -> None:
         super().__init__()
-        self.shape, self.learning, self.reach = recipe.network, recipe.learning, 1
+        self.shape = recipe.network
+        self.learning = recipe.learning
+        self.reach = 1  # How far from a pixel its potentials look.
 
     def adapt(self, samples: Sequence[Sample]) -> None:
-        """Sees the training data once, before the first step."""
+        """Look at the training data once, before the first step."""
 
     @torch.no_grad()
     def project(self) -> None:
-        """Onto the parameters for which the slaves are exact: those of 0 or more."""
+        """Clamp the pairwise and higher parameters at 0, since only then are the slaves exact."""
         for name, parameter in self.named_parameters():
             if not name.startswith("unary."):
                 parameter.clamp_(min=0)
 
     def errors(self, labels: Tensor, truth: Tensor) -> Tensor:
+        """Return how wrong each label is."""
         return (labels != truth).float()
 
     def problem(self, sample: Sample) -> Problem:
-        potentials, truth = self(sample.features), sample.truth
-        costs = potentials["costs"]
-        loss = self.learning.margin * self.errors(torch.arange(len(costs), device=truth.device).view(-1, 1, 1), truth)
+        """State one sample's problem for the learner."""
+        potentials = self(sample.features)
+        truth = sample.truth
+        every_label = torch.arange(len(potentials["costs"]), device=truth.device).view(-1, 1, 1)
+        loss = self.learning.margin * self.errors(every_label, truth)
         return grid_problem(potentials, truth, loss, self.learning.decomposition)
 
     @torch.no_grad()
     def score(self, sample: Sample) -> float:
+        """Solve one sample, and return its `metric`."""
         potentials = Potentials(**{name: values.cpu().numpy() for name, values in self(sample.features).items()})
-        labels = potentials.solve(max_iterations=20).labels.reshape(sample.truth.shape)
+        labels = potentials.solve(max_iterations=_VALIDATION_ITERATIONS).labels.reshape(sample.truth.shape)
         wrong = self.errors(torch.from_numpy(labels.astype(np.int64)).to(sample.truth.device), sample.truth)
         return float(wrong[sample.truth >= 0].mean()) * (100 if self.metric.endswith("%") else 1)
 
@@ -103,18 +119,19 @@ class Labeller(GridCrf):
 
     def __init__(self, recipe: CrfRecipe) -> None:
         super().__init__(recipe)
-        shape, self.unary = self.shape, nn.Sequential()
+        shape = self.shape
+        self.unary = nn.Sequential()
         self.mean: Tensor
         self.std: Tensor
         self.register_buffer("mean", torch.zeros(shape.channels, 1, 1))
         self.register_buffer("std", torch.ones(shape.channels, 1, 1))
         width = shape.channels
         for layer in range(shape.layers):
-            step = 2 ** (layer % 4)
-            self.unary.extend(
-                [nn.Conv2d(width, shape.width, 3, padding=step, dilation=step, padding_mode="replicate"), nn.ReLU()]
-            )
-            width, self.reach = shape.width, self.reach + step
+            dilation = _DILATIONS[layer % len(_DILATIONS)]
+            hidden = nn.Conv2d(width, shape.width, 3, padding=dilation, dilation=dilation, padding_mode="replicate")
+            self.unary.extend([hidden, nn.ReLU()])
+            width = shape.width
+            self.reach += dilation
         last = nn.Conv2d(width, shape.labels, shape.size, padding=shape.size // 2, padding_mode="replicate")
         self.unary.append(last)
         self.reach += shape.size // 2
@@ -122,8 +139,9 @@ class Labeller(GridCrf):
         self.windows = nn.Parameter(torch.full((shape.labels, 1 + 2 * shape.channels), 0.01)) if shape.windows else None
 
     def adapt(self, samples: Sequence[Sample]) -> None:
-        pixels = torch.cat([sample.features.flatten(1)[:, ::7] for sample in samples], 1)
-        self.mean[:, 0, 0], std = pixels.mean(1), pixels.std(1, correction=0)
+        pixels = torch.cat([sample.features.flatten(1)[:, ::_MOMENTS_STRIDE] for sample in samples], 1)
+        self.mean[:, 0, 0] = pixels.mean(1)
+        std = pixels.std(1, correction=0)
         self.std[:, 0, 0] = torch.where(std > 0, std, 1)
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
@@ -162,13 +180,14 @@ class GreyLevels(GridCrf):
 
 
 class StereoPotts(GridCrf):
-    """Features are the left view's three colours, then each disparity's absolute difference, all in [0, 1]."""
+    """Stereo with Potts weights. Features are the left view's colours, then each disparity's absolute difference."""
 
-    _UNIT = 10
+    _UNIT = 10  # Grey levels to a unit of cost.
 
     def __init__(self, recipe: CrfRecipe) -> None:
         super().__init__(recipe)
-        self.edges, self.scale = Curve(self.shape.knots, 0.1), nn.Parameter(torch.ones(1))
+        self.edges = Curve(self.shape.knots, 0.1)
+        self.scale = nn.Parameter(torch.ones(1))
 
     def forward(self, features: Tensor) -> dict[str, Tensor]:
         return {

@@ -27,23 +27,27 @@ class Problem(NamedTuple):
 
     @classmethod
     def with_loss(cls, unary: Tensor, slaves: Sequence[Slave], truth: Any, loss: Any = None) -> "Problem":
-        """From the plain energy. `loss` is (variables, labels), 0 at the truth; by default 1 elsewhere."""
+        """Subtract a loss from the plain energy. It is (variables, labels), 0 at the truth and by default else 1."""
         truth = np.asarray(truth, np.int64)
         chosen = torch.as_tensor(truth, device=unary.device)[:, None]
-        loss = torch.ones_like(unary).scatter_(1, chosen, 0) if loss is None else torch.as_tensor(loss).to(unary)
+        if loss is None:
+            loss = torch.ones_like(unary).scatter_(1, chosen, 0)
         cliques = sum(slave.energy(truth[slave.nodes]) for slave in slaves)
-        return cls(unary - loss, slaves, unary.gather(1, chosen).sum() + cliques)
+        return cls(unary - torch.as_tensor(loss).to(unary), slaves, unary.gather(1, chosen).sum() + cliques)
 
 
 class Crf(Protocol):
+    """A model that the learner can train."""
+
     def problem(self, sample: Any) -> Problem: ...
 
 
 class Learner:
-    """Call `loss`, its `backward` and an optimiser's step on w, and then `step` for the offsets."""
+    """Trains a CRF. Call `loss`, its `backward` and an optimiser's step on w, and then `step` for the offsets."""
 
     def __init__(self, model: Crf, samples: Sequence[Any]) -> None:
-        self.model, self.samples = model, samples
+        self.model = model
+        self.samples = samples
         self._copies: dict[int, Copies] = {}
         self._pending: list[tuple[Copies, Any]] = []
 
@@ -56,22 +60,25 @@ class Learner:
         labels = copies.minimise(costs, slaves)
         self._pending.append((copies, labels))
 
+        # Each copy of a variable pays its share of the unary cost. A variable in no slave takes its cheapest label.
         alone = np.flatnonzero(copies.counts == 0)
-        nodes, chosen = np.r_[copies.nodes, alone], np.r_[labels, costs[alone].argmin(1)]
+        nodes = np.concatenate([copies.nodes, alone])
+        chosen = np.concatenate([labels, costs[alone].argmin(1)])
         shares = torch.from_numpy(1 / np.maximum(copies.counts, 1)[nodes]).to(unary)
-        taken = unary.T.reshape(-1).index_select(0, torch.from_numpy(chosen * len(costs) + nodes).to(unary.device))
+        places = torch.from_numpy(chosen * len(costs) + nodes).to(unary.device)
+        taken = unary.T.reshape(-1).index_select(0, places)
         cliques = sum(slave.energy(labels[part]) for slave, part in zip(slaves, copies.parts, strict=True))
         return truth_energy - (taken @ shares + copies.offset_at(labels) + cliques)
 
     def loss(self, indices: Iterable[int] | None = None) -> Tensor:
-        """The mean relaxed hinge loss of those samples, or of all. Its gradient is a subgradient by w."""
+        """Return the mean relaxed hinge loss of those samples, or of all. Its gradient is a subgradient by w."""
         self._pending.clear()
-        return torch.stack(
-            [self._hinge(index) for index in (range(len(self.samples)) if indices is None else indices)]
-        ).mean()
+        if indices is None:
+            indices = range(len(self.samples))
+        return torch.stack([self._hinge(index) for index in indices]).mean()
 
     def step(self, length: float) -> None:
-        """Moves the offsets of the samples in the last `loss` towards agreement between their slaves."""
+        """Move the offsets of the samples in the last `loss` towards agreement between their slaves."""
         for copies, labels in self._pending:
             copies.step(labels, length)
         self._pending.clear()

@@ -20,10 +20,16 @@ from pdvision_training.networks.operators import channels_last
 _DESCRIPTOR = 16  # One vector of the kernels, and one block of onnxruntime's fast layout.
 _NEAR = 1.5  # Labels this close to the truth are no error.
 _MOST_PLACES = 1700  # About, of a crop in the likelihood: dense truth would otherwise drown sparse truth.
+_CENSUS_STEEPNESS = 8
+_CHANCE_FLOOR = 1e-4  # It limits what an occluded pixel costs.
+_EXACT_SHARE = 0.15  # The weight of the cross-entropy of the exact disparity, beside that of being near it.
+_RAW_SHARE = 0.1  # The weight of the cross-entropy of the costs alone, beside that of the beliefs.
+_RAW_SHARPNESS = 4
+_PRIOR_PLACES = 200  # With this added to their count, a batch with few known pixels weighs little.
 
 
 def _layers(*shapes: tuple[int, int, int, int]) -> nn.Sequential:
-    """Each shape is inputs, outputs, stride and dilation."""
+    """Chain convolutions with ReLUs. Each shape is inputs, outputs, stride and dilation."""
     layers = nn.Sequential()
     for inputs, outputs, stride, dilation in shapes:
         convolution = nn.Conv2d(inputs, outputs, 3, stride, dilation, dilation)
@@ -36,14 +42,43 @@ def _doubled(x: Tensor) -> Tensor:
     return F.interpolate(x, scale_factor=2.0, mode="nearest")
 
 
-class Matcher(nn.Module):
-    """Views have sides that are multiples of 4."""
+def _unit_length(descriptors: Tensor) -> Tensor:
+    """Normalise (batch, channels, height, width) descriptors, and move their channels to the end."""
+    vectors = descriptors.permute(0, 2, 3, 1)
+    return vectors * (vectors.square().sum(3, keepdim=True) + FAINTNESS).rsqrt()
 
-    reach = 40
+
+def _known_places(truth: Tensor) -> Tensor:
+    """Return flat indices of the batch's known pixels, thinned out where a crop has many."""
+    places = []
+    for index, crop in enumerate(truth):
+        known = crop.isfinite().flatten().nonzero()[:, 0] + index * crop.numel()
+        stride = len(known) // _MOST_PLACES | 1  # Odd, so that it does not keep to a few columns.
+        places.append(known[::stride])
+    return torch.cat(places)
+
+
+def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
+    """Score (places, labels) by the chance of being near the truth, and by that of the two labels that share it."""
+    labels = logits.shape[1]
+    beside = truth[:, None].floor() + torch.arange(-2, 4, device=truth.device)
+    distances = torch.where((beside >= 0) & (beside < labels), (beside - truth[:, None]).abs(), torch.inf)
+    chances = logits.softmax(1).gather(1, beside.long().clamp(0, labels - 1))
+    nearness = (_NEAR + 1 - distances).clamp(0, 1)
+    roughly = ((chances * nearness).sum(1) + _CHANCE_FLOOR).log()
+    exactly = (F.relu(1 - distances) * (chances + _CHANCE_FLOOR).log()).sum(1)
+    return -(roughly + _EXACT_SHARE * exactly).sum() / (len(chances) + _PRIOR_PLACES)
+
+
+class Matcher(nn.Module):
+    """The network and the constants of the stereo CRF. Its views have sides that are multiples of 4."""
+
+    reach = 40  # How far from a pixel its descriptor looks.
 
     def __init__(self, recipe: CrfRecipe) -> None:
         super().__init__()
-        self.learning, wide, thin = recipe.learning, recipe.network.width, _DESCRIPTOR
+        self.learning = recipe.learning
+        wide, thin = recipe.network.width, _DESCRIPTOR
         self.first = nn.Conv2d(3, thin, 3, padding=1)
         self.half_size = _layers((thin, wide, 2, 1), (wide, wide, 1, 1))
         self.quarter_size = _layers((wide, wide, 2, 1), (wide, wide, 1, 1), (wide, wide, 1, 2))
@@ -51,17 +86,21 @@ class Matcher(nn.Module):
         self.detail = nn.Conv2d(thin, thin, 3, padding=1)
         self.describe = nn.Conv2d(thin, thin, 3, padding=1, bias=False)
         self.weigh = nn.Conv2d(thin, 2, 1)
-        self.log_scale, self.log_sharpness = nn.Parameter(torch.tensor(1.0)), nn.Parameter(torch.tensor(-1.0))
-        self.outside, self.step_logit = nn.Parameter(torch.tensor(0.5)), nn.Parameter(torch.tensor(-1.5))
+        self.log_scale = nn.Parameter(torch.tensor(1.0))
+        self.log_sharpness = nn.Parameter(torch.tensor(-1.0))
+        self.outside = nn.Parameter(torch.tensor(0.5))  # The cosine that a match outside the view counts as.
+        self.step_logit = nn.Parameter(torch.tensor(-1.5))
         # The sweeps count evidence in their own way, so they scale each axis's penalties: (step, jump).
         self.log_gains = nn.Parameter(torch.tensor([[1.5, 2.5], [1.5, 2.0]]))
         self.finisher = Finisher(recipe.network.finish) if recipe.network.finish else None
 
     def _maps(self, views: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the descriptors and the edge weights of a batch of views."""
         # Steep, saturating differences, as in a census transform: faint texture counts, and exposure hardly does.
         filters = self.first.weight
         level = filters.mean((2, 3), keepdim=True)
-        signs = torch.tanh(F.conv2d(channels_last(views), 8 * (filters - level) + level, self.first.bias, padding=1))
+        steep = _CENSUS_STEEPNESS * (filters - level) + level
+        signs = torch.tanh(F.conv2d(channels_last(views), steep, self.first.bias, padding=1))
         half = self.half_size(signs)
         hidden = F.relu(self.detail(signs) + _doubled(self.context(half + _doubled(self.quarter_size(half)))))
         return self.describe(hidden), 4 * torch.exp(3 * torch.tanh(self.weigh(hidden) / 3))
@@ -81,47 +120,44 @@ class Matcher(nn.Module):
         return {"descriptors": descriptors, "edge_weights": weights, **self._constants()}
 
     def _energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
-        """The costs (batch, height, width, labels) and edge weights of a batch of `Crop`s."""
-        constants, labels = self._constants(), right.shape[3] - left.shape[3] + 1
-        (ours, weights), (theirs, _) = self._maps(left), self._maps(F.pad(right, (0, 1, 0, 0), "replicate"))
-        ours, theirs = (maps.permute(0, 2, 3, 1) for maps in (ours, theirs))
-        ours, theirs = (maps * (maps.square().sum(3, keepdim=True) + FAINTNESS).rsqrt() for maps in (ours, theirs))
-        within, scale = F.pad(inside, (0, 1))[..., None], constants["scale"]
-        costs = products(-scale * ours, within * theirs, labels)
+        """Return the costs (batch, height, width, labels) and the edge weights of a batch of `Crop`s."""
+        constants = self._constants()
+        scale = constants["scale"]
+        labels = right.shape[3] - left.shape[3] + 1
+        ours, weights = self._maps(left)
+        theirs, _ = self._maps(F.pad(right, (0, 1, 0, 0), "replicate"))  # One more column makes a multiple of 4.
+        within = F.pad(inside, (0, 1))[..., None]
+        costs = products(-scale * _unit_length(ours), within * _unit_length(theirs), labels)
+        if inside.all():
+            return costs + scale, weights
         # A match outside the view has no product, and so only this part.
         rest = scale * torch.where(inside > 0, 1, 1 - constants["outside"])
-        return costs + (scale if inside.all() else rest.flip(2).unfold(2, labels, 1).flip(2)), weights
+        return costs + rest.flip(2).unfold(2, labels, 1).flip(2), weights
 
     def beliefs(self, costs: Tensor, weights: Tensor) -> Tensor:
-        """What the service's sweeps compute: along the rows, and then with that along the columns."""
-        (step, jump), across = self._constants()["sweep_penalties"]
-        return min_marginals(min_marginals(costs, weights[:, 1], *across), weights[:, 0], step, jump, -2)
+        """Compute what the service's sweeps do: min-marginals along the rows, and then of those along the columns."""
+        down, across = self._constants()["sweep_penalties"]
+        along_rows = min_marginals(costs, weights[:, 1], step=across[0], jump=across[1])
+        return min_marginals(along_rows, weights[:, 0], step=down[0], jump=down[1], axis=-2)
 
     def negative_log_likelihood(self, left: Tensor, right: Tensor, inside: Tensor, truth: Tensor) -> Tensor:
-        """Cross-entropies of the sweeps' beliefs and, less, of the costs alone."""
+        """Return the cross-entropy of the sweeps' beliefs, plus a little of that of the costs alone."""
         costs, weights = self._energy(left, right, inside)
-        known = [crop.isfinite().flatten().nonzero()[:, 0] + at * crop.numel() for at, crop in enumerate(truth)]
-        places = torch.cat([crop[:: len(crop) // _MOST_PLACES | 1] for crop in known])
-        labels, truth = costs.shape[3], truth.flatten()
-        beside = truth[places, None].floor() + torch.arange(-2, 4, device=truth.device)
-        distances = torch.where((beside >= 0) & (beside < labels), (beside - truth[places, None]).abs(), torch.inf)
-        shares, near = F.relu(1 - distances), (_NEAR + 1 - distances).clamp(0, 1)
-
-        def cross_entropy(volume: Tensor, factor: Tensor | float) -> Tensor:
-            # Of being near the truth, and of the two labels that share it. The floor limits what occlusions cost.
-            logits = factor * volume.flatten(0, 2).index_select(0, places)
-            chances = logits.softmax(1).gather(1, beside.long().clamp(0, labels - 1))
-            roughly, exactly = ((chances * near).sum(1) + 1e-4).log(), (shares * (chances + 1e-4).log()).sum(1)
-            return -(roughly + 0.15 * exactly).sum() / (len(chances) + 200)
-
-        return cross_entropy(self.beliefs(costs, weights), -self.log_sharpness.exp()) + 0.1 * cross_entropy(costs, -4)
+        places = _known_places(truth)
+        known_truth = truth.flatten()[places]
+        known_beliefs = self.beliefs(costs, weights).flatten(0, 2).index_select(0, places)
+        known_costs = costs.flatten(0, 2).index_select(0, places)
+        of_beliefs = _cross_entropy(-self.log_sharpness.exp() * known_beliefs, known_truth)
+        return of_beliefs + _RAW_SHARE * _cross_entropy(-_RAW_SHARPNESS * known_costs, known_truth)
 
     def problem(self, crop: list[Tensor]) -> Problem:
-        (costs,), (weights,) = self._energy(*crop[:3])
+        """State the problem of a batch of one `Crop` for the learner."""
+        left, right, inside, disparity = crop
+        (costs,), (weights,) = self._energy(left, right, inside)
         labels = torch.arange(costs.shape[2], device=costs.device)
         apart = (labels[:, None] - labels).abs()
         pairwise = (apart > 1) + (apart == 1) * self._constants()["step"]
-        truth = crop[3][0].round().nan_to_num(-1).long()
+        truth = disparity[0].round().nan_to_num(-1).long()
         loss = self.learning.margin * ((labels[:, None, None] - truth).abs() > _NEAR)
         potentials = {"costs": costs.permute(2, 0, 1), "edge_weights": weights, "pairwise": pairwise}
         return grid_problem(potentials, truth, loss, self.learning.decomposition)

@@ -3,6 +3,7 @@
 The way back sends each chain's messages again, which costs less than keeping them.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,16 +14,22 @@ from torch.nn import functional as F
 from pdvision.solvers.jit import inlined, kernel
 from pdvision.solvers.simd import LANES, least_lane, load, minimum, splat, store, total, where_less
 
-_NO_LABEL = 1e9
+_NO_LABEL = 1e9  # The cost of the labels that only fill the last vector.
 
 
 @inlined
 def _send(costs: Any, steps: Any, jumps: Any, first: int, stride: int, beliefs: Any, leasts: Any, out: Any) -> None:
-    """Along one chain. `beliefs` has a row a place, between infinities. `out`, if not empty, gains the messages."""
+    """Send the messages along one chain, and add them to `out` unless it is empty.
+
+    `beliefs` gets a row for each place, with a vector of infinities at both ends, and `leasts` each row's minimum.
+    """
     count = beliefs.shape[1] - 2 * LANES
     for place in range(len(leasts)):
-        at, row, lowest = first + place * stride, place * beliefs.shape[1] + LANES, splat(np.inf, costs)
-        edge, before = min(at, at - stride), row - beliefs.shape[1]
+        at = first + place * stride
+        edge = min(at, at - stride)
+        row = place * beliefs.shape[1] + LANES
+        before = row - beliefs.shape[1]
+        lowest = splat(np.inf, costs)
         for label in range(0, count, LANES):
             belief = load(costs, at * count + label)
             if place:
@@ -49,16 +56,25 @@ def _add_messages(
 def _trace_back(
     gradient: Any, steps: Any, jumps: Any, first: int, stride: int, beliefs: Any, leasts: Any, flows: Any, outs: Any
 ) -> None:
-    """Leaves out the lowering of each message by a constant, which no loss sees."""
+    """Carry the gradient back along one chain, each message's to the term that was its minimum.
+
+    That term kept the label, took a step to the next label, or jumped to the best one. The lowering of each message by
+    a constant is left out, since no loss sees it.
+    """
     to_costs, to_steps, to_jumps = outs
-    length, count = beliefs.shape[1], beliefs.shape[1] - 2 * LANES
+    length = beliefs.shape[1]
+    count = length - 2 * LANES
     later, downward, upward = LANES, length + LANES, 2 * length + LANES  # The rows of `flows`.
     flows[:] = 0
     for place in range(len(leasts) - 1, 0, -1):
-        at, before, least = first + place * stride, (place - 1) * length + LANES, leasts[place - 1]
-        edge, jumped, stepped = min(at, at - stride), splat(0, flows), splat(0, flows)
+        at = first + place * stride
+        edge = min(at, at - stride)
+        before = (place - 1) * length + LANES
+        least = leasts[place - 1]
+        jumped, stepped = splat(0, flows), splat(0, flows)
         for label in range(0, count, LANES):
-            flow, same = load(gradient, at * count + label) + load(flows, later + label), load(beliefs, before + label)
+            flow = load(gradient, at * count + label) + load(flows, later + label)
+            same = load(beliefs, before + label)
             below, above = load(beliefs, before + label - 1), load(beliefs, before + label + 1)
             beside = minimum(below, above) + steps[edge]
             near = where_less(minimum(same, beside) - least, jumps[edge], flow, 0)
@@ -66,7 +82,8 @@ def _trace_back(
             store(flows, later + label, near - moved)
             store(flows, downward + label, where_less(below, above, moved, 0))
             store(flows, upward + label, where_less(below, above, 0, moved))
-            jumped, stepped = jumped + (flow - near), stepped + moved
+            jumped = jumped + (flow - near)
+            stepped = stepped + moved
         to_best = total(jumped)
         to_jumps[edge] += to_best
         to_steps[edge] += total(stepped)
@@ -102,37 +119,43 @@ def _add_gradients(
 
 
 def flat(tensor: Tensor) -> Any:
+    """Return a tensor's values as a flat array on the host, as the kernels take them."""
     return tensor.detach().contiguous().cpu().numpy().ravel()
 
 
 class _MinMarginals(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, costs: Tensor, steps: Tensor, jumps: Tensor, axis: int) -> Tensor:
-        arrays, (*space, count) = [flat(tensor) for tensor in (costs, steps, jumps)], costs.shape
-        firsts = np.arange(len(arrays[1])).reshape(space).take(0, axis).ravel()
-        beliefs = np.full((space[axis], count + 2 * LANES), np.inf, arrays[0].dtype)
-        ctx.chains = *arrays, firsts, int(np.prod(space[axis:][1:])), beliefs, beliefs[:, 0].copy()
-        marginals = arrays[0].copy()
+        *space, labels = costs.shape
+        flat_costs = flat(costs)
+        firsts = np.arange(steps.numel()).reshape(space).take(0, axis).ravel()
+        stride = math.prod(space[axis:][1:])
+        beliefs = np.full((space[axis], labels + 2 * LANES), np.inf, flat_costs.dtype)
+        leasts = np.empty(space[axis], flat_costs.dtype)
+        ctx.chains = flat_costs, flat(steps), flat(jumps), firsts, stride, beliefs, leasts
+        marginals = flat_costs.copy()
         _add_messages(*ctx.chains, marginals)
         return torch.from_numpy(marginals).view(costs.shape).to(costs.device)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        incoming, steps = flat(gradient), ctx.chains[1]
-        outs = incoming.copy(), np.zeros_like(steps), np.zeros_like(steps)
-        _add_gradients(*ctx.chains, incoming, np.zeros((3, gradient.shape[-1] + 2 * LANES), steps.dtype), outs)
-        to_costs, *others = (torch.from_numpy(out).to(gradient.device) for out in outs)
-        return to_costs.view(gradient.shape), *(other.view(gradient.shape[:-1]) for other in others), None
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
+        *space, labels = gradient.shape
+        incoming = flat(gradient)
+        flows = np.zeros((3, labels + 2 * LANES), incoming.dtype)
+        places = math.prod(space)
+        outs = incoming.copy(), np.zeros(places, incoming.dtype), np.zeros(places, incoming.dtype)
+        _add_gradients(*ctx.chains, incoming, flows, outs)
+        to_costs, to_steps, to_jumps = (torch.from_numpy(out).to(gradient.device) for out in outs)
+        return to_costs.view(gradient.shape), to_steps.view(space), to_jumps.view(space), None
 
 
 def min_marginals(costs: Tensor, weights: Tensor, step: Tensor, jump: Tensor, axis: int = -1) -> Tensor:
-    """Of (*places, labels) costs, along that axis of the places, up to a constant at each.
+    """Return the min-marginals of (*places, labels) costs along an axis of the places, up to a constant at each.
 
     A change of one label after a place costs `step` times its weight, and a larger one `jump` times it.
     """
     labels = costs.shape[-1]
     if labels % LANES:
-        return min_marginals(F.pad(costs, (0, -labels % LANES), value=_NO_LABEL), weights, step, jump, axis)[
-            ..., :labels
-        ]
+        padded = F.pad(costs, (0, -labels % LANES), value=_NO_LABEL)
+        return min_marginals(padded, weights, step, jump, axis)[..., :labels]
     return _MinMarginals.apply(costs, step * weights, jump * weights, axis)

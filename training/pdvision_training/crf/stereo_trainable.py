@@ -17,25 +17,37 @@ from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.scenes import Scene, draw_crop, read_scene, split_paths, standardised_scene
 from pdvision_training.datasets.varied_pairs import VariedPairs, read_textures
 
+_SPARE_LABELS = 16  # Searched beyond the largest true disparity, as users leave room too.
+_WRONG_BY = 2
+
 
 class StereoTrainable(HingeTrainable):
-    """The hinge loss takes fixed crops, since each has its offsets. The likelihood takes fresh ones."""
+    """The matcher with its scenes. The hinge loss takes fixed crops, each with its offsets; the others fresh ones."""
 
-    metric = "disparities wrong by more than 2, %"
+    metric = f"disparities wrong by more than {_WRONG_BY}, %"
 
     def __init__(self, recipe: CrfRecipe, folder: Path, device: str) -> None:
-        self.side, self.labels, self.device = recipe.data.crop, recipe.network.labels, device
         data = recipe.data
+        self.device = device
+        self.side = data.crop
+        self.labels = recipe.network.labels
+        self.half_side = data.crop // 8 * 4  # The matcher takes multiples of 4.
+
         training, validation = split_paths(folder, data.scenes, data.validation, data.held_out)
-        scenes, self.images = list(map(read_scene, training)), len(training)
+        scenes = [read_scene(path) for path in training]
+        self.images = len(scenes)
         self.validation = [standardised_scene(read_scene(path)) for path in validation]
-        self.pairs = VariedPairs(scenes, read_textures(folder / data.textures) if data.textures else [], data.drawn)
+        textures = read_textures(folder / data.textures) if data.textures else []
+        self.pairs = VariedPairs(scenes, textures, data.drawn)
         self._crop = self.pairs.crop if data.drawn else partial(draw_crop, list(map(standardised_scene, scenes)))
+
         torch.manual_seed(recipe.training.seed)
         self.model: Matcher = Matcher(recipe).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        random, count = np.random.default_rng(0), recipe.data.samples if recipe.learning.hinge else 0
-        side, labels = self.side // 8 * 4, self.labels // 8 * 4
-        super().__init__(recipe, [self._draw(random, 1, side, side, labels) for _ in range(count)], side**2)
+        random = np.random.default_rng(0)
+        count = data.samples if recipe.learning.hinge else 0
+        half_labels = self.labels // 8 * 4
+        samples = [self._draw(random, 1, self.half_side, self.half_side, half_labels) for _ in range(count)]
+        super().__init__(recipe, samples, variables=self.half_side**2)
 
     def _draw(self, random: np.random.Generator, count: int, height: int, width: int, labels: int) -> list[Tensor]:
         crops = [self._crop(random, height, width, labels) for _ in range(count)]
@@ -43,37 +55,41 @@ class StereoTrainable(HingeTrainable):
 
     @torch.no_grad()
     def _cues(self, scene: Scene, labels: int) -> Tensor:
-        """What the service would hand to the finishing network."""
+        """Return what the service would hand to the finishing network."""
         views = [torch.from_numpy(padded(view)).to(self.device) for view in scene[:2]]
         maps = [{name: part.contiguous().cpu().numpy() for name, part in self.model(view).items()} for view in views]
-        left, right = (
-            swept(matching_of(maps[side], maps[1 - side], scene.truth.shape, range(labels), 1 - 2 * side), maps[side])
-            for side in (0, 1)
-        )
+        left_maps, right_maps = maps
+        left = swept(matching_of(left_maps, right_maps, scene.truth.shape, range(labels), 1), left_maps)
+        right = swept(matching_of(right_maps, left_maps, scene.truth.shape, range(labels), -1), right_maps)
         return torch.from_numpy(gathered_cues(scene.left, maps, left, right, fill(left, right))).to(self.device)
 
     def loss(self, step: int, random: np.random.Generator) -> Tensor:
-        learning, loss = self.learning, torch.zeros((), device=self.device)
+        learning = self.learning
+        loss = torch.zeros((), device=self.device)
         if learning.likelihood:
-            batch = self._draw(random, learning.batch, self.side // 8 * 4, self.side, self.labels)
-            loss = learning.likelihood * self.model.negative_log_likelihood(*batch)
-        if finisher := self.model.finisher:
-            labels = self.labels + 16
+            batch = self._draw(random, learning.batch, self.half_side, self.side, self.labels)
+            loss = loss + learning.likelihood * self.model.negative_log_likelihood(*batch)
+        if self.model.finisher:
+            labels = self.labels + _SPARE_LABELS
             scenes = [self.pairs.pair(random, (self.side, 2 * self.side), labels) for _ in range(learning.batch)]
+            cues = torch.stack([self._cues(scene, labels) for scene in scenes])
             truth = torch.from_numpy(np.stack([scene.truth for scene in scenes])).to(self.device)
-            loss = loss + finisher.loss(torch.stack([self._cues(scene, labels) for scene in scenes]), truth)
-        return loss + learning.hinge * super().loss(step, random) if learning.hinge else loss
+            loss = loss + self.model.finisher.loss(cues, truth)
+        if learning.hinge:
+            loss = loss + learning.hinge * super().loss(step, random)
+        return loss
 
     def after_step(self, rate_share: float) -> None:
         self.learner.step(self.learning.offset_step * rate_share)
 
     @torch.no_grad()
     def validate(self) -> float:
-        """Of the finishing network or, without one, of the left view's sweeps."""
+        """Return the share of wrong disparities after the finishing network or, without one, after the sweeps."""
         wrong = []
         for scene in self.validation:
-            cues, (height, width) = self._cues(scene, int(np.nanmax(scene.truth)) + 16), scene.truth.shape
+            cues = self._cues(scene, int(np.nanmax(scene.truth)) + _SPARE_LABELS)
+            height, width = scene.truth.shape
             found = self.model.finisher(cues)["disparity"][0] if self.model.finisher else cues[CUES.index("swept")]
             errors = np.abs(found[:height, :width].cpu().numpy() - scene.truth)
-            wrong.append(np.mean(errors[np.isfinite(scene.truth)] > 2))
+            wrong.append(np.mean(errors[np.isfinite(scene.truth)] > _WRONG_BY))
         return 100 * float(np.mean(wrong))

@@ -16,16 +16,19 @@ from pdvision_training.crf.synthetic import Pair
 from pdvision_training.crf_recipe import CrfRecipe
 
 _SETTLING_STEPS = 30
+_FORMS: dict[str, Any] = {
+    "labeller": Labeller,
+    "grey-levels": GreyLevels,
+    "stereo-potts": StereoPotts,
+    "matcher": Matcher,
+    "feature-weights": Exemplars,
+    "one-weight": Exemplars,
+}
 
 
 def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars | Matcher:
-    forms: dict[str, Any] = {
-        "labeller": Labeller,
-        "grey-levels": GreyLevels,
-        "stereo-potts": StereoPotts,
-        "matcher": Matcher,
-    }
-    return forms.get(recipe.network.form, Exemplars)(recipe)
+    """Return the recipe's CRF, with its initial weights."""
+    return _FORMS[recipe.network.form](recipe)
 
 
 class HingeTrainable:
@@ -34,39 +37,49 @@ class HingeTrainable:
     model: Any
 
     def __init__(self, recipe: CrfRecipe, samples: list[Any], variables: float) -> None:
-        self.learning, self.samples, self.variables = recipe.learning, samples, variables
+        self.learning = recipe.learning
+        self.samples = samples
+        self.variables = variables  # in a sample, on average
         self.learner = Learner(self.model, samples)
         self._unsettled: set[int] | None = None
 
     def objective(self, indices: list[int] | None = None) -> Tensor:
-        """Per variable, so that one learning rate suits samples of any size."""
+        """Return the regularised hinge loss per variable, so that one learning rate suits samples of any size."""
         norm = sum(parameter.square().sum() for parameter in self.model.parameters())
         return self.learner.loss(indices) / self.variables + self.learning.regularisation / 2 * norm
 
+    def _batch(self, step: int, random: np.random.Generator) -> list[int]:
+        count = len(self.samples)
+        size = count if self.learning.order == "batch" else min(self.learning.batch, count)
+        if self.learning.order == "stochastic":
+            return random.choice(count, size, replace=False).tolist()
+        return [(step * size + place) % count for place in range(size)]
+
+    @torch.no_grad()
+    def _settle(self, indices: list[int]) -> None:
+        """Bring these samples' offsets near their best for the current weights, by falling steps."""
+        for remaining in range(_SETTLING_STEPS, 0, -1):
+            self.learner.loss(indices)
+            self.learner.step(self.learning.offset_step * remaining / _SETTLING_STEPS)
+
     def loss(self, step: int, random: np.random.Generator) -> Tensor:
-        count, order = len(self.samples), self.learning.order
-        size = count if order == "batch" else min(self.learning.batch, count)
-        chosen = (
-            random.choice(count, size, replace=False)
-            if order == "stochastic"
-            else (step * size + np.arange(size)) % count
-        )
+        batch = self._batch(step, random)
         # Offsets are as large as the data, so no checkpoint holds them. A resumed run lets them settle again.
         if self._unsettled is None:
-            self._unsettled = set(range(count if step else 0))
-        if fresh := sorted(self._unsettled.intersection(chosen.tolist())):
+            self._unsettled = set(range(len(self.samples))) if step else set()
+        fresh = sorted(self._unsettled.intersection(batch))
+        if fresh:
             self._unsettled.difference_update(fresh)
-            with torch.no_grad():
-                for left in range(_SETTLING_STEPS, 0, -1):
-                    self.learner.loss(fresh)
-                    self.learner.step(self.learning.offset_step * left / _SETTLING_STEPS)
-        return self.objective(chosen.tolist())
+            self._settle(fresh)
+        return self.objective(batch)
 
     def trained_range(self) -> tuple[float, float]:
         return 0, 0
 
 
 class CrfTrainable(HingeTrainable):
+    """Any CRF but the stereo matcher, with its samples."""
+
     def __init__(self, recipe: CrfRecipe, folder: Path | None, device: str) -> None:
         self.device = device
         kind = PointSet if recipe.needs.reads == "points" else Sample
@@ -78,7 +91,8 @@ class CrfTrainable(HingeTrainable):
             ]
 
         training, validation, self.images = load_samples(recipe, folder)
-        samples, self.validation = on_device(training), on_device(validation)
+        samples = on_device(training)
+        self.validation = on_device(validation)
         torch.manual_seed(recipe.training.seed)
         self.model = build_crf(recipe).to(device)
         self.model.adapt(samples)

@@ -15,13 +15,15 @@ from pdvision_training.recipe import Architecture, Images
 
 
 class Split(NamedTuple):
+    """A folder's files by their use."""
+
     training: list[Path]
     validation: list[Path]
     set_aside: list[Path]
 
 
 def split(folder: Path, data: Images) -> Split:
-    """The same for every seed. Files set aside are never opened; a lone image validates itself."""
+    """Split a folder's files, alike for every seed. Files set aside are never opened; a lone image validates itself."""
     files = image_files(folder, recursive=True)
     if not files:
         raise TrainingError(f"{folder} is no folder with images in it.")
@@ -34,7 +36,7 @@ def split(folder: Path, data: Images) -> Split:
 
 
 def twins(folder: Path, others: Path) -> dict[Path, Path]:
-    """For each image in `folder`, the one in `others` with the same name, whatever its extension."""
+    """Find for each image in `folder` the one in `others` with the same name, whatever its extension."""
     by_name: dict[Path, list[Path]] = {}
     for path in image_files(others, recursive=True):
         by_name.setdefault(path.relative_to(others).with_suffix(""), []).append(path)
@@ -48,6 +50,7 @@ def twins(folder: Path, others: Path) -> dict[Path, Path]:
 
 
 def read_raster(path: Path) -> Raster:
+    """Read a file whose values are all finite."""
     try:
         raster = decode(path.read_bytes(), Limits())
     except InputError as error:
@@ -58,16 +61,18 @@ def read_raster(path: Path) -> Raster:
 
 
 def read_image(path: Path, shape: Architecture) -> Floats:
-    """(colours, *space), in the service's units."""
+    """Read an image as (colours, *space), in the service's units."""
     raster = read_raster(path)
     values = raster.values[..., None] if raster.values.ndim == shape.axes else raster.values
-    fits = values.ndim == shape.axes + 1 and not (raster.is_picture and raster.pages != (shape.axes == 3))
-    if not fits or (image := as_channels(values, shape.colours)) is None:
+    is_other_kind = raster.is_picture and raster.pages != (shape.axes == 3)
+    fits = values.ndim == shape.axes + 1 and not is_other_kind
+    image = as_channels(values, shape.colours) if fits else None
+    if image is None:
         raise TrainingError(f"{path} is no grey or RGB {'volume' if shape.axes == 3 else 'image'}.")
     return image
 
 
 def read_stretched(path: Path, shape: Architecture) -> Floats:
-    """Scaled to [0, 1], so that a recipe's weights and noise levels suit faint and float images too."""
+    """Read an image scaled to [0, 1], so that a recipe's weights and noise levels suit faint and float images too."""
     image = read_image(path, shape)
     return (image - image.min()) / (np.ptp(image) or np.float32(1))

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 from pdvision_training.datasets.examples import (
@@ -22,30 +23,34 @@ _BLUR_REACH = 5
 VALIDATION_SIDE = 320
 
 
+def _blurred(planes: NDArray[np.float64], width: float) -> NDArray[np.float64]:
+    """Apply a Gaussian blur, which takes `_BLUR_REACH` pixels off each border."""
+    taps = np.exp(-0.5 * (np.arange(-_BLUR_REACH, _BLUR_REACH + 1) / width) ** 2)
+    for axis in (1, 2):
+        planes = np.lib.stride_tricks.sliding_window_view(planes, len(taps), axis) @ (taps / taps.sum())
+    return planes
+
+
 def camera_like_noise(clean: Floats, random: np.random.Generator) -> Floats:
-    """Noise that is correlated between pixels and colours and varies with brightness, as after demosaicing.
+    """Make noise that is correlated between pixels and colours and varies with brightness, as after demosaicing.
 
     It has the power of unit white noise in the means of 4 x 4 blocks, which is what the service estimates.
     """
     colours, height, width = clean.shape
     white = random.standard_normal((colours + 1, height + 2 * _BLUR_REACH, width + 2 * _BLUR_REACH))
-    offsets = np.arange(-_BLUR_REACH, _BLUR_REACH + 1)
-    layers = []
-    for part, widest in ((white[:1], 1.0), (white[1:], 2.5)):
-        taps = np.exp(-0.5 * (offsets / random.uniform(0.3, widest)) ** 2)
-        for axis in (1, 2):
-            part = np.lib.stride_tricks.sliding_window_view(part, len(taps), axis) @ (taps / taps.sum())
-        layers.append(part)
+    luma = _blurred(white[:1], random.uniform(0.3, 1.0))
+    chroma = _blurred(white[1:], random.uniform(0.3, 2.5))
     shared = random.uniform(0, 0.8)
-    noise = math.sqrt(shared) * layers[0] + math.sqrt(1 - shared) * layers[1] * random.uniform(
-        0.7, 1.3, (colours, 1, 1)
-    )
+    colour_gains = random.uniform(0.7, 1.3, (colours, 1, 1))
+    noise = math.sqrt(shared) * luma + math.sqrt(1 - shared) * chroma * colour_gains
     noise *= np.exp(random.uniform(-1, 0.5) * (clean - clean.mean()))
     blocks = noise[:, : height // 4 * 4, : width // 4 * 4].reshape(colours, height // 4, 4, width // 4, 4).mean((2, 4))
     return (noise / (4 * np.sqrt(np.mean(blocks**2)))).astype(np.float32)
 
 
 class NoiseDataset(CropDataset):
+    """Photos under Gaussian noise of a known level."""
+
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.recipe = recipe
         self.data = recipe.data

@@ -28,14 +28,18 @@ _TWIN_FOLDERS = {"clean": "clean", "second-shot": "second", "self": "noisy"}
 
 
 def _cropped(pair: Example, size: int, random: np.random.Generator) -> Example:
+    """Crop the image and its target at the same place."""
     place = random.integers(2**32)
     image, target = (random_crop(values, size, np.random.default_rng(place)) for values in (pair.image, pair.target))
     return pair._replace(image=image, target=target)
 
 
 class PairDataset(CropDataset):
+    """Real noisy images, each with its target."""
+
     def __init__(self, recipe: Recipe, folder: Path) -> None:
-        self.recipe, self._store = recipe, ModelStore()
+        self.recipe = recipe
+        self._store = ModelStore()
         files = split(folder / "noisy", recipe.data)
         twin = twins(folder / "noisy", folder / _TWIN_FOLDERS[recipe.data.supervision])
         self.training = [self._read(path, twin[path]) for path in files.training]
@@ -45,7 +49,7 @@ class PairDataset(CropDataset):
         self.validation = [_cropped(pair, min(VALIDATION_SIDE, *pair.image.shape[1:]), random) for pair in held]
 
     def _level(self, noisy: Floats) -> float:
-        """The service will know no more of the noise than this estimate."""
+        """Estimate the noise level as the service will, which knows no more of it."""
         planes: list[Plane] = [(np.moveaxis(noisy, 0, -1), None)]
         if self.recipe.data.blind and min(noisy.shape[1:]) >= BLOCK_SIDE:
             return estimated_noise(planes, self._store.find_features("noise-level", "noise-level").run).level
@@ -55,7 +59,8 @@ class PairDataset(CropDataset):
         noisy, twin = read_image(noisy_path, self.recipe.network), read_image(twin_path, self.recipe.network)
         if noisy.shape != twin.shape:
             raise TrainingError(f"{twin_path} is {twin.shape[1:]}, and {noisy_path} is {noisy.shape[1:]}.")
-        low, span = noisy.min(), np.ptp(noisy) or np.float32(1)
+        low = noisy.min()
+        span = np.ptp(noisy) or np.float32(1)
         noisy, twin = (noisy - low) / span, (twin - low) / span
         return normalised_by_itself(noisy, scalar(max(self._level(noisy), _LEAST_SIGMA), noisy), twin)
 

@@ -19,11 +19,18 @@ from pdvision_training.datasets.examples import (
 from pdvision_training.datasets.folder import read_stretched, split
 from pdvision_training.recipe import Recipe
 
+_L1_TOLERANCE = 3e-4  # Of the exact solutions. ROF's default is fine enough.
+
 
 class TvDataset(CropDataset):
+    """Photos with their solutions of ROF, weighted ROF or TV-l1."""
+
     def __init__(self, recipe: Recipe, folder: Path, cache: Path) -> None:
         self.recipe = recipe
-        self.needs, self.data, self.axes, self.cache = recipe.needs, recipe.data, recipe.network.axes, cache
+        self.needs = recipe.needs
+        self.data = recipe.data
+        self.axes = recipe.network.axes
+        self.cache = cache
         files = split(folder, self.data)
         self.training = [read_stretched(path, recipe.network) for path in files.training]
         self.images = len(self.training)
@@ -37,7 +44,7 @@ class TvDataset(CropDataset):
         ]
 
     def _edges(self, crop: Floats, random: np.random.Generator) -> Floats:
-        """Ones, or for WROF weights filtered from an image: mostly another one, sometimes the crop itself."""
+        """Return ones or, for WROF, weights filtered from an image: mostly another one, sometimes the crop itself."""
         edges = np.ones((self.axes, *crop.shape[1:]), np.float32)
         if self.needs.weights == "edges":
             other = random_crop(self.training[random.integers(self.images)], crop.shape[1], random)
@@ -48,7 +55,8 @@ class TvDataset(CropDataset):
                 edges = random.random(edges.shape, np.float32)
             else:
                 contrast = np.exp(random.uniform(np.log(0.04), np.log(0.25)))
-                edges[:] = tv.guide_weights((crop if kind == "own" else other)[0, ..., None], contrast)
+                guide = crop if kind == "own" else other
+                edges[:] = tv.guide_weights(guide[0, ..., None], contrast)
         drop_leaving_edges(edges)
         return edges
 
@@ -56,17 +64,19 @@ class TvDataset(CropDataset):
         if random.random() >= self.data.noisy_share:
             return crop
         if self.needs.l1 and random.random() < 0.6:
+            # Salt and pepper, which TV-l1 is for.
             hit = random.random(crop.shape) < random.uniform(0, 0.3)
             return np.where(hit, random.integers(2, size=crop.shape), crop).astype(np.float32)
         return crop + random.uniform(0, 0.15) * random.standard_normal(crop.shape, np.float32)
 
     def _solved(self, crop: Floats, weights: Floats) -> Example:
-        weights, l1 = weights.astype(np.float32), self.needs.l1
+        weights = weights.astype(np.float32)
+        l1 = self.needs.l1
         digest = hashlib.sha256(repr((l1, crop.shape)).encode() + crop.tobytes() + weights.tobytes()).hexdigest()
         path = self.cache / f"{digest[:32]}.npy"
         if not path.exists():
             problem = tv.Problem(crop[0, ..., None], (1,) * self.axes, weights, l1=l1)
-            solution = tv.solve(problem, tolerance=3e-4 if l1 else None)
+            solution = tv.solve(problem, tolerance=_L1_TOLERANCE if l1 else None)
             with write_atomically(path) as file:
                 np.save(file, solution.image[None, ..., 0].astype(np.float32))
         return normalised_by_itself(crop, weights, np.load(path))
@@ -74,7 +84,7 @@ class TvDataset(CropDataset):
     def draw(self, random: np.random.Generator, size: int) -> Example:
         data = self.data
         image, place, rung = random.integers([self.images, data.crops_per_image, data.weights_per_crop]).tolist()
-        fixed = np.random.default_rng([image, place, size])
+        fixed = np.random.default_rng([image, place, size])  # The same crops recur, so that their solutions are cached.
         crop = self._with_noise(random_crop(self.training[image], size, fixed), fixed)
         # One weight from each equal part of the logarithmic range.
         low, high = data.weights
@@ -83,7 +93,7 @@ class TvDataset(CropDataset):
 
 
 def augmented(example: Example, random: np.random.Generator) -> Example:
-    """Mirrored, transposed or negated: the exact solution follows."""
+    """Mirror, transpose or negate an example. Its exact solution follows."""
     image, weights, mean, std, target = example
     mirrored, order = random_turn(random, len(weights))
     # Mirroring turns the edge to the next pixel into the edge to the one before.

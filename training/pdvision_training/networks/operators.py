@@ -14,13 +14,13 @@ _MAX_POOL = {2: F.max_pool2d, 3: F.max_pool3d}
 
 
 def analyse(x: Tensor, filters: Tensor) -> Tensor:
-    """D * x. The border is repeated, so zero-mean filters see no edge there."""
+    """Apply the filters: D * x. The border is repeated, so zero-mean filters see no edge there."""
     axes = x.ndim - 2
     return _CONVOLVE[axes](F.pad(x, [filters.shape[-1] // 2] * 2 * axes, mode="replicate"), filters)
 
 
 def synthesise(y: Tensor, filters: Tensor) -> Tensor:
-    """The adjoint of `analyse` away from the border. A plain convolution runs faster, but for thin images in ONNX."""
+    """Apply the adjoint of `analyse`, but for the border. A plain convolution is faster, except on thin ONNX images."""
     if y.ndim == 4 and filters.shape[1] <= BLOCK // 4 and torch.onnx.is_in_onnx_export():
         return F.conv_transpose2d(y, filters, padding=filters.shape[-1] // 2)
     mirrored = filters.transpose(0, 1).flip(list(range(2, y.ndim)))
@@ -44,7 +44,7 @@ class _Projection(torch.autograd.Function):
 
 
 def project(value: Tensor, limit: Tensor) -> Tensor:
-    """The projection onto [-limit, limit]."""
+    """Project onto [-limit, limit]."""
     if torch.is_grad_enabled() and not torch.onnx.is_in_onnx_export():
         return _Projection.apply(value, limit)
     return torch.minimum(torch.maximum(value, -limit), limit)
@@ -54,15 +54,17 @@ def _block_means(x: Tensor, block: list[int]) -> Tensor:
     if x.ndim == 4:
         return F.avg_pool2d(x, block, ceil_mode=True, count_include_pad=False)
     # In 3D, torch refuses a side shorter than the block even with `ceil_mode`.
-    return F.avg_pool3d(F.pad(x, [pad for size in block[::-1] for pad in (0, size - 1)], mode="replicate"), block)
+    depth, height, width = block
+    return F.avg_pool3d(F.pad(x, (0, width - 1, 0, height - 1, 0, depth - 1), mode="replicate"), block)
 
 
 def downsample(x: Tensor) -> Tensor:
+    """Halve each side by taking means."""
     return _block_means(x, [2] * (x.ndim - 2))
 
 
 def downsample_weights(weights: Tensor) -> Tensor:
-    """The weights of the same problem on a grid of half the size.
+    """Return the weights of the same problem on a grid of half the size.
 
     Of two edges in a row a cut takes the cheaper, and edges side by side add up. A coarse pixel
     stands for twice as many pixels as a coarse edge does for edges, which halves the weight.
@@ -80,24 +82,26 @@ def downsample_weights(weights: Tensor) -> Tensor:
 
 
 def crop(x: Tensor, like: Tensor) -> Tensor:
+    """Cut x down to the size of `like`."""
     for axis in range(2, x.ndim):
         x = x.narrow(axis, 0, like.shape[axis])
     return x
 
 
 def upsample(x: Tensor, like: Tensor) -> Tensor:
+    """Double each side by repeating pixels, up to the size of `like`."""
     return crop(F.interpolate(x, scale_factor=2.0, mode="nearest"), like)
 
 
 def channels_last(x: Tensor) -> Tensor:
-    """The layout in which convolutions train fastest. It means nothing to ONNX."""
+    """Move x into the layout in which convolutions train fastest. That means nothing to ONNX."""
     if torch.onnx.is_in_onnx_export():
         return x
     return x.contiguous(memory_format=torch.channels_last if x.ndim == 4 else torch.channels_last_3d)
 
 
 def space_to_depth(image: Tensor, patch: int) -> Tensor:
-    """Each patch x patch block of a 2D image becomes the channels of one pixel."""
+    """Turn each patch x patch block of a 2D image into the channels of one pixel."""
     if patch == 1:
         return channels_last(image)
     height, width = image.shape[2:]
@@ -109,19 +113,22 @@ def space_to_depth(image: Tensor, patch: int) -> Tensor:
 
 
 def depth_to_space(x: Tensor, patch: int, like: Tensor) -> Tensor:
+    """Undo `space_to_depth`, for an image of the size of `like`."""
     return x if patch == 1 else crop(F.pixel_shuffle(x, patch), like)
 
 
 def _phases(axes: int, patch: int) -> list[tuple[int, ...]]:
+    """List the places within a patch."""
     return list(itertools.product(range(patch), repeat=axes))
 
 
 def difference_filters(colours: int, axes: int, patch: int, size: int) -> Tensor:
-    """Forward differences of an image after `space_to_depth`, ordered by colour, then axis, then place in the patch."""
+    """Return filters for the forward differences after `space_to_depth`, by colour, axis and place in the patch."""
     phases = _phases(axes, patch)
     filters = torch.zeros(colours, axes, len(phases), colours, len(phases), *[size] * axes)
     for colour, axis, (place, phase) in itertools.product(range(colours), range(axes), enumerate(phases)):
-        moved = [position + (other == axis) for other, position in enumerate(phase)]
+        moved = list(phase)
+        moved[axis] += 1
         neighbour = phases.index(tuple(position % patch for position in moved))
         offset = [size // 2 + position // patch for position in moved]
         filters[(colour, axis, place, colour, place, *[size // 2] * axes)] = -1
@@ -130,10 +137,11 @@ def difference_filters(colours: int, axes: int, patch: int, size: int) -> Tensor
 
 
 def prolongation_filters(channels: int, axes: int, patch: int) -> Tensor:
-    """Nearest-neighbour upsampling of a dual variable after `space_to_depth`, doubled as the weights are."""
+    """Return filters that upsample a dual variable after `space_to_depth`, and double it as the weights double."""
     places = patch**axes
     filters = torch.zeros(channels, channels, *[2] * axes)
-    for first, child in itertools.product(range(0, channels, places), _phases(axes, 2)):
-        parent = first + (_phases(axes, patch).index(child) if patch == 2 else 0)
-        filters[parent, first : first + places].flatten(1)[:, _phases(axes, 2).index(child)] = 2
+    for first, child in itertools.product(range(0, channels, places), range(2**axes)):
+        # In a patch of 2, each of a coarse pixel's children comes from its own place of the patch.
+        parent = first + child if patch == 2 else first
+        filters[parent, first : first + places].flatten(1)[:, child] = 2
     return filters

@@ -27,16 +27,19 @@ class Given(NamedTuple):
 
 
 def prox_l2(x: Tensor, data: Tensor, tau: Tensor) -> Tensor:
+    """Take the proximal step of the squared data term."""
     return (x + tau * data) * (1 / (1 + tau))
 
 
 def prox_l1(x: Tensor, data: Tensor, tau: Tensor) -> Tensor:
-    """The shrinkage of the paper's supplement."""
+    """Take the proximal step of the absolute data term: the shrinkage of the paper's supplement."""
     return x - op.project(x - data, tau)
 
 
 def convolution(shape: Architecture, inputs: int, outputs: int, size: int, gain: float, bias: float = 0) -> nn.Module:
-    layer = (nn.Conv2d if shape.axes == 2 else nn.Conv3d)(inputs, outputs, size, padding=size // 2)
+    """Return a convolution that keeps the size, and starts as orthogonal filters times `gain`."""
+    kind = nn.Conv2d if shape.axes == 2 else nn.Conv3d
+    layer = kind(inputs, outputs, size, padding=size // 2)
     nn.init.orthogonal_(layer.weight, gain)
     assert layer.bias is not None
     nn.init.constant_(layer.bias, bias)
@@ -44,14 +47,14 @@ def convolution(shape: Architecture, inputs: int, outputs: int, size: int, gain:
 
 
 class FixedFeatures(nn.Module):
-    """The paper's: all steps of a level see the encoder's features."""
+    """The paper's features: all steps of a level see the encoder's."""
 
     def forward(self, phi: Tensor, response: Tensor) -> Tensor:
         return phi
 
 
 class FeatureUpdate(nn.Module):
-    """Ours: the features follow the iteration, and see how strongly each filter responds."""
+    """Our features, which follow the iteration and see how strongly each filter responds."""
 
     def __init__(self, shape: Architecture) -> None:
         super().__init__()
@@ -64,33 +67,36 @@ class FeatureUpdate(nn.Module):
 
 
 def features_and_iterates(y: Tensor, x: Tensor, phi: Tensor) -> Tensor:
-    """What the paper's T reads."""
+    """Return what the paper's T reads."""
     return torch.cat([y, x.to(y.dtype), phi], 1)
 
 
 def features_alone(y: Tensor, x: Tensor, phi: Tensor) -> Tensor:
-    """Ours, which saves a copy."""
+    """Return what our T reads, which saves a copy."""
     return phi
 
 
 class Step(nn.Module):
-    """Equations 5 and 7. A subclass says how the filters start, and what T and C give."""
+    """One iteration, by the paper's equations 5 and 7. A subclass says how the filters start, and what T and C give."""
 
     def __init__(self, shape: Architecture, prox: Prox, D: Tensor, context: int, gains: tuple[float, float]) -> None:
         super().__init__()
-        primal, relu = shape.colours * shape.places, shape.threshold == "relu"
-        self.prox, self.rho = prox, F.relu if relu else F.softplus
+        primal = shape.colours * shape.places
+        relu = shape.threshold == "relu"
+        self.prox = prox
+        self.rho = F.relu if relu else F.softplus
         self.read_by_T = features_and_iterates if shape.threshold_sees_iterates else features_alone
-        read = context + (shape.channels + primal) * shape.threshold_sees_iterates
+        read = context + shape.channels + primal if shape.threshold_sees_iterates else context
         self.D = nn.Parameter(D)
         self.log_sigma = nn.Parameter(torch.tensor(math.log(0.8 / shape.axes)))
         self.log_tau = nn.Parameter(torch.tensor(math.log(0.25)))
-        gives_one = 1 if relu else math.log(math.e - 1)
+        gives_one = 1 if relu else math.log(math.e - 1)  # The bias at which rho is 1.
         self.T = convolution(shape, read, shape.channels, shape.mixing_size, gains[0], gives_one)
         self.C = convolution(shape, context, primal, shape.mixing_size, gains[1])
         self.update = FeatureUpdate(shape) if shape.update_features else FixedFeatures()
 
     def threshold_and_data(self, y: Tensor, x: Tensor, phi: Tensor, given: Given) -> tuple[Tensor, Tensor]:
+        """Return the limit of the dual variable, and the image that the data term pulls towards."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, previous: Tensor, y: Tensor, phi: Tensor, given: Given) -> tuple[Tensor, ...]:
@@ -110,10 +116,11 @@ def _random_filters(shape: Architecture, gain: float) -> Tensor:
 
 
 class PaperStep(Step):
-    """Random filters. T gives the threshold and C the data term, from the features with f beside them."""
+    """The paper's step, with random filters. T gives the threshold and C the data term, from the features and f."""
 
     def __init__(self, shape: Architecture, prox: Prox) -> None:
-        super().__init__(shape, prox, _random_filters(shape, 1), shape.features + shape.colours * shape.places, (1, 1))
+        context = shape.features + shape.colours * shape.places
+        super().__init__(shape, prox, _random_filters(shape, 1), context, gains=(1, 1))
 
     def threshold_and_data(self, y: Tensor, x: Tensor, phi: Tensor, given: Given) -> tuple[Tensor, Tensor]:
         phi = torch.cat([phi, given.f], 1)
@@ -121,7 +128,7 @@ class PaperStep(Step):
 
 
 class ClassicalStep(Step):
-    """Ours: D starts as the forward differences, and T and C correct lam and f.
+    """Our step, in which D starts as the forward differences, and T and C correct lam and f.
 
     So the untrained step is the classical algorithm's, and a zero weight changes nothing.
     """
@@ -130,7 +137,7 @@ class ClassicalStep(Step):
         filters = _random_filters(shape, 0.1)
         differences = op.difference_filters(shape.colours, shape.axes, shape.patch, 3)[: shape.channels]
         filters[: len(differences)] = differences
-        super().__init__(shape, prox, filters, shape.features, (0.05, 0))
+        super().__init__(shape, prox, filters, shape.features, gains=(0.05, 0))
 
     def threshold_and_data(self, y: Tensor, x: Tensor, phi: Tensor, given: Given) -> tuple[Tensor, Tensor]:
         factor = self.rho(self.T(self.read_by_T(y, x, phi)))

@@ -10,7 +10,8 @@ from sklearn.datasets import load_digits
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder, random = parser.parse_args().folder, np.random.default_rng(0)
+    folder = parser.parse_args().folder
+    random = np.random.default_rng(0)
     pixels, digits = load_digits(return_X_y=True)
     points = np.hstack([pixels, random.uniform(-8, 24, pixels.shape)])
     for name, half in zip(("training", "test"), np.array_split(random.permutation(len(points)), 2), strict=True):
