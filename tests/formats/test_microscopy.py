@@ -141,6 +141,21 @@ def test_a_display_table_leaves_counts_as_they_are(grey):
         assert np.array_equal(back.colormap, table)
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_imagejs_display_table_comes_back(dtype):
+    values, table = counts(2, 8, 9).astype(dtype), np.stack([RAMP, RAMP[::-1], 0 * RAMP])
+    back = written(read(tiff(values, imagej=True, colormap=table, metadata={"axes": "ZYX"})))
+    assert np.array_equal(back.asarray(), values)
+    assert np.array_equal(back.pages.first.colormap, table)
+
+
+def test_a_stacks_mask_comes_back():
+    values = counts(3, 8, 9)
+    back = read(encode(Raster(values, "tiff", known=values > 999, axes="TYX", pages=True), "tiff"))
+    assert back.axes == "TYX"
+    assert np.array_equal(back.known, values > 999)
+
+
 @pytest.mark.parametrize("kind", ["PNG", "BMP", "TIFF"])
 def test_a_palette_of_greys_is_grey(kind, grey):
     picture = Image.fromarray(grey).convert("RGB").quantize(20)

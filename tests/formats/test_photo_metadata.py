@@ -6,6 +6,7 @@ import struct
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from PIL.ExifTags import GPS, IFD, Base
 from PIL.PngImagePlugin import PngInfo
@@ -65,7 +66,7 @@ def camera_exif():
 
 
 @pytest.mark.parametrize("source", SOURCES[:-1])
-@pytest.mark.parametrize("target", TARGETS[:-1])
+@pytest.mark.parametrize("target", TARGETS)
 def test_exif_comes_back_without_its_previews(source, target, colour):
     data = saved(colour[:16, :16], source, exif=camera_exif())
     assert data.count(PREVIEW) >= 3
@@ -76,6 +77,18 @@ def test_exif_comes_back_without_its_previews(source, target, colour):
     assert tags.get_ifd(IFD.Exif) == {Base.ISOSpeedRatings: 3200}
     assert tags.get_ifd(IFD.GPSInfo)[GPS.GPSLatitude] == (48, 51, 30)
     assert not tags.get_ifd(IFD.IFD1)
+
+
+def test_a_tiffs_exif_is_read(colour):
+    tags = Image.Exif()
+    tags.load(camera_exif())
+    data = saved(colour, "TIFF", exif=tags)
+    assert PREVIEW in data
+    result = encode(read(data), "tiff")
+    assert PREVIEW not in result
+    page = tifffile.TiffFile(io.BytesIO(result)).pages.first
+    assert page.tags["ExifTag"].value == {"ISOSpeedRatings": 3200}
+    assert page.tags["GPSTag"].value["GPSLatitudeRef"] == "N"
 
 
 @pytest.mark.parametrize("source", SOURCES)

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from PIL import Image
 from PIL.ExifTags import IFD, Base, Interop
+from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
 from pdvision.formats.metadata.resolution import INCH, Resolution
 
@@ -103,11 +104,25 @@ def with_resolution(data: bytes | None, resolution: Resolution | None) -> bytes 
     return _rewritten(_parsed(data), more=dict(zip(codes, resolution, strict=True)))
 
 
-def of_tiff_tags(values: Mapping[int, Any]) -> bytes | None:
-    """Make an EXIF block of the texts on a TIFF's page."""
-    tags = Image.Exif()
-    tags.update({int(code): value.encode() for code, value in values.items() if isinstance(value, str)})
-    return tags.tobytes() if len(tags) else None
+def of_tiff(data: bytes, texts: Mapping[int, Any]) -> bytes | None:
+    """Make an EXIF block of a TIFF's camera and GPS directories, and of these texts from its page."""
+    tags = _parsed(read(data).data)  # An EXIF block is a TIFF file itself.
+    tags.pop(Base.ImageDescription, None)
+    return _rewritten(tags, more={code: text.encode() for code, text in texts.items() if isinstance(text, str)})
+
+
+def tiff_directories(data: bytes | None, start: int, byte_order: str) -> tuple[bytes, dict[str, int]]:
+    """Encode the camera and GPS directories for this place in a TIFF. Also return the tags that point to them."""
+    tags = _parsed(data)
+    encoded = b""
+    pointers = {}
+    for name, group, codes in (("ExifTag", IFD.Exif, _CAMERA_TAGS), ("GPSTag", IFD.GPSInfo, _GPS_TAGS)):
+        directory = ImageFileDirectory_v2(prefix=b"II" if byte_order == "<" else b"MM", group=group)
+        directory.update(_listed(tags.get_ifd(group), codes))
+        if directory:
+            pointers[name] = start + len(encoded)
+            encoded += directory.tobytes(pointers[name])
+    return encoded, pointers
 
 
 def tiff_texts(data: bytes | None) -> dict[int, bytes]:

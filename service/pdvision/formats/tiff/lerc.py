@@ -15,7 +15,8 @@ def _segment(data: bytes, shape: tuple[int, int, int], dtype: np.dtype[Any]) -> 
     """Decode a strip or a tile of at most this (height, width, samples), and say which of its samples are known."""
     height, width, samples = shape
     # The buffer bounds what a header can make the decoder allocate.
-    values, masks = imagecodecs.lerc_decode(data, masks=True, out=bytearray(height * width * samples * dtype.itemsize))
+    buffer: Any = bytearray(height * width * samples * dtype.itemsize)
+    values, masks = imagecodecs.lerc_decode(data, masks=True, out=buffer)
     if masks is not None and masks.ndim == 3:  # Bands with different holes lie one after another.
         return np.moveaxis(values, 0, -1), np.moveaxis(masks, 0, -1)
     values = values.reshape(len(values), width, -1)

@@ -58,7 +58,9 @@ def _stored_values(
     decoded = [lerc.read(part, data, limits) for part in series]
     values = _samples_last([part for part, _ in decoded], axes, shape)
     masks = [mask for _, mask in decoded if mask is not None]
-    return values, _samples_last(masks, axes, shape).all(-1) if masks else None
+    if not masks:
+        return values, None
+    return values, np.asarray(_samples_last(masks, axes, shape).all(-1))
 
 
 def _gdal_mask(file: TiffFile, shape: tuple[int, ...]) -> Mask | None:
@@ -115,7 +117,7 @@ def _read(file: TiffFile, data: bytes, limits: Limits) -> Raster:
         pages=len(axes) > 2,
         colour_profile=None if page.photometric in colours.INKS_AND_LAB else page.iccprofile,
         cfa=None if has_samples else tags.bayer_pattern(page),
-        metadata=tags.metadata(file, series, axes, shape),
+        metadata=tags.metadata(file, data, series, axes, shape),
         warning=warning,
     )
     return raster.upright(int(page.tags.valueof("Orientation", 1)))

@@ -55,12 +55,12 @@ def _geotiff_tags(page: TiffPage) -> tuple[TiffTag, ...]:
     )
 
 
-def _exif(page: TiffPage, kind: str) -> bytes | None:
-    texts = {code: page.tags.valueof(code) for code in exif.TIFF_TAGS}
+def _exif(page: TiffPage, kind: str, data: bytes) -> bytes | None:
+    texts: dict[int, Any] = {code: page.tags.valueof(code) for code in exif.TIFF_TAGS}
     # In the other kinds of file the description declares the stack's structure.
     if kind in ("generic", "uniform") and page.description and not (page.is_ome or page.is_imagej or page.is_shaped):
         texts[Base.ImageDescription] = page.description
-    return exif.of_tiff_tags(texts)
+    return exif.of_tiff(data, texts)
 
 
 def _xmp(page: TiffPage) -> bytes | None:
@@ -130,12 +130,12 @@ def _with_lsm(found: Metadata, file: TiffFile) -> Metadata:
     return _with_voxel_size(replace(found, flavour="ome"), lengths, dict.fromkeys("ZYX", "m"))
 
 
-def metadata(file: TiffFile, series: list[TiffPageSeries], axes: str, shape: tuple[int, ...]) -> Metadata:
+def metadata(file: TiffFile, data: bytes, series: list[TiffPageSeries], axes: str, shape: tuple[int, ...]) -> Metadata:
     """Collect what stays true of these series, whose axes before the samples are `axes`."""
     page = series[0].keyframe
     found = Metadata(
         resolution=_resolution(page),
-        exif=_exif(page, series[0].kind),
+        exif=_exif(page, series[0].kind, data),
         xmp=_xmp(file.pages.first),
         layout=_layout(file, page, axes, shape),
         geotiff_tags=_geotiff_tags(page),

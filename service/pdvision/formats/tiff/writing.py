@@ -91,7 +91,7 @@ def _page_options(raster: Raster, stack: _Stack, flavour: Flavour) -> dict[str, 
     alphas = int(raster.alpha is not None)
     bands = stack.samples - alphas
     is_rgb = bands >= 3 and not layout.bands
-    options = {
+    options: dict[str, Any] = {
         "photometric": "rgb" if is_rgb else "minisblack",
         "iccprofile": raster.colour_profile,
         "extratags": _extra_tags(raster, bands),
@@ -163,6 +163,15 @@ def _write_new_ome(writer: TiffWriter, raster: Raster, stack: _Stack, options: d
         writer.write(image, metadata=dict(entries), **options)
 
 
+def _write_exif_directories(writer: TiffWriter, raster: Raster) -> list[tuple[Any, ...]]:
+    """Write the camera's and the GPS tags before the first page, and return the tags that point to them."""
+    file = writer.filehandle
+    directories, pointers = exif.tiff_directories(raster.metadata.exif, file.tell(), writer.tiff.byteorder)
+    file.write(directories)
+    # tifffile takes these tags by name only, since it cannot check where they point.
+    return [(name, "I", 1, offset, True) for name, offset in pointers.items()]
+
+
 def _axes(raster: Raster) -> str:
     return raster.axes or ("ZYX" if raster.pages else "YX")
 
@@ -181,4 +190,7 @@ def write(stream: BinaryIO, raster: Raster, pixels: NDArray[Any]) -> None:
         write_pages = _write_new_ome
     bigtiff = pixels.nbytes > _LARGEST_CLASSIC and flavour != "imagej"
     with TiffWriter(stream, bigtiff=bigtiff, imagej=flavour == "imagej", ome=write_pages is _write_new_ome) as writer:
-        write_pages(writer, raster, stack, _page_options(raster, stack, flavour))
+        options = _page_options(raster, stack, flavour)
+        if not bigtiff:  # Pillow encodes the directories of classic TIFF only.
+            options["extratags"] += _write_exif_directories(writer, raster)
+        write_pages(writer, raster, stack, options)
