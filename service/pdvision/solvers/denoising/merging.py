@@ -13,15 +13,24 @@ import numpy as np
 
 from pdvision.arrays import Floats
 
-# Widths of Gaussians, in pixels.
-_VARIANCE_WIDTH = 4.0  # The window in which a frame's own noise is measured.
-_DIFFERENCE_WIDTH = 2.5  # The window in which a difference is judged.
-_SMOOTHING_WIDTH = 1.5  # A faint but smooth difference shows once the noise is blurred out of it.
-# How fast a neighbour's weight falls with the difference that noise does not explain, in units of the noise's own.
-_PIXEL_STRICTNESS, _SMOOTH_STRICTNESS = 1.4, 0.2
-_CANCELLING_SHARE = 0.7  # How far a difference is forgiven that the neighbour on the other side cancels.
+
+class _Scale(NamedTuple):
+    """A scale at which frames are compared. A faint but wide difference shows only once the noise is blurred away."""
+
+    smoothing: float  # The width of the Gaussian that blurs the difference, in pixels.
+    window: float  # The width of the Gaussian that averages its square.
+    strictness: float  # How fast a neighbour's weight falls once that exceeds what noise would give.
+
+
+_SMOOTH_SCALES = (_Scale(1.5, 2.5, 0.2), _Scale(4, 4, 0.1))
+_PIXEL_WINDOW, _PIXEL_STRICTNESS = 2.5, 1.4  # The same without blurring.
+_STEEPNESS = 0.5  # A clear mismatch must get no weight at all, or several neighbours would add up to a ghost.
+_VARIANCE_WINDOW = 4.0  # The width of the Gaussian in which a frame's own noise is measured.
+_CANCELLING_SHARE = 0.9  # How far a difference is forgiven that the neighbour on the other side cancels.
 _INDEPENDENT = 0.85  # Frames that differ by less than this share of their noise have some noise in common.
 _REMOVED_SHARE = 0.9  # Of the noise's variance, a denoiser removes about this much.
+_FULL_SUPPORT = 0.4  # The share of the noise that two well-fitting neighbours take away.
+_LEAST_FIT = 0.3  # If the next frame gets a lower mean weight, the scene has cut. Fits beyond it would be chance.
 _LIGHT_CELL = 8  # The side of the cells whose means tell a change of light.
 
 
@@ -34,30 +43,37 @@ class Neighbour(NamedTuple):
 
 
 class Merged(NamedTuple):
-    """A frame whose noise is everywhere `noise_share` times as strong as it was."""
+    """A frame whose noise is everywhere `noise_share` times as strong as it was.
+
+    `support` rises from 0, where no neighbour fitted, to 1.
+    """
 
     values: Floats
     noise_share: float
+    support: Floats
 
 
 @dataclass(frozen=True)
 class NoiseMap:
-    """A frame's noise: its variance at each pixel, and the share of that which `_SMOOTHING_WIDTH` lets through."""
+    """A frame's noise: its variance at each pixel, and the width of the Gaussian that has spread it, if any."""
 
     variance: Floats | float
-    smooth_share: float = 1 / (4 * math.pi * _SMOOTHING_WIDTH**2)  # That of white noise.
+    grain: float = 0
 
     @staticmethod
     def measured(removed: Floats) -> "NoiseMap":
         """Return the map for the noise that a denoiser removed."""
-        variance = _local_power(removed, _VARIANCE_WIDTH) / _REMOVED_SHARE
+        variance = _local_power(removed, _VARIANCE_WINDOW) / _REMOVED_SHARE
         mean_variance = float(variance.mean()) or 1.0
         # Noise that a Gaussian of width w has spread correlates with the next pixel by exp(-1 / 4w²).
-        products = (removed[1:] * removed[:-1]).mean() + (removed[:, 1:] * removed[:, :-1]).mean()
-        correlation = float(np.clip(products / (2 * _REMOVED_SHARE * mean_variance), 1e-9, 0.9))
-        width_squared = -1 / (4 * math.log(correlation))
-        smooth_share = max(width_squared / (width_squared + _SMOOTHING_WIDTH**2), NoiseMap.smooth_share)
-        return NoiseMap(variance + 0.01 * mean_variance, smooth_share)
+        products = (removed[1:] * removed[:-1]).sum() + (removed[:, 1:] * removed[:, :-1]).sum()
+        correlation = float(np.clip(products / (2 * removed.size * _REMOVED_SHARE * mean_variance), 1e-9, 0.9))
+        return NoiseMap(variance + 0.01 * mean_variance, grain=math.sqrt(-1 / (4 * math.log(correlation))))
+
+    def share_left(self, smoothing: float) -> float:
+        """Return the share of the variance that a Gaussian of that width lets through."""
+        of_white_noise = 1 / (4 * math.pi * smoothing**2)
+        return max(self.grain**2 / (self.grain**2 + smoothing**2), of_white_noise)
 
 
 def _blurred(image: Floats, width: float) -> Floats:
@@ -83,9 +99,20 @@ def in_same_light(neighbour: Neighbour, frame: Floats) -> Neighbour:
     return Neighbour(gain * neighbour.values + offset, neighbour.shown, float(gain**2 * neighbour.variance))
 
 
-def _smooth_power(difference: Floats, variance: Floats | float, noise: NoiseMap) -> Floats:
-    """Return the power of a difference's smooth part, over what noise of that variance would give it."""
-    return _local_power(difference, _DIFFERENCE_WIDTH) / (variance * noise.smooth_share)
+def _smooth_mismatches(
+    frame: Floats, noise: NoiseMap, neighbours: dict[int, Neighbour], scale: _Scale
+) -> dict[int, Floats]:
+    """Return for each neighbour how much more it differs from the frame at that scale than noise explains."""
+    differences = {at: _blurred(other.values - frame, scale.smoothing) for at, other in neighbours.items()}
+    mismatches = {}
+    for at, other in neighbours.items():
+        expected = noise.variance * (1 + other.variance) * noise.share_left(scale.smoothing)
+        power = _local_power(differences[at], scale.window) / expected
+        if -at in neighbours:  # Through a volume, or in a slow fade, opposite neighbours err in opposite ways.
+            of_both = _local_power((differences[at] + differences[-at]) / 2, scale.window) / (0.75 * expected)
+            power -= _CANCELLING_SHARE * np.maximum(power - of_both, 0)
+        mismatches[at] = scale.strictness * np.maximum(power - 1, 0)
+    return mismatches
 
 
 def merged(frame: Floats, estimate: Floats, noise: NoiseMap, neighbours: dict[int, Neighbour]) -> Merged:
@@ -94,23 +121,23 @@ def merged(frame: Floats, estimate: Floats, noise: NoiseMap, neighbours: dict[in
     A denoiser wants one noise level, but the mean is noisier where fewer neighbours fit. There it is drawn towards
     `estimate`, the frame as denoised alone, until its noise is as weak as elsewhere.
     """
-    smooth = {at: _blurred(other.values - frame, _SMOOTHING_WIDTH) for at, other in neighbours.items()}
+    by_scale = [_smooth_mismatches(frame, noise, neighbours, scale) for scale in _SMOOTH_SCALES]
     change = np.zeros_like(frame)
     total_weight = np.ones(frame.shape[:2], np.float32)
     total_variance = np.ones_like(total_weight)  # Of the weighted sum, in units of the frame's own.
     shared_weight = np.zeros_like(total_weight)
-    for at, other in neighbours.items():
+    cut_sides = set()
+    for at, other in sorted(neighbours.items(), key=lambda item: abs(item[0])):
+        if np.sign(at) in cut_sides:
+            continue
         difference = other.values - frame
-        expected = noise.variance * (1 + other.variance)
-        pixel_power = _local_power(difference, _DIFFERENCE_WIDTH) / expected
-        smooth_power = _smooth_power(smooth[at], expected, noise)
-        if -at in neighbours:  # Through a volume, or in a slow fade, opposite neighbours err in opposite ways.
-            left_over = _smooth_power((smooth[at] + smooth[-at]) / 2, 0.75 * expected, noise)
-            smooth_power -= _CANCELLING_SHARE * np.maximum(smooth_power - left_over, 0)
-        excess = _PIXEL_STRICTNESS * np.maximum(pixel_power - 1, 0) + _SMOOTH_STRICTNESS * np.maximum(
-            smooth_power - 1, 0
-        )
-        weight = other.shown * np.exp(-excess) / max(other.variance, 1)
+        pixel_power = _local_power(difference, _PIXEL_WINDOW) / (noise.variance * (1 + other.variance))
+        mismatch = _PIXEL_STRICTNESS * np.maximum(pixel_power - 1, 0) + sum(smooth[at] for smooth in by_scale)
+        fit = np.exp(-mismatch - _STEEPNESS * mismatch**2)
+        if abs(at) == 1 and fit.mean() < _LEAST_FIT:
+            cut_sides.add(at)
+            continue
+        weight = other.shown * fit / max(other.variance, 1)
 
         change += weight[..., None] * difference
         total_weight += weight
@@ -122,4 +149,5 @@ def merged(frame: Floats, estimate: Floats, noise: NoiseMap, neighbours: dict[in
     noise_left = np.sqrt(shared + (1 - shared) * total_variance / total_weight**2)
     noise_share = float(np.median(noise_left[::2, ::2]))
     mean = frame + change / total_weight[..., None]
-    return Merged(estimate + np.minimum(noise_share / noise_left, 1)[..., None] * (mean - estimate), noise_share)
+    evened = estimate + np.minimum(noise_share / noise_left, 1)[..., None] * (mean - estimate)
+    return Merged(evened, noise_share, np.minimum((1 - noise_left[..., None]) / _FULL_SUPPORT, 1).clip(0))

@@ -79,11 +79,14 @@ class Window:
         together = merged(centre.noisy, centre.estimate, noise, self._aligned_neighbours(number))
 
         plane = self._frames.read(number)[0]
-        gains = together.noise_share < _LEAST_GAIN
-        result = self._device.upload(together.values if gains else centre.estimate)
-        result = mean + std * result.astype(np.result_type(plane.dtype, np.float32))
-        if gains:
-            result = denoiser.estimate(result, part_of(self._progress, 1, 2), together.noise_share)
+
+        def on_device(standardised: Floats) -> DeviceArray:
+            return mean + std * self._device.upload(standardised).astype(np.result_type(plane.dtype, np.float32))
+
+        result = on_device(centre.estimate)
+        if together.noise_share < _LEAST_GAIN:
+            second = denoiser.estimate(on_device(together.values), part_of(self._progress, 1, 2), together.noise_share)
+            result += self._device.upload(together.support) * (second - result)
         return denoiser.finished(result, plane)
 
     @functools.cached_property
