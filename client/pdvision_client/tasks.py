@@ -561,7 +561,8 @@ class Tasks(ABC, Generic[Answer]):
         initial
             Labels to start from. The answer is no worse.
         weight
-            The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
+            The factor on the pairwise cost. With probabilities and a guide it is 50, or less for a small image.
+            Default: 1.0.
         contrast
             The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied
             by the guide's range. Default: 0.1.
@@ -716,7 +717,8 @@ class Tasks(ABC, Generic[Answer]):
         region_weight
             The cost of each region whose pixels do not all take one label.
         weight
-            The factor on the pairwise cost. With probabilities and a guide it is 50. Default: 1.0.
+            The factor on the pairwise cost. With probabilities and a guide it is 50, or less for a small image.
+            Default: 1.0.
         contrast
             The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied
             by the guide's range. Default: 0.1.

@@ -563,7 +563,7 @@ def graph_cut(
     initial
         Labels to start from. The answer is no worse.
     weight
-        The factor on the pairwise cost. With probabilities and a guide it is 50.
+        The factor on the pairwise cost. With probabilities and a guide it is 50, or less for a small image.
     contrast
         The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied by
         the guide's range.
@@ -718,7 +718,7 @@ def mrf(
     region_weight
         The cost of each region whose pixels do not all take one label.
     weight
-        The factor on the pairwise cost. With probabilities and a guide it is 50.
+        The factor on the pairwise cost. With probabilities and a guide it is 50, or less for a small image.
     contrast
         The guide's step at which a weight falls to 1/e. With probabilities it is 0.04. The default is multiplied by
         the guide's range.

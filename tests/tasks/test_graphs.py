@@ -130,6 +130,13 @@ def test_probabilities_snap_to_the_guide(task, softmax):
     assert last == pytest.approx(task(-np.log(chances), **alike).report.energy)
 
 
+def test_the_default_clean_up_keeps_a_small_images_object(random):
+    disc = np.hypot(*(np.indices((40, 40)) - 20)) < 9
+    guide = 0.05 * disc + np.linspace(0, 1, 40) + random.normal(0, 0.005, disc.shape)
+    labels = pdvision.mrf(probabilities=np.where(disc, 0.9, 0.1), guide=guide).labels
+    assert np.mean(labels == disc) > 0.98
+
+
 def test_slips_are_named(softmax):
     chances, photo, _ = softmax
     assert "as probabilities" in pdvision.mrf(chances).report.warnings[0]

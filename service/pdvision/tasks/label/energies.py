@@ -26,6 +26,9 @@ from pdvision.tasks.label.labelling import LARGEST_COST, labelling_job, solver_m
 from pdvision.tasks.label.unaries import Unaries, read_unaries
 
 GUIDED_WEIGHT, GUIDED_CONTRAST = 50, 0.04  # Chosen on every second photo of the GrabCut set.
+_TUNED_SIDE = (
+    500  # Those photos' size. A smaller image needs a lower weight, and a larger one gained nothing from more.
+)
 FURTHER_INPUTS = (
     Input("edges", "(edges, 2): any graph. The costs are then (labels, nodes).", required=False, kind="table"),
     Input(
@@ -47,7 +50,8 @@ FURTHER_INPUTS = (
 class _ReadingOptions(Options):
     weight: NonNegative = Field(
         Default(1),
-        description=f"The factor on the pairwise cost. With probabilities and a guide it is {GUIDED_WEIGHT}.",
+        description=f"The factor on the pairwise cost. With probabilities and a guide it is {GUIDED_WEIGHT}, "
+        "or less for a small image.",
     )
     contrast: Positive = Field(
         Default(0.1),
@@ -112,12 +116,22 @@ def _listed_weights(raster: Raster, count: int, along_a_line: bool) -> NDArray[A
     return weights
 
 
-def _weight_and_contrast(inputs: Inputs, options: EnergyOptions) -> tuple[float, float]:
+def _smallness(space: tuple[int, ...]) -> float:
+    """Return a grid's mean side as a share of the one that gets the full weight, but at most 1. A graph gets 1.
+
+    As an image shrinks, an object's area falls faster than its outline, so the same weight would erase it.
+    """
+    if len(space) == 1:
+        return 1
+    return min(math.sqrt(space[-2] * space[-1]) / _FULL_WEIGHT_SIDE, 1)
+
+
+def _weight_and_contrast(inputs: Inputs, options: EnergyOptions, space: tuple[int, ...]) -> tuple[float, float]:
     """Return the two options. A photo with a network's probabilities has defaults of its own."""
     weight, contrast = options.weight, options.contrast
     if "probabilities" in inputs and "guide" in inputs:
         if isinstance(weight, Default):
-            weight = GUIDED_WEIGHT
+            weight = GUIDED_WEIGHT * _smallness(space)
         if isinstance(contrast, Default):
             contrast = Default(GUIDED_CONTRAST)
     return weight, contrast
@@ -165,7 +179,7 @@ class Energy:
                 raise InputError("conflicting_options", "A graph has no axes. Use edge_weights.", "spacing")
             links = _read_links(inputs, unaries)
 
-        weight, contrast = _weight_and_contrast(inputs, options)
+        weight, contrast = _weight_and_contrast(inputs, options, space)
         edges, unit = _read_edges(inputs, space, links, contrast, limits)
         weights = axis_weights(weight / unit, options.spacing, len(space))
         largest = largest_edge(edges) if links is None or edges is None else float(edges.max(initial=1))
