@@ -12,15 +12,24 @@ from PIL import Image
 
 import pdvision
 from conftest import ROOT
+from pdvision.pipeline.task import Context
+from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
 from pdvision_client import Client
 from pdvision_training.recipe import read_recipe
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def python_blocks(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
 EXAMPLES = [
     pytest.param(code, id=f"{page.stem}-{index}")
     for page in PAGES
-    for index, code in enumerate(re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL))
+    for index, code in enumerate(python_blocks(page))
+    if page.stem != "architecture"  # Its task has a test of its own.
 ]
 # Those that need no file of the reader's.
 COMMANDS = [
@@ -32,11 +41,25 @@ COMMANDS = [
 
 
 @pytest.mark.parametrize("code", EXAMPLES)
-def test_an_example_runs(code, url, monkeypatch):
+def test_an_example_gives_what_it_says(code, url, monkeypatch):
+    """Each line that prints ends in a comment with its output. An example that prints nothing must assert."""
     monkeypatch.chdir(ROOT)
-    names = {}
-    exec(code.replace("http://127.0.0.1:8000", url), names)
-    assert {"pdvision", "minimise", "Learner", "Client", "AsyncClient"} & set(names)
+    printed = []
+    exec(
+        code.replace("http://127.0.0.1:8000", url),
+        {"print": lambda *values: printed.append(" ".join(map(str, values)))},
+    )
+    assert printed == re.findall(r"print\(.*\)  # (.*)", code)
+    assert printed or "assert " in code
+
+
+def test_the_architectures_example_is_a_working_task(device):
+    (code,), names = python_blocks(ROOT / "docs/architecture.md"), {}
+    exec(code, names)
+    task = names["SOFTEN"]
+    arguments, expression = task.example
+    result = pdvision.Result(task.prepare({"image": ast.literal_eval(arguments)}, Context(ModelStore(), device)).run())
+    assert (str(eval(expression, {"result": result})), result.report.device) == (task.prints, device.name)
 
 
 def test_the_typed_signatures_are_in_step_with_the_tasks():

@@ -19,7 +19,7 @@ from servers import free_port
 _RANDOM = np.random.default_rng(0)
 PHOTO = _RANDOM.integers(256, size=(24, 32, 3), dtype=np.uint8)
 CALIBRATION = b"cam0=[9 0 16; 0 9 12; 0 0 1]\ncam1=[9 0 16; 0 9 12; 0 0 1]\nbaseline=2"
-CALLS = {
+CALLS = {name: ([PHOTO], {}) for name in TASKS} | {
     "rof": ([PHOTO], {"weight": 0.2, "spacing": (2, 1)}),
     "wrof": ([PHOTO], {"guide": PHOTO}),
     "tv-l1": ([_RANDOM.random((4, 5, 6))], {"volume": True}),
