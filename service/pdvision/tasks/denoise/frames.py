@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from pdvision.arrays import moments
 from pdvision.devices import DeviceArray
 from pdvision.pipeline.planes import Stack
-from pdvision.runtime.normalising import moments_of
 from pdvision.solvers.denoising.blocks import Plane
 
 _FRAMES_SAMPLED = 8
@@ -56,7 +56,7 @@ class Frames:
     def moments(self) -> tuple[float, float]:
         """The mean and the standard deviation of the sample's known values."""
         known = (values if missing is None else values[~missing] for values, missing in self.sample)
-        rows = [(values.size, *moments_of(values[None, None])[0]) for values in known if values.size]
+        rows = [(values.size, *moments(values)) for values in known if values.size]
         if not rows:
             return 0.0, 0.0
         sizes, means, stds = np.transpose(rows)
