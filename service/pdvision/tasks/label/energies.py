@@ -26,9 +26,8 @@ from pdvision.tasks.label.labelling import LARGEST_COST, labelling_job, solver_m
 from pdvision.tasks.label.unaries import Unaries, read_unaries
 
 GUIDED_WEIGHT, GUIDED_CONTRAST = 50, 0.04  # Chosen on every second photo of the GrabCut set.
-_TUNED_SIDE = (
-    500  # Those photos' size. A smaller image needs a lower weight, and a larger one gained nothing from more.
-)
+# Chosen on those photos at other sizes. Larger ones gained nothing from a larger weight.
+_FULL_WEIGHT_SIDE = 250  # pixels
 FURTHER_INPUTS = (
     Input("edges", "(edges, 2): any graph. The costs are then (labels, nodes).", required=False, kind="table"),
     Input(
