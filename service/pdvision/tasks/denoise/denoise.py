@@ -55,7 +55,7 @@ def _request(stack: Stack, options: DenoiseOptions, context: Context, device: De
         strength=options.strength,
         neighbours=options.neighbours,
         unit=stack.unit,
-        cfa=stack.source.cfa,
+        is_tagged_as_mosaic=stack.source.cfa is not None,
     )
 
 

@@ -13,6 +13,7 @@ from pdvision.tasks.denoise.request import Request
 
 # Chosen on validation photos.
 _SURELY_NOISY, _SURELY_CLEAN = 0.15, 0.6  # Chances of no noise. Between them, a share of the noise is removed.
+_FAINTEST_NOISE = 0.008  # Of the standard deviation. Below it, the networks would add more error than they remove.
 _PERHAPS_WHITE, _SURELY_WHITE = 0.2, 0.85
 _SAME_LEVEL = (0.94, 1.15)  # The ratios within which the spectrum's level and the estimator's agree.
 _CAMERA_CHANCES = (0.5, 0.8)
@@ -50,8 +51,11 @@ def _white_sigma(frames: Frames, noise: Noise) -> float | None:
 
 
 def _tone_share(frames: Frames, noise: Noise, request: Request) -> float:
-    if frames.channels != 3 or not request.may_shift_tone:
+    """Return how far to trust that these are photos whose strong noise a tone curve has bent."""
+    if frames.channels != 3:
         return 0
+    if any(values.min() < 0 or values.max() > request.unit for values, _ in frames.sample):
+        return 0  # Black and white are unknown.
     by_chance = np.interp(noise.camera, _CAMERA_CHANCES, (0, 1))
     return float(by_chance * np.interp(noise.level / request.unit, _TONE_LEVELS, (0, 1)))
 
@@ -67,6 +71,8 @@ def choose(frames: Frames, request: Request, noise: Noise | None = None) -> Choi
     noise = noise or judge_noise(frames, request)
     if is_own:
         return Choice(model, noise.level)
+    if noise.level < _FAINTEST_NOISE * frames.moments[1]:
+        return Choice(model, noise.level, share=0)
 
     share = float(np.interp(noise.clean, (_SURELY_NOISY, _SURELY_CLEAN), (1, 0)))
     sigma = _white_sigma(frames, noise) if share else None

@@ -19,7 +19,7 @@ class Finding(NamedTuple):
 
 @dataclass(frozen=True)
 class Request:
-    """`sigma` is in the image's own values, of which `unit` is white. `cfa` is the file's Bayer pattern."""
+    """`sigma` is in the image's own values, of which `unit` is white."""
 
     store: ModelStore
     device: Device
@@ -28,8 +28,7 @@ class Request:
     strength: float
     neighbours: int
     unit: float
-    cfa: str | None = None
-    may_shift_tone: bool = True
+    is_tagged_as_mosaic: bool
     findings: list[Finding] = field(default_factory=list)
 
     def white_model(self, colours: int) -> Model:

@@ -4,7 +4,6 @@ Every function here yields an answer for each frame, in order. Its `progress` is
 """
 
 import dataclasses
-import functools
 from collections.abc import Iterator
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from pdvision.devices import DeviceArray, namespace_of
 from pdvision.progress import Progress, part_of
 from pdvision.solvers.denoising.blocks import Plane, spread_blocks
-from pdvision.solvers.denoising.mosaics import Mosaic, find_mosaic
+from pdvision.solvers.denoising.mosaics import cells_as_channels, channels_as_cells, is_mosaic
 from pdvision.tasks.denoise.denoisers import as_floats
 from pdvision.tasks.denoise.frames import Frames
 from pdvision.tasks.denoise.judging import can_judge, judge_noise
@@ -31,38 +30,22 @@ def denoised_frames(frames: Frames, request: Request, progress: Progress) -> Ans
     """Yield the answer for each frame. A single channel in an answer stands for all of them."""
     if frames.channels > 1 and _takes_one_channel(request) and frames.is_grey():
         frames = frames.channel(0)
-    mosaic = _mosaic_of(frames, request)
-    if mosaic:
-        return _as_mosaic(frames, mosaic, request, progress)
-    return _by_channels(frames, request, progress)
+    if _is_mosaic(frames, request):
+        colours = _channels_apart(frames.changed(cells_as_channels), request, progress)
+        return (channels_as_cells(channels, frames.space) for channels in colours)
+    if frames.channels == request.white_model(frames.channels).card.colours:
+        return _by_brightness(frames, request, progress)
+    return _channels_apart(frames, request, progress)
 
 
 def _takes_one_channel(request: Request) -> bool:
     return request.white_model(colours=1).card.colours == 1
 
 
-def _mosaic_of(frames: Frames, request: Request) -> Mosaic | None:
+def _is_mosaic(frames: Frames, request: Request) -> bool:
     if frames.channels > 1 or request.has_own_model(colours=1) or not can_judge(frames):
-        return None
-    return Mosaic.of(request.cfa) if request.cfa else find_mosaic(frames.sample)
-
-
-def _as_mosaic(frames: Frames, mosaic: Mosaic, request: Request, progress: Progress) -> Answers:
-    """Denoise red and blue with each of the two greens."""
-    linear = dataclasses.replace(request, may_shift_tone=False)
-    halves = []
-    for green in (0, 1):
-        colours = frames.changed(functools.partial(mosaic.colours, green=green))
-        halves.append(_by_channels(colours, linear, part_of(progress, green, 2)))
-    for first, second in zip(*halves, strict=True):
-        yield mosaic.joined(first, second, frames.space)
-
-
-def _by_channels(frames: Frames, request: Request, progress: Progress) -> Answers:
-    """Denoise RGB together, and other channels each by itself."""
-    if frames.channels == request.white_model(frames.channels).card.colours:
-        return _by_brightness(frames, request, progress)
-    return _channels_apart(frames, request, progress)
+        return False
+    return request.is_tagged_as_mosaic or is_mosaic(frames.sample)
 
 
 def _channels_apart(frames: Frames, request: Request, progress: Progress) -> Answers:
@@ -110,7 +93,7 @@ def _outliers_apart(frames: Frames, limits: tuple[float, float], request: Reques
         return as_floats(plane[0]).clip(*limits), plane[1]
 
     usual = _unless_unrelated(frames.changed(clipped), request, part_of(progress, 0, 2))
-    unreported = dataclasses.replace(request, findings=[], may_shift_tone=False)
+    unreported = dataclasses.replace(request, findings=[])
     whole = _unless_unrelated(frames, unreported, part_of(progress, 1, 2))
     middle = sum(limits) / 2
     reach = limits[1] - middle
