@@ -83,7 +83,7 @@ def test_cuda_takes_the_cpus_steps_from_the_same_coarse_start(shape, weighted, l
         half.iterate(steps)
         each.start_from(half, primal=True)
         each.iterate(steps)
-    assert grids[0].image() == pytest.approx(grids[1].image(), abs=2e-5)
+    assert cuda.download(grids[0].image()) == pytest.approx(grids[1].image(), abs=2e-5)
     assert grids[0].dual() == pytest.approx(grids[1].dual(), abs=1e-4)
     assert grids[0].measure() == pytest.approx(grids[1].measure(), rel=1e-4)
 

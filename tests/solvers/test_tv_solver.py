@@ -1,13 +1,16 @@
 """The TV solvers against generic solvers, scikit-image and closed forms."""
 
+import cvxpy as cp
 import numpy as np
 import pytest
 from scipy.optimize import linprog, lsq_linear, minimize
 from skimage.restoration import denoise_tv_chambolle
 
 import pdvision
-from pdvision.solvers import tv
-from pdvision.solvers.tv.cpu import grid
+from pdvision import threads
+from pdvision.solvers import tv, wavefronts
+from pdvision.solvers.tv.cpu import lines
+from pdvision.solvers.tv.cpu.staging import StagedGrid
 from support import neighbours
 
 SPACES = [(7, 9), (1, 40), (35, 1), (2, 2), (3, 37), (3, 4, 5), (1, 5, 6), (5, 1, 4), (6, 3, 1)]
@@ -97,8 +100,8 @@ def test_weighted_isotropic_colour_is_not_beaten_by_a_generic_optimiser(l1, rand
     assert theirs * 0.95 < solution.energy <= theirs * (1 + 2e-5)
 
 
-@pytest.mark.parametrize("shape", [(131, 70, 1), (33, 129, 3), (5, 66, 35, 2), (2, 3, 80, 1)])
-def test_relaxation_from_a_coarse_start_agrees_with_the_primal_dual_iteration(shape, random):
+@pytest.mark.parametrize("shape", [(131, 70, 1), (33, 129, 3), (20, 97, 2), (5, 66, 35, 2), (2, 3, 80, 1)])
+def test_the_dual_methods_from_a_coarse_start_agree_with_the_primal_dual_iteration(shape, random):
     f = (np.sin(np.indices(shape).sum(0) / 9) + 0.2 * random.random(shape)).astype(np.float32)
     edges = 0.3 + random.random((len(shape) - 1, *shape[:-1]))
     problem = tv.Problem(f, (1.5,) * len(edges), edges)
@@ -138,17 +141,87 @@ def test_spacing_divides_each_axis_weight(random):
     assert x == pytest.approx(exact_rof(f, edges), abs=2e-5)
 
 
+@pytest.mark.parametrize(("space", "weighted"), [((32, 32), False), ((33, 49), True), ((47, 34), False)])
+@pytest.mark.parametrize("method", ["solve_lines", "relax"])
+def test_each_dual_method_reaches_the_minimiser_that_cvxpy_finds(space, weighted, method, random):
+    f = np.sin(np.indices(space).sum(0) / 7) + random.random(space)
+    edges = random.random((2, *space)) * (random.random((2, *space)) > 0.1) if weighted else np.ones((2, *space))
+    x = cp.Variable(space)
+    down = 0.8 * cp.sum(cp.multiply(edges[0, :-1], cp.abs(x[1:] - x[:-1])))
+    across = 0.5 * cp.sum(cp.multiply(edges[1, :, :-1], cp.abs(x[:, 1:] - x[:, :-1])))
+    optimum = cp.Problem(cp.Minimize(cp.sum_squares(x - f) / 2 + down + across)).solve(cp.CLARABEL)
+
+    problem = tv.Problem(f[..., None], (0.8, 0.5), edges if weighted else None)
+    grid = StagedGrid(problem, np.float64)
+    getattr(grid, method)(0, 3000)
+    assert grid.image()[..., 0] == pytest.approx(x.value, abs=2e-4)
+    assert grid.measure()[1] * problem.energy_scale == pytest.approx(optimum, rel=1e-6)
+
+    for stop in ({"max_iterations": 1}, {"max_iterations": 5}, {}):
+        found = tv.solve(problem, **stop)
+        assert found.lower_bound <= optimum
+        assert np.sqrt(np.mean((found.image[..., 0] - x.value) ** 2)) <= found.error_bound
+    assert found.converged
+
+
+@pytest.mark.parametrize("weight", [0.2, 3, 50])
+def test_a_photo_is_proven_in_few_rounds_at_any_weight(weight, grey):
+    report = pdvision.rof(grey / 255, weight=weight).report
+    assert report.converged
+    assert report.iterations <= 50
+
+
+@pytest.mark.parametrize("shape", [(100, 70, 2), (40, 9, 33, 1)])
+def test_flattening_removes_most_of_the_gap(shape, random):
+    f = np.sin(np.indices(shape).sum(0) / 9) + 0.2 * random.random(shape)
+    grid = StagedGrid(tv.Problem(f, (1,) * (len(shape) - 1)), np.float32)
+    grid.relax(0, 150)
+    rippled, dual, _ = grid.measure()
+    assert 0 < grid.measure(grid.flatten(1e-4))[0] - dual < (rippled - dual) / 3
+
+
 @pytest.mark.parametrize("shape", [(400, 300, 1), (200, 250, 3), (48, 50, 60, 1)])
 @pytest.mark.parametrize("kind", [{}, {"isotropic": True}, {"l1": True}])
-def test_threads_do_not_change_the_result(shape, kind, random, monkeypatch):
-    problem = tv.Problem(random.random(shape, np.float32), (0.7,) * (len(shape) - 1), **kind)
+@pytest.mark.parametrize("weight", [0.1, 0.7])
+def test_threads_do_not_change_the_result(shape, kind, weight, random, monkeypatch):
+    problem = tv.Problem(random.random(shape, np.float32), (weight,) * (len(shape) - 1), **kind)
     results = []
-    monkeypatch.setattr(grid, "_UPDATES_PER_THREAD", 1)
-    for threads in (1, 2, 5):
-        monkeypatch.setattr(grid, "THREADS", threads)
-        results.append(tv.solve(problem, tolerance=0, max_iterations=45).image)
+    monkeypatch.setattr(wavefronts, "_UPDATES_PER_THREAD", 1)
+    for count in (1, 2, 5):
+        for module in (threads, wavefronts, lines):
+            monkeypatch.setattr(module, "THREADS", count)
+        results.append(tv.solve(problem, tolerance=0.01, max_iterations=45).image)
     assert np.array_equal(results[0], results[1])
     assert np.array_equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("kind", [{}, {"isotropic": True}])
+def test_pausing_for_progress_does_not_change_the_result(kind, random, monkeypatch):
+    problem = tv.Problem(random.random((70, 90, 1)), (1, 1), **kind)
+    calls = []
+    in_one_go = tv.solve(problem, tolerance=0, max_iterations=24).image
+    for module in (wavefronts, lines):
+        monkeypatch.setattr(module, "_UPDATES_UNREPORTED", 1)
+    assert np.array_equal(tv.solve(problem, tolerance=0, max_iterations=24, progress=calls.append).image, in_one_go)
+    assert len(calls) > 24
+
+
+def test_a_thread_that_leaves_early_leaves_no_strip_unsolved(random, monkeypatch):
+    problem = tv.Problem(random.random((300, 300, 1)), (1, 1))
+    together = tv.solve(problem).image
+    monkeypatch.setattr(lines, "THREADS", 3)
+    monkeypatch.setattr(lines, "_PATIENCE", 1)  # Far less than a strip takes.
+    assert np.array_equal(tv.solve(problem).image, together)
+
+
+@pytest.mark.parametrize("weight", [0, 0.3, 1e6])
+def test_the_answer_lies_where_the_image_lay(weight, cuda, random):
+    f, edges = random.random((9, 40, 1)), random.random((2, 9, 40))
+    on_host = tv.solve(tv.Problem(f, (weight, weight), edges), device=cuda)
+    on_gpu = tv.solve(tv.Problem(cuda.upload(f), (weight, weight), cuda.upload(edges)), device=cuda)
+    assert isinstance(on_host.image, np.ndarray)
+    assert isinstance(on_gpu.image, cuda.xp.ndarray)
+    assert np.array_equal(cuda.download(on_gpu.image), on_host.image)
 
 
 def test_progress_can_stop_the_solver(random):

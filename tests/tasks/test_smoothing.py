@@ -26,8 +26,11 @@ def test_one_picture_gives_one_result_in_every_type(task, method, grey):
     kinds = [grey, grey.astype(np.uint16) * 257, grey / 255, (grey / 255).astype(">f4"), (grey / 255).tolist()]
     first, *others = (smooth(task, image, method=method, dtype="float32") for image in kinds)
     assert psnr(first.image, grey / 255) < 45
+    # A rounding can move a cut of the ROF solver, and with it a few pixels by part of a grey level.
+    largest = 1 / 510 if method == "solver" and task != "tv_l1" else 2e-4
     for other in others:
-        assert other.image == pytest.approx(first.image, abs=2e-4)
+        assert other.image == pytest.approx(first.image, abs=largest)
+        assert psnr(other.image, first.image) > 80  # a tenth of the tolerance
         assert other.report.energy == pytest.approx(first.report.energy, 1e-4)
 
 

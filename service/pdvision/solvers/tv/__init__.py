@@ -1,12 +1,12 @@
 """Exact solvers for ROF, weighted ROF and TV-l1."""
 
+from pdvision.solvers.tv.certificate import default_tolerance
 from pdvision.solvers.tv.guide import guide_weights
 from pdvision.solvers.tv.problem import Problem
 from pdvision.solvers.tv.solver import (
     DEFAULT_ITERATIONS,
     Solution,
     compile_kernels,
-    default_tolerance,
     energy_of,
     gpu_memory,
     rough_dual,

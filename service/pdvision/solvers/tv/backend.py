@@ -5,6 +5,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from pdvision.devices import DeviceArray
+
 NEGLIGIBLE_WEIGHT = 1e-18  # Smaller ones would breed denormal numbers, which are slow.
 
 
@@ -15,40 +17,49 @@ class Grid(Protocol):
     size: int  # the number of values
     longest_side: int
     dtype: np.dtype[Any]
-    updates_per_chunk: int  # A few tenths of a second's worth.
+    most_iterations_at_once: int  # More could not be cancelled in time.
     serial: bool  # It has `relax` and `flatten`, which visit one edge after another.
+    suits_lines: bool  # It has `solve_lines`.
 
     def statistics(self) -> tuple[float, float]:
-        """The mean weight, and the mean step between neighbours."""
+        """Return the mean weight, and the mean step between neighbours."""
 
-    def coarser(self) -> "Grid": ...
+    def coarser(self) -> "Grid":
+        """Return the same problem at half the size."""
 
-    def start_at_image(self) -> None: ...
+    def start_at_image(self) -> None:
+        """Make the image the primal iterate. The dual starts at 0."""
 
     def start_from(self, half: Any, primal: bool) -> None:
-        """`half` is from `coarser`."""
+        """Take the dual iterate of a grid from `coarser` and, if `primal`, the other one too."""
 
     def iterate(self, steps: NDArray[np.float64]) -> None:
-        """A primal-dual iteration for each row: sigma, the primal step and theta."""
+        """Take a primal-dual iteration for each row of sigma, the primal step and theta."""
 
     def relax(self, first: int, count: int) -> None:
-        """`count` iterations of coordinate ascent on the dual, which follow on `first`."""
+        """Take `count` iterations of coordinate ascent on the dual, which follow on `first` earlier ones."""
 
-    def flatten(self) -> Any:
-        """The primal iterate with its plateaus made exactly flat."""
+    def solve_lines(self, first: int, count: int) -> None:
+        """Take `count` rounds over all columns and all rows, which follow on `first` earlier ones."""
+
+    def flatten(self, ripple: float) -> Any:
+        """Return the primal iterate with its plateaus made exactly flat. A step below `ripple` lies within one."""
 
     def measure(self, primal: Any = None) -> tuple[float, float, float]:
-        """In float64: the energy of the iterate or of `primal`, the dual value, and the sum of |div y|."""
+        """Return in float64 the energy of the iterate or of `primal`, the dual value, and the sum of |div y|."""
 
 
 class FinestGrid(Grid, Protocol):
-    """Arrays come and go as the problem has them."""
+    """The grid of the problem's own size. Arrays come and go in the problem's shape and values."""
 
-    def set_primal(self, image: NDArray[Any]) -> None: ...
+    def set_primal(self, image: DeviceArray) -> None:
+        """Make this image the primal iterate."""
 
-    def in_float64(self) -> Self: ...
+    def in_float64(self) -> Self:
+        """Return the same grid and iterate in float64."""
 
-    def image(self, primal: Any = None) -> NDArray[np.floating]: ...
+    def image(self, primal: Any = None) -> DeviceArray:
+        """Return the iterate, or the result of `flatten`, on the grid's device."""
 
     def dual(self) -> NDArray[Any]:
-        """(axes, *space, channels), in the grid's units."""
+        """Return the flows as (axes, *space, channels) on the host, in the grid's units."""

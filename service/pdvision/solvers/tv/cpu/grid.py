@@ -1,140 +1,126 @@
-"""One TV problem and its iterate, laid out for the kernels, as `backend.py` asks."""
+"""One TV problem and its iterate on the CPU: the `Grid` of `backend.py`, in the arrays of `layout.py`."""
 
 from __future__ import annotations
 
+import sys
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from pdvision.solvers.simd import LANES, aligned_zeros, whole_vectors
-from pdvision.solvers.tv.cpu import relaxation, sweeps, transfer
-from pdvision.solvers.tv.cpu.plateaus import flatten
-from pdvision.threads import THREADS, run_parts
+from pdvision.progress import Progress
+from pdvision.solvers.simd import aligned_zeros, whole_vectors
+from pdvision.solvers.tv.cpu import lines, plateaus, relaxation, sweeps, transfer
+from pdvision.solvers.tv.cpu.layout import ALONG_LANES, X_BAR, Y_SLAB, F, Layout, X, plane_stride
+from pdvision.solvers.wavefronts import Wavefronts
 
-_VALUES_PER_THREAD, _UPDATES_PER_THREAD = 24_000, 1_400_000  # Below these, waking a thread costs more than it saves.
-_STEPS_IN_A_PASS = 4  # A pass over memory takes as long as this many steps within the cache.
-_WAVEFRONT_BYTES = 800_000
+_SLABS_SAMPLED = 16
 
 
 class CpuGrid:
-    """Values are indexed (slab, row, channel, lane). An image's rows are the slabs, of one row each.
+    """A grid of the shape (slabs, rows, channels, width). In a `uniform` one all rows have the same weights."""
 
-    Lines are padded with zeros to whole vectors. Zero weights cut the padding off from the image.
-    """
-
-    updates_per_chunk = 500_000_000
+    most_iterations_at_once = sys.maxsize  # Its own methods call `progress`.
     serial = True
 
     def __init__(
-        self, shape: tuple[int, int, int, int], dtype: DTypeLike, *, uniform: bool, isotropic: bool, l1: bool
+        self,
+        shape: tuple[int, int, int, int],
+        dtype: DTypeLike,
+        progress: Progress,
+        *,
+        uniform: bool,
+        isotropic: bool,
+        l1: bool,
     ) -> None:
-        self.shape, self.uniform = shape, uniform
         slabs, rows, channels, width = shape
+        self.shape = shape
+        self.width = width
+        self.uniform = uniform
         self.axes = 3 if rows > 1 else 2
-        padded = whole_vectors(width)
-        # The spare vectors absorb reads past a line, and keep the planes in different cache sets.
-        plane = -(-slabs * rows * channels * padded // 1024) * 1024 + 11 * LANES
-        weight_plane = padded if uniform else slabs * rows * padded
-        self.layout = sweeps.Layout(
-            slabs, rows, channels, padded, plane, weight_plane, 0 if uniform else padded, isotropic, l1
-        )
-        self.state = aligned_zeros((sweeps.Y_SLAB + self.axes) * plane, dtype)
-        self.weights = aligned_zeros(self.axes * weight_plane, dtype)
         self.size = slabs * rows * channels * width
-        self.dtype, self.longest_side, self.relaxed = self.state.dtype, max(shape), False
+        self.longest_side = max(shape)
+        self.dtype = np.dtype(dtype)
+        self.progress = progress
+        self.follows_dual = False  # Whether x follows from the dual, as under the methods that keep no x_bar.
+
+        padded = whole_vectors(width)
+        self.suits_lines = rows == 1 and min(slabs, width) >= lines.SHORTEST_SIDE
+        stored_slabs = whole_vectors(slabs) if self.suits_lines else slabs
+        plane = plane_stride(stored_slabs * rows * channels * padded)
+        weight_line = 0 if uniform else padded
+        weight_plane = padded if uniform else slabs * rows * padded
+        self.layout = Layout(slabs, rows, channels, padded, plane, weight_plane, weight_line, isotropic, l1)
+        self.state = aligned_zeros((Y_SLAB + self.axes) * plane, dtype)
+        self.weights = aligned_zeros(self.axes * weight_plane, dtype)
+        self._wavefronts = Wavefronts(slabs, self.size, self.state.nbytes, progress)
 
     def plane(self, index: int) -> NDArray[Any]:
+        """Return one flat plane of the state."""
         return self.state[index * self.layout.plane : (index + 1) * self.layout.plane]
 
     def view(self, plane: NDArray[Any]) -> NDArray[Any]:
-        """A flat plane without its padding."""
+        """Return a flat plane in the grid's shape, without its padding."""
         slabs, rows, channels, padded = self.layout[:4]
-        return plane[: slabs * rows * channels * padded].reshape(slabs, rows, channels, padded)[..., : self.shape[3]]
+        return plane[: slabs * rows * channels * padded].reshape(slabs, rows, channels, padded)[..., : self.width]
 
     def weight_view(self) -> NDArray[Any]:
-        """(axis, slab, row, lane), the axes in the order of the dual planes."""
-        lines = (1, 1) if self.uniform else self.shape[:2]
-        return self.weights.reshape(self.axes, *lines, -1)[..., : self.shape[3]]
+        """Return the weights as (axis, slab, row, lane). A uniform grid has them for one slab and one row."""
+        slabs, rows = (1, 1) if self.uniform else self.shape[:2]
+        return self.weights.reshape(self.axes, slabs, rows, -1)[..., : self.width]
 
     def statistics(self) -> tuple[float, float]:
-        f, weights = self.view(self.plane(sweeps.F)), self.weight_view()
-        sample = f[:: max(1, len(f) // 16)]
-        roughness = np.abs(sample[..., 1:] - sample[..., :-1]).mean() if f.shape[3] > 1 else 0
-        return float(weights[:, :: max(1, weights.shape[1] // 16)].mean(dtype=np.float64)), float(roughness)
+        stride = max(self.layout.slabs // _SLABS_SAMPLED, 1)
+        weight = float(self.weight_view()[:, ::stride].mean(dtype=np.float64))
+        if self.width == 1:
+            return weight, 0.0
+        sample = self.view(self.plane(F))[::stride]
+        return weight, float(np.abs(sample[..., 1:] - sample[..., :-1]).mean())
 
     def start_at_image(self) -> None:
-        self.plane(sweeps.X)[:] = self.plane(sweeps.X_BAR)[:] = self.plane(sweeps.F)
+        self.plane(X)[:] = self.plane(F)
+        self.plane(X_BAR)[:] = self.plane(F)
 
     def coarser(self) -> CpuGrid:
         slabs, rows, channels, width = self.shape
         shape = ((slabs + 1) // 2, (rows + 1) // 2, channels, (width + 1) // 2)
-        half = CpuGrid(
-            shape, self.state.dtype, uniform=self.uniform, isotropic=self.layout.isotropic, l1=self.layout.l1
-        )
-        transfer.restrict_image(self.state, self.layout, width, half.state, half.layout)
+        layout = self.layout
+        half = CpuGrid(shape, self.dtype, self.progress, uniform=self.uniform, isotropic=layout.isotropic, l1=layout.l1)
+        transfer.restrict_image(self.state, layout, width, half.state, half.layout)
         if self.uniform:
             half.weight_view()[:] = self.weight_view()[: half.axes, ..., :1] / 2
-            half.weight_view()[1, ..., -1] = 0
+            half.weight_view()[ALONG_LANES, ..., -1] = 0
         else:
-            transfer.restrict_weights(self.weights, self.layout, width, half.weights, half.layout)
+            transfer.restrict_weights(self.weights, layout, width, half.weights, half.layout)
         return half
 
     def start_from(self, half: CpuGrid, primal: bool) -> None:
-        width = self.shape[3] if primal else 0
-        self._in_bands(transfer.prolong, half.state, half.layout, self.state, self.weights, self.layout, width)
-
-    def _cuts(self, steps: int) -> list[int]:
-        """Where the threads' bands of slabs begin and end."""
-        slabs, worthwhile = (
-            self.shape[0],
-            min(self.size // _VALUES_PER_THREAD, self.size * steps // _UPDATES_PER_THREAD),
-        )
-        parts = max(1, min(THREADS, worthwhile, slabs // 4))
-        return [slabs * part // parts for part in range(parts + 1)]
-
-    def _in_bands(self, work: Any, *arguments: Any, after: tuple[Any, ...] = (), steps: int = _STEPS_IN_A_PASS) -> None:
-        cuts = self._cuts(steps)
-        run_parts(lambda part: work(*arguments, cuts[part], cuts[part + 1], *after), len(cuts) - 1)
+        grids = (half.state, half.layout, self.state, self.weights, self.layout)
+        self._wavefronts.in_bands(partial(transfer.prolong, *grids, self.width if primal else 0))
 
     def iterate(self, steps: NDArray[np.float64]) -> None:
-        if self.relaxed:  # Relaxation keeps no x_bar.
-            self.plane(sweeps.X_BAR)[:], self.relaxed = self.plane(sweeps.X), False
-        self._in_wavefronts(sweeps.iterate, steps)
+        if self.follows_dual:
+            self.plane(X_BAR)[:] = self.plane(X)
+            self.follows_dual = False
+        self._wavefronts.run(partial(sweeps.iterate, self.state, self.weights, self.layout), steps)
 
     def relax(self, first: int, count: int) -> None:
-        """`count` iterations that follow on `first`. They end calmly, so few long calls do more than many short."""
-        phases = np.zeros((2 * count, LANES), self.state.dtype)
-        relaxation.schedule(phases, 2 * first, max(self.shape))
-        self._in_bands(relaxation.follow_dual, self.state, self.layout)
-        self._in_wavefronts(relaxation.relax, phases)
-        self.relaxed = True
+        relaxation.relax(self.state, self.weights, self.layout, self.width, first, count, self.progress)
+        self.follows_dual = True
 
-    def _in_wavefronts(self, work: Any, steps: NDArray[Any]) -> None:
-        """The result does not depend on the number of threads."""
-        cuts, problem = self._cuts(len(steps)), (self.state, self.weights, self.layout)
-        depth = min(max(_WAVEFRONT_BYTES * self.layout.slabs // self.state.nbytes, 6), 40)
-        if len(cuts) > 2:
-            depth = min(depth, cuts[1] // 2)
-        rounds = -(-len(steps) // depth)
-        for index in range(rounds):
-            chunk = steps[len(steps) * index // rounds : len(steps) * (index + 1) // rounds]
-            if len(cuts) == 2:
-                work(*problem, chunk, 0, cuts[1], 0)
-                continue
-
-            def wedges(part: int, chunk: NDArray[Any] = chunk) -> None:
-                for cut in (cuts[part],) if part else (0, cuts[-1]):
-                    work(*problem, chunk, cut, cut, 1)
-
-            self._in_bands(work, *problem, chunk, after=(-1,), steps=len(steps))
-            run_parts(wedges, len(cuts) - 1)
+    def solve_lines(self, first: int, count: int) -> None:
+        weights = self.weight_view()[:, :, 0]
+        lines.solve_lines(self.state, weights, self.layout, self.width, first, count, self.progress)
+        self.follows_dual = True
 
     def measure(self, primal: NDArray[Any] | None = None) -> tuple[float, float, float]:
-        sums, primal = np.empty((self.layout.slabs, 3)), self.plane(sweeps.X) if primal is None else primal
-        self._in_bands(sweeps.measure, self.state, self.weights, self.layout, primal, after=(sums,))
-        energy, dual, flux = sums.sum(0).tolist()
+        if primal is None:
+            primal = self.plane(X)
+        sums_of_slabs = np.empty((self.layout.slabs, 3))
+        self._wavefronts.in_bands(partial(sweeps.measure, self.state, self.weights, self.layout, primal, sums_of_slabs))
+        energy, dual, flux = sums_of_slabs.sum(0).tolist()
         return energy, dual, flux
 
-    def flatten(self) -> NDArray[Any]:
-        return flatten(self.state, self.weights, self.layout, self.shape[3])
+    def flatten(self, ripple: float) -> NDArray[Any]:
+        return plateaus.flatten(self.state, self.weights, self.layout, ripple, self.follows_dual, self.progress)

@@ -1,38 +1,35 @@
-"""The primal-dual iteration of Chambolle and Pock, and its certificate, on a `Grid`'s arrays.
+"""The primal-dual iteration of Chambolle and Pock, and its certificate, on the arrays of `layout.py`.
 
-A line is one channel of one row. `Layout` says where lines lie; see `grid.py`.
+An iteration lets the dual y ascend along the slopes of x_bar, and then x descend along div y.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from pdvision.solvers.jit import inlined, kernel
 from pdvision.solvers.simd import LANES, absolute, clip, delayed, load, maximum, splat, sqrt, store, total, widen
+from pdvision.solvers.tv.cpu.layout import (
+    ACROSS_ROWS,
+    ACROSS_SLABS,
+    ALONG_LANES,
+    X_BAR,
+    Y_LANE,
+    Y_ROW,
+    Y_SLAB,
+    F,
+    Layout,
+    X,
+    divergence,
+    locate,
+    unchanged,
+)
+from pdvision.solvers.wavefronts import fronts, has_edge, has_slab
 
-# The planes of the state. Y_LANE precedes Y_ROW, which only a volume has.
-F, X, X_BAR, Y_SLAB, Y_LANE, Y_ROW = range(6)
 _TINY = 1e-30
 
 
-class Layout(NamedTuple):
-    slabs: int
-    rows: int
-    channels: int
-    width: int  # padded to whole vectors
-    plane: int  # the distance between two planes of the state
-    weight_plane: int
-    weight_line: int  # the distance between the weights of two rows; 0 when all rows share them
-    isotropic: bool
-    l1: bool
-
-
 @inlined
-def locate(layout: Layout, slab: int, row: int) -> tuple[int, int, int, int]:
-    """Where a row and its weights start, and how far the next slab and row are (0 at the border)."""
-    index = slab * layout.rows + row
-    size = layout.channels * layout.width
-    next_slab = layout.rows * size if slab + 1 < layout.slabs else 0
-    next_row = size if row + 1 < layout.rows else 0
-    return index * size, index * layout.weight_line, next_slab, next_row
+def _weight(weights: Any, layout: Layout, axis: int, at: int) -> Any:
+    return load(weights, axis * layout.weight_plane + at)
 
 
 @inlined
@@ -41,53 +38,62 @@ def _slope(state: Any, at: int, step: int) -> Any:
 
 
 @inlined
-def _ascend_edges(state: Any, y: int, x: int, step: int, sigma: Any, weight: Any) -> Any:
-    moved = clip(load(state, y) + sigma * _slope(state, x, step), weight)
-    store(state, y, moved)
+def _ascend_in_box(state: Any, y_at: int, x_at: int, step: int, sigma: Any, weight: Any) -> Any:
+    """Move the flow along the edges from `x_at` to `step` further, within their weight, and return it."""
+    moved = clip(load(state, y_at) + sigma * _slope(state, x_at, step), weight)
+    store(state, y_at, moved)
     return moved
 
 
 @inlined
 def _ascend_anisotropic(state: Any, weights: Any, layout: Layout, slab: int, row: int, sigma: Any) -> None:
-    start, weighed, next_slab, next_row = locate(layout, slab, row)
-    plane, weight_plane = layout.plane, layout.weight_plane
+    start, weights_at, next_slab, next_row = locate(layout, slab, row)
+    plane = layout.plane
     for channel in range(layout.channels):
         for lane in range(0, layout.width, LANES):
-            at, w = start + channel * layout.width + lane, weighed + lane
-            x = X_BAR * plane + at
-            _ascend_edges(state, Y_SLAB * plane + at, x, next_slab, sigma, load(weights, w))
-            _ascend_edges(state, Y_LANE * plane + at, x, 1, sigma, load(weights, weight_plane + w))
+            at = start + channel * layout.width + lane
+            x_at = X_BAR * plane + at
+            weight = _weight(weights, layout, ACROSS_SLABS, weights_at + lane)
+            _ascend_in_box(state, Y_SLAB * plane + at, x_at, next_slab, sigma, weight)
+            weight = _weight(weights, layout, ALONG_LANES, weights_at + lane)
+            _ascend_in_box(state, Y_LANE * plane + at, x_at, 1, sigma, weight)
             if next_row:
-                _ascend_edges(state, Y_ROW * plane + at, x, next_row, sigma, load(weights, 2 * weight_plane + w))
+                weight = _weight(weights, layout, ACROSS_ROWS, weights_at + lane)
+                _ascend_in_box(state, Y_ROW * plane + at, x_at, next_row, sigma, weight)
 
 
 @inlined
-def _ascend_in_ball(state: Any, y: int, x: int, step: int, rate: Any, weight: Any) -> Any:
-    """Stores the unprojected dual, and returns its square in units of the weight."""
-    moved = load(state, y) / maximum(weight, _TINY) + rate * _slope(state, x, step)
-    store(state, y, moved * weight)
+def _ascend_freely(state: Any, y_at: int, x_at: int, step: int, rate: Any, weight: Any) -> Any:
+    """Move the flow along the edges from `x_at` to `step` further, and return its square in units of the weight."""
+    moved = load(state, y_at) / maximum(weight, _TINY) + rate * _slope(state, x_at, step)
+    store(state, y_at, moved * weight)
     return moved * moved
 
 
 @inlined
 def _ascend_isotropic(state: Any, weights: Any, layout: Layout, slab: int, row: int, sigma: Any) -> None:
-    """The dual of a pixel lies in an ellipsoid whose radii are the weights; divided by them, in a ball."""
-    start, weighed, next_slab, next_row = locate(layout, slab, row)
-    plane, weight_plane = layout.plane, layout.weight_plane
+    """Move the flows of each pixel within an ellipsoid whose radii are its weights: divided by them, within a ball."""
+    start, weights_at, next_slab, next_row = locate(layout, slab, row)
+    plane = layout.plane
     for lane in range(0, layout.width, LANES):
-        a, b = load(weights, weighed + lane), load(weights, weight_plane + weighed + lane)
-        c = load(weights, 2 * weight_plane + weighed + lane) if next_row else splat(0, state)
-        inverse = 1 / maximum(maximum(a, b), maximum(c, _TINY))
+        slab_weight = _weight(weights, layout, ACROSS_SLABS, weights_at + lane)
+        lane_weight = _weight(weights, layout, ALONG_LANES, weights_at + lane)
+        row_weight = _weight(weights, layout, ACROSS_ROWS, weights_at + lane) if next_row else splat(0, state)
+        # The rates are sigma · weight / largest², in an order that does not overflow.
+        inverse = 1 / maximum(maximum(slab_weight, lane_weight), maximum(row_weight, _TINY))
         rate = inverse * sigma
-        length = splat(0, state)
+        slab_rate = slab_weight * inverse * rate
+        lane_rate = lane_weight * inverse * rate
+        row_rate = row_weight * inverse * rate
+        squares = splat(0, state)
         for channel in range(layout.channels):
             at = start + channel * layout.width + lane
-            x = X_BAR * plane + at
-            length = length + _ascend_in_ball(state, Y_SLAB * plane + at, x, next_slab, a * inverse * rate, a)
-            length = length + _ascend_in_ball(state, Y_LANE * plane + at, x, 1, b * inverse * rate, b)
+            x_at = X_BAR * plane + at
+            squares = squares + _ascend_freely(state, Y_SLAB * plane + at, x_at, next_slab, slab_rate, slab_weight)
+            squares = squares + _ascend_freely(state, Y_LANE * plane + at, x_at, 1, lane_rate, lane_weight)
             if next_row:
-                length = length + _ascend_in_ball(state, Y_ROW * plane + at, x, next_row, c * inverse * rate, c)
-        shrink = 1 / sqrt(maximum(length, 1))
+                squares = squares + _ascend_freely(state, Y_ROW * plane + at, x_at, next_row, row_rate, row_weight)
+        shrink = 1 / sqrt(maximum(squares, 1))
         for channel in range(layout.channels):
             at = start + channel * layout.width + lane
             store(state, Y_SLAB * plane + at, load(state, Y_SLAB * plane + at) * shrink)
@@ -97,23 +103,89 @@ def _ascend_isotropic(state: Any, weights: Any, layout: Layout, slab: int, row: 
 
 
 @inlined
-def divergence(state: Any, layout: Layout, slab: int, row: int, at: int, convert: Any) -> Any:
-    """The dual is 0 on every edge that leaves the grid, so only the first slab needs a test."""
-    plane, size = layout.plane, layout.channels * layout.width
-    flow = convert(load(state, Y_LANE * plane + at)) - convert(load(state, Y_LANE * plane + at - 1))
-    across = convert(load(state, Y_SLAB * plane + at))
-    if slab:
-        across = across - convert(load(state, Y_SLAB * plane + at - layout.rows * size))
-    if layout.rows > 1:
-        across = across + convert(load(state, Y_ROW * plane + at))
-        if row:
-            across = across - convert(load(state, Y_ROW * plane + at - size))
-    return flow + across
+def _move_primal(state: Any, plane: int, at: int, inflow: Any, l1: bool, step: Any, theta: Any) -> None:
+    """Take the data term's proximal step along `inflow`, which is div y, and extrapolate it into x_bar."""
+    x = load(state, X * plane + at)
+    f = load(state, F * plane + at)
+    if l1:
+        misfit = x + step * inflow - f
+        new = f + (misfit - clip(misfit, step))
+    else:
+        new = x + step * (f - x + inflow)
+    store(state, X * plane + at, new)
+    store(state, X_BAR * plane + at, new + theta * (new - x))
 
 
 @inlined
-def unchanged(value: Any) -> Any:
-    return value
+def _descend(state: Any, layout: Layout, slab: int, row: int, step: Any, theta: Any) -> None:
+    start = locate(layout, slab, row)[0]
+    for at in range(start, start + layout.channels * layout.width, LANES):
+        inflow = divergence(state, layout, slab, row, at, unchanged)
+        _move_primal(state, layout.plane, at, inflow, layout.l1, step, theta)
+
+
+@inlined
+def _ascend_and_descend(state: Any, weights: Any, layout: Layout, slab: int, rates: Any, l1: bool) -> None:
+    """Take both steps in one pass, with the same result, for an inner row of an image with the anisotropic norm."""
+    sigma, step, theta = rates
+    plane = layout.plane
+    row_size = layout.channels * layout.width
+    weights_at = slab * layout.weight_line
+    for channel in range(layout.channels):
+        along_before = splat(0, state)
+        for lane in range(0, layout.width, LANES):
+            at = slab * row_size + channel * layout.width + lane
+            x_at = X_BAR * plane + at
+            weight = _weight(weights, layout, ACROSS_SLABS, weights_at + lane)
+            down = _ascend_in_box(state, Y_SLAB * plane + at, x_at, row_size, sigma, weight)
+            weight = _weight(weights, layout, ALONG_LANES, weights_at + lane)
+            along = _ascend_in_box(state, Y_LANE * plane + at, x_at, 1, sigma, weight)
+            inflow = (along - delayed(along_before, along)) + (down - load(state, Y_SLAB * plane + at - row_size))
+            _move_primal(state, plane, at, inflow, l1, step, theta)
+            along_before = along
+
+
+@inlined
+def _rates(state: Any, steps: Any, number: int) -> tuple[Any, Any, Any]:
+    """Return an iteration's sigma, primal step and theta, as vectors."""
+    return splat(steps[number, 0], state), splat(steps[number, 1], state), splat(steps[number, 2], state)
+
+
+@kernel
+def _update_slab(
+    state: Any, weights: Any, layout: Layout, slab: int, steps: Any, number: int, ascends: bool, descends: bool
+) -> None:
+    """Take either step or both in any slab. Inlined, its many loops would slow down every row of the fused pass."""
+    sigma, step, theta = _rates(state, steps, number)
+    for row in range(layout.rows):
+        if ascends and layout.isotropic:
+            _ascend_isotropic(state, weights, layout, slab, row, sigma)
+        elif ascends:
+            _ascend_anisotropic(state, weights, layout, slab, row, sigma)
+        if descends:
+            _descend(state, layout, slab, row, step, theta)
+
+
+@kernel
+def iterate(state: Any, weights: Any, layout: Layout, steps: Any, first: int, last: int, growth: int) -> None:
+    """Take an iteration for each row of `steps`, as a wavefront over one span of slabs."""
+    can_fuse = layout.rows == 1 and not layout.isotropic
+    first_front, last_front = fronts(layout.slabs, len(steps), first, last, growth)
+    for front in range(first_front, last_front):
+        for number in range(len(steps)):
+            slab = front - number
+            if not 0 <= slab < layout.slabs:
+                continue
+            ascends = has_edge(slab, number, first, last, growth)
+            descends = has_slab(slab, number, first, last, growth)
+            if can_fuse and ascends and descends and 0 < slab < layout.slabs - 1:
+                # A constant `l1` lets the compiler take the test out of the loop.
+                if layout.l1:
+                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, number), True)
+                else:
+                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, number), False)
+            elif ascends or descends:
+                _update_slab(state, weights, layout, slab, steps, number, ascends, descends)
 
 
 @inlined
@@ -121,121 +193,42 @@ def _widened(value: Any) -> Any:
     return widen(value)
 
 
-@inlined
-def _move(state: Any, plane: int, at: int, flow: Any, l1: bool, step: Any, momentum: Any) -> None:
-    x, f = load(state, X * plane + at), load(state, F * plane + at)
-    if l1:
-        away = x + step * flow - f
-        new = f + (away - clip(away, step))
-    else:
-        new = x + step * (f - x + flow)
-    store(state, X * plane + at, new)
-    store(state, X_BAR * plane + at, new + momentum * (new - x))
-
-
-@inlined
-def _descend(state: Any, layout: Layout, slab: int, row: int, step: Any, momentum: Any) -> None:
-    start = locate(layout, slab, row)[0]
-    for at in range(start, start + layout.channels * layout.width, LANES):
-        _move(state, layout.plane, at, divergence(state, layout, slab, row, at, unchanged), layout.l1, step, momentum)
-
-
-@inlined
-def _ascend_and_descend(state: Any, weights: Any, layout: Layout, slab: int, rates: Any, l1: bool) -> None:
-    """Both in one pass, with the same result, for an inner row of an image with the anisotropic norm."""
-    sigma, step, momentum = rates
-    plane, size, weighed = layout.plane, layout.channels * layout.width, slab * layout.weight_line
-    for channel in range(layout.channels):
-        before = splat(0, state)
-        for lane in range(0, layout.width, LANES):
-            at, w = slab * size + channel * layout.width + lane, weighed + lane
-            x = X_BAR * plane + at
-            down = _ascend_edges(state, Y_SLAB * plane + at, x, size, sigma, load(weights, w))
-            along = _ascend_edges(state, Y_LANE * plane + at, x, 1, sigma, load(weights, layout.weight_plane + w))
-            flow = (along - delayed(before, along)) + (down - load(state, Y_SLAB * plane + at - size))
-            _move(state, plane, at, flow, l1, step, momentum)
-            before = along
-
-
 @kernel
-def _update(
-    state: Any, weights: Any, layout: Layout, slab: int, steps: Any, t: int, ascends: bool, descends: bool
-) -> None:
-    """Not inlined: setting up its many loops would slow down every row of the fused pass."""
-    sigma, step, momentum = _rates(state, steps, t)
-    for row in range(layout.rows):
-        if ascends and layout.isotropic:
-            _ascend_isotropic(state, weights, layout, slab, row, sigma)
-        elif ascends:
-            _ascend_anisotropic(state, weights, layout, slab, row, sigma)
-        if descends:
-            _descend(state, layout, slab, row, step, momentum)
-
-
-@inlined
-def _rates(state: Any, steps: Any, t: int) -> tuple[Any, Any, Any]:
-    return splat(steps[t, 0], state), splat(steps[t, 1], state), splat(steps[t, 2], state)
-
-
-@kernel
-def iterate(state: Any, weights: Any, layout: Layout, steps: Any, first: int, last: int, growth: int) -> None:
-    """One iteration for each row of `steps`, as a wavefront that stays in the cache.
-
-    Iteration t covers the slabs from `first - growth * t` to `last + growth * t`. Bands that shrink
-    (growth -1) are independent of each other, and so are the wedges (growth 1) left between them.
-    """
-    count, fusable = len(steps), layout.rows == 1 and not layout.isotropic
-    reach = count if growth > 0 else 0
-    for front in range(max(first - reach - 1, 0), min(last + reach + 1, layout.slabs) + count):
-        for t in range(count):
-            slab = front - t
-            low, high = first - growth * t, last + growth * t
-            if not 0 <= slab < layout.slabs:
-                continue
-            ascends = low - (growth > 0) <= slab < high - (growth < 0)
-            descends = low - growth <= slab < high + growth
-            if fusable and ascends and descends and 0 < slab < layout.slabs - 1:
-                if layout.l1:
-                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, t), True)
-                else:
-                    _ascend_and_descend(state, weights, layout, slab, _rates(state, steps, t), False)
-            elif ascends or descends:
-                _update(state, weights, layout, slab, steps, t, ascends, descends)
-
-
-@kernel
-def measure(state: Any, weights: Any, layout: Layout, primal: Any, first: int, last: int, sums: Any) -> None:
-    """Per slab, in float64: the energy of `primal`, the dual value, and the sum of |div y|.
+def measure(state: Any, weights: Any, layout: Layout, primal: Any, sums: Any, first: int, last: int) -> None:
+    """Write for each slab, in float64: the energy of `primal`, the dual value, and the sum of |div y|.
 
     The l1 dual takes x within [-1, 1], which holds f and so a minimiser: it is then finite for any y.
     """
-    plane = layout.plane
     for slab in range(first, last):
         energy = dual = flux = splat(0, sums)
         for row in range(layout.rows):
-            start, weighed, next_slab, next_row = locate(layout, slab, row)
+            start, weights_at, next_slab, next_row = locate(layout, slab, row)
             for lane in range(0, layout.width, LANES):
                 squares = splat(0, sums)
                 for channel in range(layout.channels):
                     at = start + channel * layout.width + lane
-                    x, f = widen(load(primal, at)), widen(load(state, F * plane + at))
-                    for y, step in ((Y_SLAB, next_slab), (Y_LANE, 1), (Y_ROW, next_row)):
-                        if step:
-                            weight = widen(load(weights, (y - Y_SLAB) * layout.weight_plane + weighed + lane))
-                            cost = weight * (widen(load(primal, at + step)) - x)
-                            if layout.isotropic:
-                                squares = squares + cost * cost
-                            else:
-                                energy = energy + absolute(cost)
-                    flow = divergence(state, layout, slab, row, at, _widened)
-                    flux = flux + absolute(flow)
+                    x = widen(load(primal, at))
+                    f = widen(load(state, F * layout.plane + at))
+                    for axis, step in ((ACROSS_SLABS, next_slab), (ALONG_LANES, 1), (ACROSS_ROWS, next_row)):
+                        if step == 0:
+                            continue
+                        weight = widen(_weight(weights, layout, axis, weights_at + lane))
+                        cost = weight * (widen(load(primal, at + step)) - x)
+                        if layout.isotropic:
+                            squares = squares + cost * cost
+                        else:
+                            energy = energy + absolute(cost)
+                    inflow = divergence(state, layout, slab, row, at, _widened)
+                    flux = flux + absolute(inflow)
                     if layout.l1:
                         energy = energy + absolute(x - f)
-                        excess = flow - clip(flow, splat(1, flow))
-                        dual = dual - f * (flow - excess) - absolute(excess)
+                        excess = inflow - clip(inflow, splat(1, inflow))
+                        dual = dual - f * (inflow - excess) - absolute(excess)
                     else:
                         energy = energy + 0.5 * (x - f) * (x - f)
-                        dual = dual - flow * (f + 0.5 * flow)
+                        dual = dual - inflow * (f + 0.5 * inflow)
                 if layout.isotropic:
                     energy = energy + sqrt(squares)
-        sums[slab, 0], sums[slab, 1], sums[slab, 2] = total(energy), total(dual), total(flux)
+        sums[slab, 0] = total(energy)
+        sums[slab, 1] = total(dual)
+        sums[slab, 2] = total(flux)
