@@ -25,7 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         "--int8",
         type=Path,
         metavar="DIR",
-        help="give a denoiser a second graph in integers, faster on a CPU; DIR is the data it was trained on",
+        help="give a denoiser or a stereo matcher graphs in integers, faster on a CPU; DIR is its training data",
     )
     arguments = parser.parse_args(argv)
     folder = arguments.out or Path("models") / arguments.checkpoint.stem

@@ -8,15 +8,17 @@ from typing import Any
 import onnx
 
 from pdvision.files import write_atomically
-from pdvision.runtime.card import CARD_FILE, FINISH_FILE, GRAPH_FILE, INT8_FILE, Card, FeatureCard
+from pdvision.runtime.card import CARD_FILE, FINISH_FILE, FINISH_INT8_FILE, GRAPH_FILE, INT8_FILE, Card, FeatureCard
 from pdvision.runtime.folder import open_model
 from pdvision.runtime.model import Model
+from pdvision_export import stereo_int8
 from pdvision_export.agreement import largest_difference
 from pdvision_export.features import features_to_onnx, finisher_to_onnx, largest_feature_difference
 from pdvision_export.graph import to_onnx
 from pdvision_export.int8 import checked_loss, to_int8
 from pdvision_export.precision import LEAST_DB, tf32_agreement
 from pdvision_training.checkpoint import Checkpoint
+from pdvision_training.crf.matcher import Matcher
 from pdvision_training.errors import TrainingError
 from pdvision_training.models import build_model
 from pdvision_training.networks.pdcnn import PDCNN
@@ -38,7 +40,7 @@ def difference_from(network: Any, folder: Path) -> float:
     model = open_model(folder)
     if isinstance(model, Model):
         return largest_difference(network, model.in_floats())
-    return largest_feature_difference(network, model)
+    return largest_feature_difference(network, model.in_floats())
 
 
 def _margin_in_coarsest_pixels(shape: Architecture) -> int:
@@ -105,7 +107,7 @@ def _checked_int8(
 ) -> bytes:
     """Notes the graph and its loss in the card."""
     if not (isinstance(recipe, Recipe) and isinstance(card, Card) and card.needs.denoises and card.levels):
-        raise TrainingError("--int8 is for a denoiser whose recipe sets network.levels.")
+        raise TrainingError("--int8 is for a denoiser whose recipe sets network.levels, or a stereo matcher.")
     dataset = noisy_dataset(recipe, data)
     graph = to_int8(network, dataset).SerializeToString()
     loss = checked_loss(Model("", card, model, graph), dataset)
@@ -125,7 +127,9 @@ def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> flo
         files[FINISH_FILE] = finisher_to_onnx(finisher).SerializeToString()
     hashed = files | {"checkpoint": checkpoint.read_bytes()}
     card.sha256 = {name: hashlib.sha256(content).hexdigest() for name, content in hashed.items()}
-    if int8_data is not None:
+    if int8_data is not None and isinstance(network, Matcher):
+        files |= stereo_int8.checked_graphs(network, recipe, card, files, int8_data)
+    elif int8_data is not None:
         files[INT8_FILE] = _checked_int8(network, recipe, card, model, int8_data)
     files[CARD_FILE] = card.model_dump_json(indent=2).encode() + b"\n"
     with tempfile.TemporaryDirectory() as trial:
@@ -135,6 +139,6 @@ def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> flo
     for name, content in files.items():
         with write_atomically(folder / name) as file:
             file.write(content)
-    for name in {INT8_FILE, FINISH_FILE} - files.keys():
+    for name in {INT8_FILE, FINISH_FILE, FINISH_INT8_FILE} - files.keys():
         (folder / name).unlink(missing_ok=True)  # Of an earlier export.
     return difference

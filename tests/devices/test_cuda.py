@@ -17,6 +17,7 @@ from pdvision.devices import CPU, Speedup, self_test
 from pdvision.devices.kernels import kernel_source
 from pdvision.pipeline import startup
 from pdvision.pipeline.task import Context
+from pdvision.runtime.store import ModelStore
 from pdvision.solvers import tv
 from pdvision.solvers.primal_dual import cuda as primal_dual
 from pdvision.solvers.stereo.cuda import pipeline
@@ -111,7 +112,9 @@ def test_denoise_and_the_network_with_a_proof_run_on_cuda(grey, random):
         {"max_disparity": 30, "quality": "fast"},
     ],
 )
-def test_cuda_stereo_agrees_with_the_cpu(options):
+def test_cuda_stereo_agrees_with_the_cpu(options, monkeypatch):
+    find = ModelStore.find_features
+    monkeypatch.setattr(ModelStore, "find_features", lambda *request: find(*request).in_floats())
     ours, theirs = on_both(pdvision.stereo, LEFT, RIGHT, **options)
     assert np.ptp(theirs.disparity) > 2
     assert np.mean(np.abs(ours.disparity - theirs.disparity) < 0.1) >= 0.995
@@ -119,12 +122,20 @@ def test_cuda_stereo_agrees_with_the_cpu(options):
     assert np.mean(ours.occluded == theirs.occluded) >= 0.995
 
 
+def test_cuda_stereo_uploads_each_view_once_and_downloads_each_map_once(cuda):
+    pdvision.stereo(LEFT, RIGHT, max_disparity=15, device="cuda")  # The first call opens the networks.
+    cuda.transfers.clear()
+    pdvision.stereo(LEFT, RIGHT, max_disparity=15, device="cuda")
+    maps = [transfer.direction for transfer in cuda.transfers if np.prod(transfer.shape) >= LEFT[..., 0].size]
+    assert maps == ["up"] * 2 + ["down"] * 3
+
+
 @pytest.mark.parametrize("scale", [1, 2])
 def test_cuda_finishes_as_the_cpu_does(scale, cuda, random):
     left = np.kron(random.integers(3, 9, (6, 8)), np.ones((7, 9))) + random.normal(0, 0.4, (42, 72))
     left[17] = 60  # No pixel of this row is confirmed.
     left, margin, right = np.float32([left, 40 * random.random(left.shape), np.roll(left, -5, 1)])
-    ours = pipeline.finish(pipeline.Estimates(*map(cuda.upload, (left, margin, right))), scale, cuda)
+    ours = pipeline.finish(pipeline.Estimates(*map(cuda.upload, (left, margin, right))), scale, cuda).downloaded()
     for found, expected in zip(ours, finish(Estimate(left, margin), Estimate(right), scale), strict=True):
         assert np.allclose(found, expected, rtol=0, atol=1e-4)
 

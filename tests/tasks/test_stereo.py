@@ -9,11 +9,15 @@ from PIL import Image
 import pdvision
 from conftest import ROOT
 from pdvision.cli import main
+from pdvision.devices import CPU
+from pdvision.progress import silent
+from pdvision.solvers.stereo import Pair, standardised_pair
 from pdvision.solvers.stereo.costs import FAINTNESS, Matching, cost_volume
 from pdvision.solvers.stereo.refining import refined
-from pdvision.solvers.stereo.sweeps import sweep
+from pdvision.solvers.stereo.sweeps import LARGEST_PENALTY, LEVELS, sweep
 from pdvision_training.crf.correlation import products
 from pdvision_training.crf.messages import min_marginals
+from servers import STORE
 from support import opened, refusal, saved
 
 LEFT, RIGHT = (np.array(Image.open(ROOT / f"samples/{name}.jpg")) for name in ("left", "right"))
@@ -59,7 +63,7 @@ def test_costs_are_cosines(first, labels, direction, random):
         for x in range(11):
             match = x - direction * (first + label)
             cosine = (own[:, :, x] * other[:, :, match]).sum(0) if 0 <= match < 11 else 0.25
-            assert costs[:, x] == pytest.approx(2 * (1 - cosine), abs=1e-5)
+            assert costs[:, x] == pytest.approx(2 * (1 - cosine), abs=2 * 4 / 2**14)  # Cosines have 14 bits.
 
 
 def enumerated(costs, weights, step, jump):
@@ -81,6 +85,41 @@ def test_the_sweeps_agree_with_brute_force(random):
     assert np.take_along_axis(beliefs, labels.astype(int)[..., None], 2).max() < 0.03
     rivals = np.where(np.abs(np.arange(6) - labels[..., None]) > 2, beliefs, np.inf).min(2)
     assert margin == pytest.approx(rivals, abs=0.05)
+
+
+@pytest.mark.parametrize("direction", [1, -1])
+@pytest.mark.parametrize("factor", [1, 30, 1e6])
+def test_sixteen_bits_hold_the_sweeps_of_many_labels_at_any_weight(factor, direction, random):
+    """Against dynamic programming in float64, on the same whole levels."""
+    matching = random_matching(random, 9, 150, -3, 70, direction)
+    weights, penalties = random.random((2, 9, 150), np.float32), np.float32([[0.5, 8], [0.25, 4]]) * factor
+    levels = LEVELS / matching.scale
+    costs = torch.tensor(np.floor(levels * cost_volume(matching).transpose(1, 2, 0).astype(float) + 0.5))
+    apart = (torch.arange(70)[:, None] - torch.arange(70)).abs()
+
+    def along_second_axis(costs, weights, step, jump):
+        prices = [np.minimum(np.floor(levels * each * weights + 0.5), LARGEST_PENALTY) for each in (step, jump)]
+        step, jump = (torch.tensor(price)[..., None, None] for price in prices)
+        pairwise = (apart == 1) * step + (apart > 1) * jump
+        before, after = torch.zeros_like(costs), torch.zeros_like(costs)
+        for place in range(1, costs.shape[1]):
+            before[:, place] = ((costs + before)[:, place - 1, None] + pairwise[:, place - 1]).amin(2)
+            after[:, -place - 1] = ((costs + after)[:, -place, None] + pairwise[:, -place - 1]).amin(2)
+        marginals = costs + before + after
+        return marginals - marginals.amin(2, keepdim=True)
+
+    rows = along_second_axis(costs, weights[1], *penalties[1])
+    beliefs = along_second_axis(rows.transpose(0, 1), weights[0].T, *penalties[0]).transpose(0, 1)
+    assert np.mean(sweep(matching, weights, penalties).labels == beliefs.argmin(2).numpy()) > 0.99
+
+
+def test_the_networks_in_integers_find_what_the_floats_do():
+    model = STORE.find_features("stereo", "stereo")
+    pair = Pair(standardised_pair(LEFT[100:260], RIGHT[100:260]), 1, range(64), 1, None, None, CPU, silent)
+    in_integers, in_floats = (pair.sweep_once(matcher) for matcher in (model, model.in_floats()))
+    differences = np.abs(in_integers.disparity - in_floats.disparity)
+    assert 0 < np.median(differences) < 0.1
+    assert np.mean(differences[in_floats.confidence > 0.9] > 1) < 0.01
 
 
 def test_strips_hardly_change_the_sweeps(random, monkeypatch):

@@ -59,6 +59,17 @@ def test_a_trained_model_is_exported_and_finds_the_plane(recipe, method):
     assert np.median(np.abs(result.disparity - SHIFT)) < 1
 
 
+def test_a_matcher_in_integers_finds_the_plane_and_goes_with_the_next_export(monkeypatch):
+    monkeypatch.setattr("pdvision_export.stereo_int8._CALIBRATION_PAIRS", 2)
+    assert export([str(ROOT / "training/checkpoints/stereo.pt"), "--int8", "."]) == 1  # Its scenes are not here.
+    assert train(FINISHED, 1) == export(["mine.pt", "--int8", "scenes"]) == 0
+    assert {path.name for path in Path("models/mine").glob("*int8*")} == {"model-int8.onnx", "finish-int8.onnx"}
+    result = pdvision.stereo(LEFT, RIGHT, max_disparity=15, model="mine", models="models", device="cpu")
+    assert np.median(np.abs(result.disparity - SHIFT)) < 1
+    assert export(["mine.pt"]) == 0
+    assert not list(Path("models/mine").glob("*int8*"))
+
+
 def test_a_matcher_may_gain_a_finish_or_lose_it():
     assert train(MATCHER, 1) == 0
     for recipe in (FINISHED, MATCHER):

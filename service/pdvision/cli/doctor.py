@@ -114,8 +114,7 @@ def _measure(model: Model | FeatureModel, gpu: Gpu | None) -> tuple[str, bool]:
     text = f"{model.name}: {cpu_ms:.1f} ms on the CPU"
     if gpu is None:
         return text, bool(np.isfinite(expected).all())
-    if isinstance(model, Model):
-        expected = model.in_floats().probe(large=True)
+    expected = model.in_floats().probe(large=True)
     found, cuda_ms = _timed_probe(model, gpu)
     difference = np.abs(found - expected).max() / max(np.abs(expected).max(), 1)
     text += f", {cuda_ms:.1f} ms on CUDA; they differ by {difference:.1e}"

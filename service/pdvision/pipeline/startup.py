@@ -52,7 +52,8 @@ def self_test(gpu: Gpu) -> str | None:
         _keep_if_right(Speedup.PINNED_COPIES, pinned_copies_agree, gpu)
         _keep_if_right(Speedup.GRAPHS, graphs_agree, gpu)
         _keep_if_right(Speedup.BATCHES, functools.partial(_batches_agree, model), gpu)
-        return tv_fault(gpu) or primal_dual_fault(gpu) or stereo_fault(store.find_features("stereo", "stereo"), gpu)
+        matcher = store.find_features("stereo", "stereo").in_floats()
+        return tv_fault(gpu) or primal_dual_fault(gpu) or stereo_fault(matcher, gpu)
 
 
 @functools.cache

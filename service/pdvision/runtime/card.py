@@ -9,6 +9,7 @@ from pdvision.runtime.description import DESCRIPTIONS, Description
 CARD_FILE, GRAPH_FILE = "card.json", "model.onnx"
 FINISH_FILE = "finish.onnx"  # A stereo matcher's finishing network, in the folders whose card lists it.
 INT8_FILE = "model-int8.onnx"  # For the CPU, in the folders whose card lists it.
+FINISH_INT8_FILE = "finish-int8.onnx"  # Likewise.
 
 
 class _Provenance(BaseModel):

@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -23,9 +23,17 @@ _MAP_AXES = 3  # An output of (channels, height, width) is a map. The others do 
 # Measured, for each pixel of a tile.
 _MATCHER_BYTES = 220
 _FINISHER_BYTES = 450
+_INT8_BYTES = 250  # Of either stereo network.
 _CRF_BYTES = 400
 _CRF_BYTES_PER_LABEL = 12
 _FINISHER_MARGIN = 64
+
+
+class Graphs(NamedTuple):
+    """A network as ONNX graphs. Where there is one in 8-bit integers, the CPU runs that."""
+
+    floats: bytes
+    int8: bytes | None = None
 
 
 class FeatureModel:
@@ -33,7 +41,7 @@ class FeatureModel:
 
     alignment = 4  # The stereo matcher halves its input twice.
 
-    def __init__(self, name: str, card: FeatureCard, graph: bytes, finish: bytes | None = None) -> None:
+    def __init__(self, name: str, card: FeatureCard, graphs: Graphs, finish: Graphs | None = None) -> None:
         self.name = name
         self.card = card
         self.needs = card.needs
@@ -42,9 +50,15 @@ class FeatureModel:
         self.finisher = FinishModel(name, card, finish) if finish else None
         self.tile_side = _TILE_SIDE
         self._bytes_per_pixel = _CRF_BYTES + _CRF_BYTES_PER_LABEL * card.labels if card.labels else _MATCHER_BYTES
-        self._graph = graph
-        self._cpu_session = opened_once(lambda: open_session(graph))
+        self._graph = graphs.floats
+        self._has_int8 = graphs.int8 is not None
+        self._cpu_session = opened_once(lambda: open_session(graphs.int8 or graphs.floats))
         self._padded_graph = opened_once(self._open_padded)
+
+    def in_floats(self) -> "FeatureModel":
+        """Return the model that runs on the CPU what a GPU runs."""
+        finish = Graphs(self.finisher._graph) if self.finisher else None
+        return FeatureModel(self.name, self.card, Graphs(self._graph), finish)
 
     @cached_property
     def _convolves(self) -> bool:
@@ -56,7 +70,7 @@ class FeatureModel:
 
         If `more` runs follow, the memory is kept for them: fresh pages cost as much as half the network.
         """
-        memory = 0 if more else self.memory(features.shape)
+        memory = 0 if more else self._pool_memory(features.shape)
         if not isinstance(device, Gpu):
             return run_session(self._cpu_session(), {"features": np.ascontiguousarray(features, np.float32)}, memory)
         features = device.upload(features).astype(np.float32, copy=False)
@@ -114,6 +128,10 @@ class FeatureModel:
         """Return about the most bytes that features of that shape and their largest tile take on the CPU."""
         return 8 * math.prod(shape) + self._bytes_per_pixel * min(math.prod(shape[1:]), self.tile_side**2)
 
+    def _pool_memory(self, shape: tuple[int, ...]) -> int:
+        """Return about how much of that onnxruntime's pool holds."""
+        return _INT8_BYTES * math.prod(shape[1:]) if self._has_int8 else self.memory(shape)
+
     def gpu_memory(self, shape: tuple[int, ...]) -> int:
         """Return the same for one run on a GPU, whose masks copy each tensor."""
         return 2 * self._bytes_per_pixel * math.prod(self.padded_space(shape[1:]))
@@ -135,7 +153,7 @@ class FinishModel(FeatureModel):
 
     alignment = 32
 
-    def __init__(self, name: str, card: FeatureCard, graph: bytes) -> None:
-        channels = onnx.load_from_string(graph).graph.input[0].type.tensor_type.shape.dim[0].dim_value
-        super().__init__(name, card.model_copy(update={"channels": channels, "tile_margin": _FINISHER_MARGIN}), graph)
+    def __init__(self, name: str, card: FeatureCard, graphs: Graphs) -> None:
+        channels = onnx.load_from_string(graphs.floats).graph.input[0].type.tensor_type.shape.dim[0].dim_value
+        super().__init__(name, card.model_copy(update={"channels": channels, "tile_margin": _FINISHER_MARGIN}), graphs)
         self._bytes_per_pixel = _FINISHER_BYTES

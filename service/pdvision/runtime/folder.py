@@ -7,8 +7,17 @@ import onnx
 from pydantic import TypeAdapter, ValidationError
 
 from pdvision.errors import SetupError
-from pdvision.runtime.card import CARD_FILE, FINISH_FILE, GRAPH_FILE, INT8_FILE, AnyCard, Card, FeatureCard
-from pdvision.runtime.features import FeatureModel
+from pdvision.runtime.card import (
+    CARD_FILE,
+    FINISH_FILE,
+    FINISH_INT8_FILE,
+    GRAPH_FILE,
+    INT8_FILE,
+    AnyCard,
+    Card,
+    FeatureCard,
+)
+from pdvision.runtime.features import FeatureModel, Graphs
 from pdvision.runtime.model import Model
 
 _CARD: TypeAdapter[Card | FeatureCard] = TypeAdapter(AnyCard)
@@ -35,9 +44,8 @@ def open_model(folder: Path) -> Model | FeatureModel:
     try:
         card = _CARD.validate_json((folder / CARD_FILE).read_text(encoding="utf-8-sig"))
         graph = _graph(folder / GRAPH_FILE, card)
-        int8, finish = (
-            _graph(folder / name, card) if name in card.sha256 else None for name in (INT8_FILE, FINISH_FILE)
-        )
+        optional = (INT8_FILE, FINISH_FILE, FINISH_INT8_FILE)
+        int8, finish, finish_int8 = (_graph(folder / name, card) if name in card.sha256 else None for name in optional)
     except OSError as error:
         raise SetupError(f"The model folder {folder} is incomplete: {error}") from None
     except UnicodeDecodeError:
@@ -45,5 +53,5 @@ def open_model(folder: Path) -> Model | FeatureModel:
     except ValidationError as error:
         raise SetupError(f"{folder / CARD_FILE} {_fault(error)}.") from None
     if isinstance(card, FeatureCard):
-        return FeatureModel(folder.name, card, graph, finish)
+        return FeatureModel(folder.name, card, Graphs(graph, int8), Graphs(finish, finish_int8) if finish else None)
     return Model(folder.name, card, onnx.load_from_string(graph), int8)

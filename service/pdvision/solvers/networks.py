@@ -1,4 +1,4 @@
-"""What solvers ask of trained models. The runtime's have these methods."""
+"""The methods that solvers call on trained models, which the runtime's models have."""
 
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ from pdvision.progress import Progress
 
 
 class Smoother(Protocol):
-    """A PD-CNN."""
+    """A network that approximates total variation smoothing: a PD-CNN."""
 
     def apply(
         self,
@@ -23,8 +23,8 @@ class Smoother(Protocol):
     ) -> NDArray[np.floating]: ...
 
 
-class Describer(Protocol):
-    """From (channels, height, width) features to a CRF's potentials."""
+class FeatureExtractor(Protocol):
+    """A network from (channels, height, width) features to a CRF's potentials."""
 
     def run_in_tiles(self, features: NDArray[Any], device: Device, progress: Progress) -> dict[str, NDArray[Any]]: ...
 
@@ -35,4 +35,4 @@ class Describer(Protocol):
     def run_padded(self, features: DeviceArray, space: tuple[int, ...], gpu: Gpu) -> dict[str, Any]: ...
 
     @property
-    def finisher(self) -> "Describer | None": ...
+    def finisher(self) -> "FeatureExtractor | None": ...

@@ -5,7 +5,7 @@ import numpy as np
 from pdvision.devices import CPU, Gpu
 from pdvision.progress import silent
 from pdvision.solvers import primal_dual, stereo, tv
-from pdvision.solvers.networks import Describer
+from pdvision.solvers.networks import FeatureExtractor
 from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem
 from pdvision.solvers.restoration.holes import Holes, grown
 from pdvision.solvers.restoration.inpainting import inpainting_problem
@@ -35,14 +35,12 @@ def tv_fault(gpu: Gpu) -> str | None:
     return None
 
 
-def stereo_fault(matcher: Describer, gpu: Gpu) -> str | None:
+def stereo_fault(matcher: FeatureExtractor, gpu: Gpu) -> str | None:
     scene = np.random.default_rng(0).random((20, 70, 1))
     right = np.concatenate([scene[:10, 3:53], scene[10:, 12:62]])
     views = stereo.standardised_pair(scene[:, :50], right)
-    ours, theirs = (
-        stereo.Pair(views, 1, range(-2, 38), 1, None, None, device, silent).by_matcher(matcher, sweeps=True)[0]
-        for device in (gpu, CPU)
-    )
+    pairs = (stereo.Pair(views, 1, range(-2, 38), 1, None, None, device, silent) for device in (gpu, CPU))
+    ours, theirs = (pair.at_full_size(pair.sweep_once(matcher), views) for pair in pairs)
     same = [np.mean(np.abs(np.subtract(a, b, dtype=float)) < 0.1) for a, b in zip(ours, theirs, strict=True)]
     return None if min(same) > 0.98 else "its stereo differs from the CPU's"
 

@@ -1,14 +1,14 @@
-"""What the finishing network is told of each pixel."""
+"""The inputs of the finishing network: a few maps that say how each pixel was matched."""
 
 from typing import Any
 
 import numpy as np
 
 from pdvision.arrays import Floats
-from pdvision.solvers.jit import allocating
+from pdvision.solvers.jit import allocating, inlined
 from pdvision.solvers.stereo.costs import FAINTNESS
 from pdvision.solvers.stereo.finishing import Filled
-from pdvision.solvers.stereo.learned import Described
+from pdvision.solvers.stereo.learned import Features
 from pdvision.solvers.stereo.views import Estimate
 from pdvision.threads import run_in_spans
 
@@ -21,48 +21,76 @@ FINISH_ALIGNMENT = 32  # The network halves its input five times.
 _COSINE, _BEFORE, _AFTER, _ECHO = map(CUES.index, ("cosine", "before", "after", "echo"))
 
 
+@inlined
+def _nearest_confirmed(filled: Any, confirmed: Any, before: Any, after: Any) -> None:
+    """Find the confirmed disparity before each pixel of a row and after it. Where there is none, it is its own."""
+    last = -1
+    for x in range(len(filled)):
+        last = x if confirmed[x] else last
+        before[x] = filled[x if last < 0 else last]
+    last = -1
+    for x in range(len(filled) - 1, -1, -1):
+        last = x if confirmed[x] else last
+        after[x] = filled[x if last < 0 else last]
+
+
 @allocating
-def _at_matches(filled: Any, confirmed: Any, right: Any, own: Any, other: Any, first: int, end: int, out: Any) -> None:
+def _row_cues(filled: Any, confirmed: Any, right: Any, own: Any, other: Any, first: int, end: int, out: Any) -> None:
+    """Write the cues that look along a row, or at a pixel's match. `own` and `other` are the descriptors."""
     width = filled.shape[1]
-    matches, sums = np.empty(width, np.uint32), np.empty((3, width), np.float32)
+    matches = np.empty(width, np.uint32)
+    products = np.empty(width, np.float32)
+    own_squares = np.empty(width, np.float32)
+    other_squares = np.empty(width, np.float32)
     for y in range(first, end):
-        before = after = -1
+        _nearest_confirmed(filled[y], confirmed[y], out[_BEFORE, y], out[_AFTER, y])
         for x in range(width):
-            back = width - 1 - x
-            before, after = x if confirmed[y, x] else before, back if confirmed[y, back] else after
-            out[_BEFORE, y, x] = filled[y, x if before < 0 else before]
-            out[_AFTER, y, back] = filled[y, back if after < 0 else after]
             matches[x] = min(max(int(np.floor(x - filled[y, x] + 0.5)), 0), width - 1)
             out[_ECHO, y, x] = right[y, matches[x]]
-        sums[0], sums[1:] = 0, FAINTNESS
+        products[:] = 0
+        own_squares[:] = FAINTNESS
+        other_squares[:] = FAINTNESS
         for channel in range(len(own)):
-            ours, theirs = own[channel, y], other[channel, y]
+            own_row, other_row = own[channel, y], other[channel, y]
             for x in range(width):
-                sums[0, x] += ours[x] * theirs[matches[x]]
+                products[x] += own_row[x] * other_row[matches[x]]
             for x in range(width):
-                sums[1, x] += ours[x] * ours[x]
+                own_squares[x] += own_row[x] * own_row[x]
             for x in range(width):
-                sums[2, x] += theirs[x] * theirs[x]
+                other_squares[x] += other_row[x] * other_row[x]
         for x in range(width):
-            out[_COSINE, y, x] = sums[0, x] / np.sqrt(sums[1, x] * sums[2, matches[x]])
+            out[_COSINE, y, x] = products[x] / np.sqrt(own_squares[x] * other_squares[matches[x]])
 
 
 def aligned(space: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the size at which the finishing network takes a map."""
     return tuple(side + -side % FINISH_ALIGNMENT for side in space)
 
 
-def gathered_cues(view: Floats, described: list[Described], left: Estimate, right: Estimate, filled: Filled) -> Floats:
-    """(cues, height, width), with the border repeated up to multiples of `FINISH_ALIGNMENT`."""
+def gathered_cues(view: Floats, features: list[Features], left: Estimate, right: Estimate, filled: Filled) -> Floats:
+    """Return (cues, height, width), with the border repeated up to multiples of `FINISH_ALIGNMENT`."""
     height, width = filled.disparity.shape
     cues = np.empty((len(CUES), *aligned((height, width))), np.float32)
     cues[:3, :height, :width] = view[:, :height, :width]
-    down, across = described[0]["edge_weights"][:, :height, :width]
-    maps = {"margin": left.margin, "swept": left.disparity, "weight_down": down, "weight_across": across}
-    maps |= {"confirmed": filled.confirmed, "seen": filled.seen, "support": filled.support, "filled": filled.disparity}
+    down, across = features[0]["edge_weights"][:, :height, :width]
+    maps = {
+        "margin": left.margin,
+        "confirmed": filled.confirmed,
+        "seen": filled.seen,
+        "support": filled.support,
+        "weight_down": down,
+        "weight_across": across,
+        "filled": filled.disparity,
+        "swept": left.disparity,
+    }
     for name, values in maps.items():
         cues[CUES.index(name), :height, :width] = values
-    matched = filled.disparity, filled.confirmed, right.disparity, *(side["descriptors"] for side in described)
-    run_in_spans(lambda rows: _at_matches(*matched, rows.start, rows.stop, cues), height)
+    own, other = (view_features["descriptors"] for view_features in features)
+
+    def in_rows(rows: range) -> None:
+        _row_cues(filled.disparity, filled.confirmed, right.disparity, own, other, rows.start, rows.stop, cues)
+
+    run_in_spans(in_rows, height)
     cues[:, :height, width:] = cues[:, :height, width - 1 : width]
     cues[:, height:] = cues[:, height - 1 : height]
     return cues

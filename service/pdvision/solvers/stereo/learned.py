@@ -1,9 +1,8 @@
-"""The trained CRF, from what its network says of each view."""
+"""The trained CRF: its costs and penalties from what its network finds in each view, and its sweeps."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 from pdvision.progress import Progress, silent
@@ -12,36 +11,50 @@ from pdvision.solvers.stereo.costs import Matching
 from pdvision.solvers.stereo.sweeps import sweep
 from pdvision.solvers.stereo.views import Estimate
 
-Described = dict[str, NDArray[Any]]
-Factors = tuple[float, float]  # On the price of a step of one label, and of a jump.
+Features = dict[str, Any]  # The network's outputs for one view, by name.
+Smoothness = tuple[float, float]  # Factors on the price of a step of one label, and of a jump.
 
 
-def matching_of(
-    own: Described, other: Described, space: tuple[int, ...], disparities: range, direction: int
-) -> Matching:
-    maps = own["descriptors"], other["descriptors"]
-    height, width = space
+def matching_of(own: Features, other: Features, space: tuple[int, ...], disparities: range, direction: int) -> Matching:
+    """Return the matching of one view's descriptors with the other's."""
     return Matching(
-        *maps, height, width, disparities.start, len(disparities), own["scale"].item(), own["outside"].item(), direction
+        own["descriptors"],
+        other["descriptors"],
+        height=space[0],
+        width=space[1],
+        first=disparities.start,
+        labels=len(disparities),
+        scale=own["scale"].item(),
+        outside=own["outside"].item(),
+        direction=direction,
     )
 
 
-def _weights(matching: Matching, own: Described) -> Floats:
+def edge_weights(matching: Matching, own: Features) -> Floats:
+    """Return the view's edge weights, without the network's padding."""
     return own["edge_weights"][:, : matching.height, : matching.width]
 
 
-def penalties(matching: Matching, own: Described) -> tuple[Floats, Pairwise]:
-    """The edge weights and pairwise cost of the energy that the learner trained."""
-    apart = np.abs(np.subtract.outer(*[np.arange(matching.labels)] * 2))
-    return _weights(matching, own), Pairwise.of_matrix((apart > 1) + (apart == 1) * own["step"].item())
+def pairwise_cost(matching: Matching, own: Features) -> Pairwise:
+    """Return the pairwise cost of the energy that the learner trained."""
+    labels = np.arange(matching.labels)
+    apart = np.abs(labels[:, None] - labels)
+    return Pairwise.of_matrix((apart > 1) + (apart == 1) * own["step"].item())
 
 
-def sweep_penalties(own: Described, weight: Factors) -> Floats:
-    return own["sweep_penalties"] * np.maximum(weight, 1e-9, dtype=np.float32)
+def sweep_penalties(own: Features, smoothness: Smoothness) -> Floats:
+    """Return the sweeps' factors on the edge weights: for each axis, those of a step and of a jump."""
+    return own["sweep_penalties"] * np.array(smoothness, np.float32)
 
 
-def swept(matching: Matching, own: Described, weight: Factors = (1, 1), progress: Progress = silent) -> Estimate:
-    """Training makes exp(-sharpness * belief) a label's chance, so a mean over three labels is the fraction."""
-    labels, below, above, margin = sweep(matching, _weights(matching, own), sweep_penalties(own, weight), progress)
-    lower, higher = (np.exp(-own["sharpness"] * belief) for belief in (below, above))
-    return Estimate(labels + (higher - lower) / (1 + lower + higher) + matching.first, own["sharpness"] * margin)
+def swept(matching: Matching, own: Features, smoothness: Smoothness = (1, 1), progress: Progress = silent) -> Estimate:
+    """Return one view's disparity by the sweeps.
+
+    Training makes exp(-sharpness * belief) a label's chance, so the mean over three labels gives the fraction.
+    """
+    decision = sweep(matching, edge_weights(matching, own), sweep_penalties(own, smoothness), progress)
+    sharpness = own["sharpness"]
+    lower = np.exp(-sharpness * decision.below)
+    higher = np.exp(-sharpness * decision.above)
+    fraction = (higher - lower) / (1 + lower + higher)
+    return Estimate(decision.labels + fraction + matching.first, sharpness * decision.margin)

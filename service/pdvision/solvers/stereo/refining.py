@@ -5,18 +5,25 @@ import numpy as np
 from pdvision.arrays import Floats
 from pdvision.solvers.mrf.level_sets.lifted import diffused
 
-_STEPS, _REACHES = (-4, -2, 2, 4), (4, 12)
+_STEPS = (-4, -2, 2, 4)  # By how many labels a pixel may move.
+_REACHES = (4, 12)  # From how many pixels away it may take a label.
 # By how much a rival's averaged cost must be lower.
-_LEAD_OF_A_STEP, _LEAD_OF_A_NEIGHBOUR = 0.1, 0.03
+_LEAD_OF_A_STEP = 0.1
+_LEAD_OF_A_NEIGHBOUR = 0.03
 
 
 def _costs_along(surface: Floats, costs: Floats) -> Floats:
-    below, above = (np.take_along_axis(costs, end(surface).astype(int)[None], 0)[0] for end in (np.floor, np.ceil))
+    """Return the costs at fractional labels."""
+    below = np.take_along_axis(costs, np.floor(surface).astype(int)[None], 0)[0]
+    above = np.take_along_axis(costs, np.ceil(surface).astype(int)[None], 0)[0]
     return below + surface % 1 * (above - below)
 
 
 def _cheapest(surfaces: list[Floats], lead: float, passes: int, costs: Floats, weights: Floats) -> Floats:
-    """Costs are averaged along each surface, so that a slanted one is not at a loss. The first is the one to beat."""
+    """Return each pixel's cheapest surface, where the first has a `lead`.
+
+    Costs are averaged along each surface, so that a slanted one is not at a loss.
+    """
     candidates = np.clip(surfaces, 0, len(costs) - 1)
     averaged = np.stack([_costs_along(surface, costs) for surface in candidates])
     for _ in range(passes):
@@ -26,7 +33,10 @@ def _cheapest(surfaces: list[Floats], lead: float, passes: int, costs: Floats, w
 
 
 def refined(labels: Floats, costs: Floats, weights: Floats) -> Floats:
-    """Each pixel may move a few labels, and then take the label of a pixel nearby, which puts edges in their place."""
+    """Return the labels once each pixel has tried a few beside its own, and then those of pixels nearby.
+
+    The second step puts edges in their place.
+    """
     labels = _cheapest([labels, *(labels + step for step in _STEPS)], _LEAD_OF_A_STEP, 2, costs, weights)
     nearby = [
         labels.take(np.arange(side) + sign * reach, axis, mode="clip")

@@ -1,13 +1,17 @@
-"""A view as every method sees it, whatever its type, range and exposure."""
+"""A view as every method sees it, whatever its type, range and exposure; and maps of a view at other sizes."""
 
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
+from pdvision.devices import CPU, DeviceArray, device_of, namespace_of
 
 _SAMPLE = 30_000  # pixels, which give a mean and a std closely enough
+_LARGEST_VALUE = 100  # In stds. A hot pixel in a flat view would otherwise overflow what follows.
+_MATCHER_ALIGNMENT = 4  # The CRF's network halves its input twice.
 
 
 class Estimate(NamedTuple):
@@ -18,7 +22,7 @@ class Estimate(NamedTuple):
 
 
 def standardised(image: NDArray[Any]) -> Floats:
-    """(channels, height, width) from (height, width, channels): each channel has mean 0, and all together std 1."""
+    """Return (channels, height, width) from (height, width, channels). Each channel has mean 0, and all have std 1."""
     step = max(int(np.sqrt(image[..., 0].size / _SAMPLE)), 1)
     sample = image[::step, ::step].reshape(-1, image.shape[2]).astype(float)
     means = sample.mean(0)
@@ -26,40 +30,54 @@ def standardised(image: NDArray[Any]) -> Floats:
     precision = np.result_type(image.dtype, np.float32).type
     view = np.empty((image.shape[2], *image.shape[:2]), np.float32)
     for channel, mean in enumerate(means):
-        # A hot pixel in a flat view would otherwise overflow what follows.
-        np.clip((image[..., channel] - precision(mean)) / precision(std), -100, 100, out=view[channel])
+        values = (image[..., channel] - precision(mean)) / precision(std)
+        np.clip(values, -_LARGEST_VALUE, _LARGEST_VALUE, out=view[channel])
     return view
 
 
 def standardised_pair(left: NDArray[Any], right: NDArray[Any]) -> tuple[Floats, Floats]:
-    """In colour if both are."""
+    """Return both views standardised: in colour if both are, and otherwise in grey."""
     views = [standardised(left), standardised(right)]
     if not left.shape[2] == right.shape[2] == 3:
         views = [view if len(view) == 1 else standardised(view.mean(0)[..., None]) for view in views]
     return views[0], views[1]
 
 
-def padded(view: Floats) -> Floats:
-    """As the CRF's network takes it: three channels, and sides that are multiples of 4."""
-    whole = np.pad(view, ((0, 0), (0, -view.shape[1] % 4), (0, -view.shape[2] % 4)), "edge")
+def padded(view: DeviceArray) -> DeviceArray:
+    """Return a view as the CRF's network takes it: with three channels, and its border repeated to whole blocks."""
+    xp = namespace_of(view)
+    _, height, width = view.shape
+    whole = xp.pad(view, ((0, 0), (0, -height % _MATCHER_ALIGNMENT), (0, -width % _MATCHER_ALIGNMENT)), "edge")
     return whole.repeat(3 // len(view), 0)
 
 
+def box_mean(values: DeviceArray, height: int, width: int) -> DeviceArray:
+    """Return the mean of a map over a box of odd sides around each pixel. The map is mirrored at its border."""
+    device = device_of(values)
+    if device is CPU:
+        return cv2.blur(values, (width, height))  # Several times as fast as SciPy's.
+    return device.ndimage.uniform_filter(values, (height, width), mode="mirror")
+
+
 def halved(maps: NDArray[Any]) -> Floats:
-    """The mean of each 2 x 2 pixels of (channels, height, width). An odd side repeats its last pixel."""
-    if maps.shape[1] % 2 or maps.shape[2] % 2:
-        maps = np.pad(maps, ((0, 0), (0, maps.shape[1] % 2), (0, maps.shape[2] % 2)), "edge")
+    """Return the mean of each 2 x 2 pixels of (channels, height, width). An odd side repeats its last pixel."""
+    _, height, width = maps.shape
+    if height % 2 or width % 2:
+        maps = np.pad(maps, ((0, 0), (0, height % 2), (0, width % 2)), "edge")
     rows = maps[:, ::2] + maps[:, 1::2]
     return (rows[..., ::2] + rows[..., 1::2]) / 4
 
 
-def doubled(disparity: Floats, space: tuple[int, ...]) -> Floats:
-    """Twice the size and the values. A pixel follows the gentler of its two slopes, which keeps edges sharp."""
+def doubled(disparity: DeviceArray, space: tuple[int, ...]) -> DeviceArray:
+    """Return a disparity at twice the size and values. A pixel follows its gentler slope, which keeps edges sharp."""
+    xp = namespace_of(disparity)
     for axis in (1, 0):
-        along = np.moveaxis(disparity, axis, 0)
-        steps, slope = np.diff(along, axis=0), np.zeros_like(along)
-        slope[1:-1] = np.clip(0, np.minimum(steps[:-1], steps[1:]), np.maximum(steps[:-1], steps[1:])) / 4
+        along = xp.moveaxis(disparity, axis, 0)
+        before = along[1:-1] - along[:-2]
+        after = along[2:] - along[1:-1]
+        gentler = xp.minimum(xp.maximum(xp.minimum(before, after), 0), xp.maximum(before, after))  # 0 at a ridge
         disparity = disparity.repeat(2, axis)
-        np.moveaxis(disparity, axis, 0)[::2] -= slope
-        np.moveaxis(disparity, axis, 0)[1::2] += slope
+        along = xp.moveaxis(disparity, axis, 0)
+        along[2:-2:2] -= gentler / 4
+        along[3:-2:2] += gentler / 4
     return 2 * disparity[: space[0], : space[1]]

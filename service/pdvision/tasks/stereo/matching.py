@@ -25,12 +25,7 @@ class Method:
     @property
     def sweeps(self) -> bool:
         matcher = isinstance(self.model, FeatureModel) and self.model.is_matcher
-        return matcher and self.tolerance is self.max_iterations is None
-
-    @property
-    def measures_fractions(self) -> bool:
-        """Not for a CRF without a finishing network: stored ones keep answering as they did."""
-        return not isinstance(self.model, FeatureModel) or self.model.finisher is not None
+        return matcher and self.tolerance is None and self.max_iterations is None
 
     def check_size(self, count: int, limits: Limits) -> None:
         """For the sweeps, a pixel's descriptors count as some labels."""
@@ -69,16 +64,21 @@ class Method:
             return (model.finisher or model).gpu_memory((3, *space)) + stereo.gpu_memory(space[0] * space[1], labels)
         return model.memory((3 + labels, *space))
 
-    def match(self, pair: stereo.Pair) -> tuple[stereo.Finished, Report]:
+    def _run(self, pair: stereo.Pair) -> tuple[str, stereo.Match]:
+        """Return the method's name and its answer."""
         model = self.model
-        if isinstance(model, FeatureModel) and self.sweeps and model.finisher:
-            name, matched = "crf", pair.by_finished_sweeps(model)
-        elif isinstance(model, FeatureModel):
-            name, matched = "crf", pair.by_matcher(model, self.sweeps) if model.is_matcher else pair.by_potts(model)
-        else:
-            name, matched = "network", pair.by_network(model) if model else pair.by_solver()
-        finished, solved = matched
-        report = solver_report(solved) if solved else Report(method=name, iterations=1 if self.sweeps else None)
+        if model is None:
+            return "solver", pair.by_solver()
+        if isinstance(model, Model):
+            return "network", pair.by_network(model)
+        if not model.is_matcher:
+            return "crf", pair.by_potts(model)
+        return "crf", pair.by_sweeps(model) if self.sweeps else pair.by_matchers_energy(model)
+
+    def match(self, pair: stereo.Pair) -> tuple[stereo.Finished, Report]:
+        """Return the pair's disparity at the size at which it is matched, and the report."""
+        name, (finished, labelling) = self._run(pair)
+        report = solver_report(labelling) if labelling else Report(method=name, iterations=1 if self.sweeps else None)
         if self.tolerance is None:  # Stopping at the cap is then the rule, and worth no warning.
             report = dataclasses.replace(report, warnings=[])
-        return finished.doubled(self.space) if self.scale == 2 else finished, with_model(report, name, model)
+        return finished, with_model(report, name, self.model)

@@ -170,11 +170,9 @@ class _Request:
         stops = options.tolerance, options.max_iterations
         pair = stereo.Pair(views, scale, labels, options.weight, *stops, device, self.context.progress)
         match, report = method.match(pair)
-        disparity = match.disparity
-        if method.measures_fractions:
-            disparity = stereo.with_measured_fractions(full_size, disparity, match.occluded)
+        match = pair.at_full_size(match, full_size)
 
-        arrays = _without_unseen(disparity.clip(least, most), match.confidence, match.occluded, left, right)
+        arrays = _without_unseen(match.disparity.clip(least, most), match.confidence, match.occluded, left, right)
         arrays |= self._derived(arrays, left, ends)
         report = dataclasses.replace(report, disparity_range=[least, most])
         return Answer(self._rasters(arrays), with_warnings(report, warnings))

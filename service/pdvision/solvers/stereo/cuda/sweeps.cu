@@ -1,9 +1,10 @@
 // Costs and sweeps, as costs.py and sweeps.py compute them. A volume is (height, width, 32 * PER labels), and each
-// lane of a warp holds PER labels of a pixel.
+// lane of a warp holds PER labels of a pixel. Costs and penalties are whole levels, which floats hold exactly.
 
 #define LABELS (32 * PER)
 #define DESCRIPTOR 16
 #define FAR 1e30f
+#define LARGEST 65535.f  // At which the CPU's sums stop.
 
 // From the network's padded planes to unit vectors, (height, width, DESCRIPTOR).
 KERNEL normalise(Index count, const float* planes, int rows, int columns, int width, float faintness, float* out) {
@@ -17,7 +18,7 @@ KERNEL normalise(Index count, const float* planes, int rows, int columns, int wi
 }
 
 KERNEL correlate(Index count, const float4* own, const float4* other, int width, int first, int labels, int direction,
-                 float scale, float outside, float* costs) {
+                 float levels, float outside, float* costs) {
     if (item() >= count) return;
     int pixel = item() / LABELS, label = item() % LABELS, x = pixel % width, match = x - direction * (first + label);
     float cosine = outside;
@@ -29,7 +30,7 @@ KERNEL correlate(Index count, const float4* own, const float4* other, int width,
             cosine += a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w;
         }
     }
-    costs[item()] = label < labels ? scale * (1 - cosine) : FAR;
+    costs[item()] = label < labels ? floorf(levels * (1 - cosine) + 0.5f) : FAR;
 }
 
 template <class T> __device__ inline T least_in_warp(T value) {
@@ -45,6 +46,10 @@ __device__ inline float least_of(const float (&values)[PER]) {
     return least_in_warp(least);
 }
 
+__device__ inline float penalty(float factor, float weight, float largest) {
+    return floorf(min(factor * weight + 0.5f, largest));
+}
+
 // Turns a pixel's beliefs into its min-sum message to the next.
 __device__ inline void send(float (&values)[PER], float step, float jump) {
     float least = least_of(values);
@@ -58,9 +63,9 @@ __device__ inline void send(float (&values)[PER], float step, float jump) {
 }
 
 // A warp for each row, or if `columns` for each column. The costs become the chain's min-marginals less their least.
-// `weights` has rows of `pitch`. With `levels`, the result is in whole 16-bit steps of that many to a unit.
+// `weights` has rows of `pitch`. `step` and `jump` are factors on them.
 KERNEL sweep(float* __restrict__ costs, float* __restrict__ ahead, const float* __restrict__ weights, int pitch, int height,
-             int width, int columns, float step, float jump, float levels) {
+             int width, int columns, float step, float jump, float largest_penalty) {
     int length = columns ? height : width, weight_stride = columns ? pitch : 1;
     Index stride = (Index)(columns ? width : 1) * LABELS;
     Index at = (Index)blockIdx.x * (columns ? 1 : width) * LABELS + threadIdx.x * PER;
@@ -69,16 +74,16 @@ KERNEL sweep(float* __restrict__ costs, float* __restrict__ ahead, const float* 
 #pragma unroll
     for (int k = 0; k < PER; k++) cost[k] = costs[at + k];
     for (int place = 0; place + 1 < length; place++, at += stride) {
-        float weight = jump * weights[(Index)place * weight_stride];
+        float weight = weights[(Index)place * weight_stride];
         // The next pixel's costs load while this one's message is made.
 #pragma unroll
         for (int k = 0; k < PER; k++) ahead[at + k] = message[k] += cost[k], cost[k] = costs[at + stride + k];
-        send(message, step * weight, weight);
+        send(message, penalty(step, weight, largest_penalty), penalty(jump, weight, largest_penalty));
     }
 #pragma unroll
     for (int k = 0; k < PER; k++) marginal[k] = message[k] + cost[k], message[k] = 0;
     for (int place = length - 1; place >= 0; place--, at -= stride) {
-        float weight = place ? jump * weights[(Index)(place - 1) * weight_stride] : 0, next[PER];
+        float weight = place ? weights[(Index)(place - 1) * weight_stride] : 0, next[PER];
 #pragma unroll
         for (int k = 0; k < PER; k++) {
             marginal[k] += message[k], message[k] += cost[k];
@@ -87,11 +92,10 @@ KERNEL sweep(float* __restrict__ costs, float* __restrict__ ahead, const float* 
         float least = least_of(marginal);
 #pragma unroll
         for (int k = 0; k < PER; k++) {
-            float excess = marginal[k] - least;
-            costs[at + k] = !levels || excess > FAR / 2 ? excess : floorf(min(excess * levels + 0.5f, 65535.f));
+            costs[at + k] = marginal[k] > FAR / 2 ? FAR : min(marginal[k], LARGEST) - least;
             marginal[k] = next[k];
         }
-        send(message, step * weight, weight);
+        send(message, penalty(step, weight, largest_penalty), penalty(jump, weight, largest_penalty));
     }
 }
 
