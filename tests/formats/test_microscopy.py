@@ -149,6 +149,11 @@ def test_imagejs_display_table_comes_back(dtype):
     assert np.array_equal(back.pages.first.colormap, table)
 
 
+def test_imagejs_entries_may_have_any_letters():
+    data = tiff(counts(8, 9), imagej=True, metadata={"lXnge": "2 Xm"}).replace(b"lXnge=2 X", b"l\xe4nge=2 \xb5")
+    assert written(read(data)).imagej_metadata[r"l\u00e4nge"] == r"2 \u00B5m"
+
+
 def test_a_stacks_mask_comes_back():
     values = counts(3, 8, 9)
     back = read(encode(Raster(values, "tiff", known=values > 999, axes="TYX", pages=True), "tiff"))

@@ -24,10 +24,14 @@ def unescaped(text: str) -> str:
     return re.sub(r"\\u([0-9A-Fa-f]{4})", lambda found: chr(int(found[1], 16)), text)
 
 
+def _escaped(text: str) -> str:
+    return re.sub(r"[^\0-\x7f]", lambda found: f"\\u{ord(found[0]):04X}", text)
+
+
 def for_writing(entries: Mapping[str, Any]) -> dict[str, Any]:
     """Spell the letters outside ASCII as ImageJ does."""
-    written = dict(entries)
+    written = {}
     for key, value in entries.items():
-        if isinstance(value, str) and key not in _IN_BINARY:
-            written[key] = re.sub(r"[^\0-\x7f]", lambda found: f"\\u{ord(found[0]):04X}", value)
+        is_description = isinstance(value, str) and key not in _IN_BINARY
+        written[_escaped(key)] = _escaped(value) if is_description else value
     return written
