@@ -150,7 +150,7 @@ def test_imagejs_display_table_comes_back(dtype):
 
 
 def test_imagejs_entries_may_have_any_letters():
-    data = tiff(counts(8, 9), imagej=True, metadata={"lXnge": "2 Xm"}).replace(b"lXnge=2 X", b"l\xe4nge=2 \xb5")
+    data = tiff(counts(8, 9), imagej=True, metadata={"lxnge": "2 Xm"}).replace(b"lxnge=2 X", b"l\xe4nge=2 \xb5")
     assert written(read(data)).imagej_metadata[r"l\u00e4nge"] == r"2 \u00B5m"
 
 

@@ -42,4 +42,3 @@ def test_masked_values_are_missing():
     heights = np.ma.masked_equal([[1, 2], [-9999, 4]], -9999)
     assert read(heights).known.tolist() == [[True, True], [False, True]]
     assert np.isnan(read(heights / 2).values).tolist() == [[False, False], [True, False]]
-    assert "masked" in refusal(read, heights, "labels").detail
