@@ -14,34 +14,46 @@ from pdvision.solvers.segmentation.paths import connected
 T = TypeVar("T")
 
 
+def _forbid_stray_parts(energy: Energy, labels: NDArray[Any]) -> bool:
+    """Forbid its label to each part of an object that no stroke of it touches. Return whether there was any."""
+    is_object = energy.classes[labels] != BACKGROUND
+    is_stray = is_object & ~connected(labels, energy.stroked & is_object)
+    if not is_stray.any() or np.array_equal(is_stray, is_object):
+        return False
+    has_alternative = np.isfinite(energy.costs).sum(0) > 1
+    rows, columns = np.nonzero(is_stray & has_alternative)
+    energy.costs[labels[rows, columns], rows, columns] = np.inf
+    return True
+
+
+def _enlarged(classes: NDArray[Any], space: tuple[int, ...]) -> NDArray[Any]:
+    """Return for each pixel of `space` the class in which its middle lies."""
+    for axis, side in enumerate(space):
+        classes = classes.take((2 * np.arange(side) + 1) * classes.shape[axis] // (2 * side), axis)
+    return classes
+
+
 def classify(
-    energy: Energy, weight: float, space: tuple[int, ...], label: Callable[[mrf.Lattice], tuple[NDArray[Any], T]]
+    energy: Energy, weight: float, space: tuple[int, ...], minimise: Callable[[mrf.Lattice], tuple[NDArray[Any], T]]
 ) -> tuple[NDArray[Any], T]:
-    """At the size `space`, with what `label` says of its last run.
+    """Return each pixel's class at the size `space`, and the report of the last call of `minimise`.
 
     Parts of an object that no stroke of it touches go to another class, if strokes say where it is.
     """
 
-    def labelled() -> tuple[NDArray[Any], T]:
+    def find_labels() -> tuple[NDArray[Any], T]:
         lattice = mrf.Lattice(energy.costs, (weight, weight), energy.edges, mrf.Pairwise.truncated_linear(1))
-        labels, account = label(lattice)
-        return labels.reshape(lattice.space), account
+        labels, report = minimise(lattice)
+        return labels.reshape(lattice.space), report
 
-    labels, account = labelled()
-    objects = energy.classes[labels] != BACKGROUND
-    adrift = objects & ~connected(labels, energy.stroked & objects)
-    if adrift.any() and (objects & ~adrift).any():
-        rows, columns = np.nonzero(adrift)
-        alternatives = np.isfinite(energy.costs[:, rows, columns]).sum(0) > 1
-        energy.costs[labels[rows, columns][alternatives], rows[alternatives], columns[alternatives]] = np.inf
-        labels, account = labelled()
-    classes = energy.classes[labels]
-    for axis, side in enumerate(space):
-        classes = classes.take((2 * np.arange(side) + 1) * classes.shape[axis] // (2 * side), axis)
-    return classes, account
+    labels, report = find_labels()
+    if _forbid_stray_parts(energy, labels):
+        labels, report = find_labels()
+    return _enlarged(energy.classes[labels], space), report
 
 
 def compile_kernels() -> None:
+    """Compile the kernels of the paths, on a tiny photo."""
     strokes = np.diag(np.array([1, 0, 0, 2], np.uint8))
     energy = build_energy(np.eye(4)[..., None], strokes, None, lambda photo: photo, silent)
     classify(energy, 1, (4, 4), lambda lattice: (lattice.cheapest, None))

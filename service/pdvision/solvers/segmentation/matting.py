@@ -13,32 +13,53 @@ from pdvision.solvers.segmentation.maps import Mask
 
 _TILE = 512
 _DOUBT = 0.05  # of the image's range. Where the two sides differ by less, the cut's own shape decides.
+# How far from the cut a pixel may be mixed, in pixels: a share of the image's side, within limits.
+_REACH_SHARE = 1 / 130
+_LEAST_REACH, _MOST_REACH = 3, 24
+_COLOUR_REACH = 3  # Each side's colour is averaged over so many reaches.
+_UNSURE_WEIGHT = np.float32(0.01)  # A part too thin to have sure pixels falls back on its others.
+# Far from the cut, only a plain mixture counts. The gain also snaps noise to 0 and 1.
+_GAIN = 1.1
+_PULL_OF_THE_CUT = 0.2
 
 
-def _tile(colours: Floats, objects: Mask, reach: int) -> Floats:
-    def around(values: NDArray[Any], half: int) -> NDArray[Any]:
-        return cv2.blur(values.astype(np.float32), (2 * half + 1,) * 2).reshape(*objects.shape, -1)
+def _mean_around(values: NDArray[Any], reach: int) -> Floats:
+    """Return the mean over a box around each pixel, with an axis of channels."""
+    return np.atleast_3d(cv2.blur(values.astype(np.float32), (2 * reach + 1,) * 2))
 
-    share = around(objects, reach)
-    sure = share > 1 - 1e-4, share < 1e-4
-    # A part too thin to have sure pixels falls back on its own.
-    weights = [side + np.float32(0.01) * own[..., None] for side, own in zip(sure, (objects, ~objects), strict=True)]
-    front, back = (around(colours * weight, 3 * reach) / (around(weight, 3 * reach) + 1e-8) for weight in weights)
-    along, contrast = ((values * (front - back)).sum(2) for values in (colours - back, front - back))
-    alpha = (along + _DOUBT**2 * around(objects, 1)[..., 0]) / (contrast + _DOUBT**2)
-    # Far from the cut, only a plain mixture counts. This also snaps noise to 0 and 1.
-    alpha = np.clip(0.5 + 1.1 * (alpha - 0.5) + 0.2 * (share[..., 0] - 0.5), 0, 1)
-    return np.where((sure[0] | sure[1])[..., 0], objects, alpha)
+
+def _colour_of_side(colours: Floats, side: Mask, is_sure: Mask, reach: int) -> Floats:
+    weights = is_sure + _UNSURE_WEIGHT * side[..., None]
+    wide = _COLOUR_REACH * reach
+    return _mean_around(colours * weights, wide) / (_mean_around(weights, wide) + 1e-8)
+
+
+def _tile_alpha(colours: Floats, objects: Mask, reach: int) -> Floats:
+    share = _mean_around(objects, reach)
+    is_sure_object = share > 1 - 1e-4
+    is_sure_background = share < 1e-4
+    front = _colour_of_side(colours, objects, is_sure_object, reach)
+    back = _colour_of_side(colours, ~objects, is_sure_background, reach)
+    # The least-squares share of the front's colour, drawn towards the cut's own shape.
+    projection = ((colours - back) * (front - back)).sum(2)
+    contrast = np.square(front - back).sum(2)
+    alpha = (projection + _DOUBT**2 * _mean_around(objects, 1)[..., 0]) / (contrast + _DOUBT**2)
+    alpha = np.clip(0.5 + _GAIN * (alpha - 0.5) + _PULL_OF_THE_CUT * (share[..., 0] - 0.5), 0, 1)
+    return np.where((is_sure_object | is_sure_background)[..., 0], objects, alpha)
 
 
 def matte(image: NDArray[Any], objects: Mask) -> Floats:
-    """Of a (height, width, channels) image."""
-    reach, alpha = min(max(round(math.sqrt(objects.size) / 130), 3), 24), objects.astype(np.float32)
-    low, span, margin = float(image.min()), float(image.max()) - float(image.min()) or 1, 4 * reach
+    """Return the objects' opacity in a (height, width, channels) image."""
+    reach = min(max(round(_REACH_SHARE * math.sqrt(objects.size)), _LEAST_REACH), _MOST_REACH)
+    margin = (1 + _COLOUR_REACH) * reach
+    low = np.float64(image.min())
+    span = float(image.max()) - low or 1
+    alpha = objects.astype(np.float32)
     for corner in itertools.product(*(range(0, side, _TILE) for side in objects.shape)):
         window = tuple(slice(max(start - margin, 0), start + _TILE + margin) for start in corner)
         if objects[window].any() and not objects[window].all():
-            soft = _tile(((image[window] - np.float64(low)) / span).astype(np.float32), objects[window], reach)
-            inner = tuple(slice(min(start, margin), min(start, margin) + _TILE) for start in corner)
-            alpha[tuple(slice(start, start + _TILE) for start in corner)] = soft[inner]
+            colours = ((image[window] - low) / span).astype(np.float32)
+            tile = tuple(slice(start, start + _TILE) for start in corner)
+            tile_in_window = tuple(slice(min(start, margin), min(start, margin) + _TILE) for start in corner)
+            alpha[tile] = _tile_alpha(colours, objects[window], reach)[tile_in_window]
     return alpha

@@ -5,64 +5,82 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pdvision.solvers.jit import allocating, kernel
+from pdvision.solvers.jit import allocating, inlined, kernel
 
 _SWEEPS = 4
 _BEHIND = ((0, -1), (-1, -1), (-1, 0), (-1, 1))  # The neighbours that a downward sweep has passed.
-FAR = 1e3
+_FAR = 1e3  # The distance of a pixel that no path has reached.
+
+
+@inlined
+def _in_order(length: int, sign: int) -> range:
+    return range(length) if sign > 0 else range(length - 1, -1, -1)
+
+
+@inlined
+def _is_nearer(distance: Any, other_y: int, other_x: int, y: int, x: int) -> bool:
+    """Return whether the other pixel exists, and is nearer to a seed."""
+    height, width = distance.shape
+    return 0 <= other_y < height and 0 <= other_x < width and distance[other_y, other_x] < distance[y, x]
 
 
 @kernel
 def _sum_along_paths(values: Any, length_cost: float, distance: Any) -> None:
     height, width, channels = values.shape
     for sweep in range(_SWEEPS):
-        sign = 1 - 2 * (sweep % 2)
-        for row in range(height):
-            y = row if sign > 0 else height - 1 - row
-            for column in range(width):
-                x = column if sign > 0 else width - 1 - column
+        sign = -1 if sweep % 2 else 1
+        for y in _in_order(height, sign):
+            for x in _in_order(width, sign):
                 for down, right in _BEHIND:
-                    v, u = y + sign * down, x + sign * right
-                    if 0 <= v < height and 0 <= u < width and distance[v, u] < distance[y, x]:
+                    other_y, other_x = y + sign * down, x + sign * right
+                    if _is_nearer(distance, other_y, other_x, y, x):
                         squares = length_cost**2 * (down * down + right * right)
                         for channel in range(channels):
-                            squares += (values[y, x, channel] - values[v, u, channel]) ** 2
-                        distance[y, x] = min(distance[y, x], distance[v, u] + np.sqrt(squares))
+                            squares += (values[y, x, channel] - values[other_y, other_x, channel]) ** 2
+                        distance[y, x] = min(distance[y, x], distance[other_y, other_x] + np.sqrt(squares))
 
 
-@allocating
-def _range_along_paths(values: Any, distance: Any) -> None:
+@inlined
+def _range_with(values: Any, low: Any, high: Any) -> float:
+    """Return the range of a path, summed over the channels, once it also holds those values."""
+    total = 0.0
+    for channel in range(len(values)):
+        total += max(high[channel], values[channel]) - min(low[channel], values[channel])
+    return total
+
+
+@kernel
+def _range_along_paths(values: Any, low: Any, high: Any, distance: Any) -> None:
+    """`low` and `high` start as the values, and become the extremes of each pixel's best path."""
     height, width, channels = values.shape
-    low, high = values.copy(), values.copy()
     for sweep in range(_SWEEPS):
-        sign = 1 - 2 * (sweep % 2)
-        for row in range(height):
-            y = row if sign > 0 else height - 1 - row
-            for column in range(width):
-                x = column if sign > 0 else width - 1 - column
-                for v, u in ((y - sign, x), (y, x - sign)):
-                    if 0 <= v < height and 0 <= u < width and distance[v, u] < distance[y, x]:
-                        barrier = 0.0
-                        for c in range(channels):
-                            barrier += max(high[v, u, c], values[y, x, c]) - min(low[v, u, c], values[y, x, c])
-                        if barrier < distance[y, x]:
-                            distance[y, x] = barrier
-                            for c in range(channels):
-                                high[y, x, c] = max(high[v, u, c], values[y, x, c])
-                                low[y, x, c] = min(low[v, u, c], values[y, x, c])
+        sign = -1 if sweep % 2 else 1
+        for y in _in_order(height, sign):
+            for x in _in_order(width, sign):
+                for other_y, other_x in ((y - sign, x), (y, x - sign)):
+                    if not _is_nearer(distance, other_y, other_x, y, x):
+                        continue
+                    path_low, path_high = low[other_y, other_x], high[other_y, other_x]
+                    path_range = _range_with(values[y, x], path_low, path_high)
+                    if path_range < distance[y, x]:
+                        distance[y, x] = path_range
+                        for channel in range(channels):
+                            low[y, x, channel] = min(path_low[channel], values[y, x, channel])
+                            high[y, x, channel] = max(path_high[channel], values[y, x, channel])
 
 
 def geodesic(values: NDArray[Any], seeds: NDArray[np.bool_], length_cost: float) -> NDArray[np.float64]:
-    """The least sum of steps in `values` (height, width, channels) from a seed. Each is at least `length_cost`."""
-    distance = np.where(seeds, 0, FAR)
+    """Return the least sum of steps in (height, width, channels) `values` from a seed, each `length_cost` or more."""
+    distance = np.where(seeds, 0, _FAR)
     _sum_along_paths(np.ascontiguousarray(values, np.float64), length_cost, distance)
     return distance
 
 
 def barrier(values: NDArray[Any], seeds: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """About the least range of `values` on a path from a seed. Unlike a sum, it does not grow across texture."""
-    distance = np.where(seeds, 0, FAR)
-    _range_along_paths(np.ascontiguousarray(values, np.float64), distance)
+    """Return about the least range of `values` on a path from a seed. Unlike a sum, texture does not raise it."""
+    distance = np.where(seeds, 0, _FAR)
+    values = np.ascontiguousarray(values, np.float64)
+    _range_along_paths(values, values.copy(), values.copy(), distance)
     return distance
 
 
@@ -71,19 +89,21 @@ def _flood(values: Any, reached: Any) -> None:
     height, width = values.shape
     stack = np.empty(values.size, np.int64)
     seeds = np.flatnonzero(reached)
-    stack[: len(seeds)], count = seeds, len(seeds)
+    count = len(seeds)
+    stack[:count] = seeds
     while count:
         count -= 1
         y, x = divmod(stack[count], width)
-        for v in range(max(y - 1, 0), min(y + 2, height)):
-            for u in range(max(x - 1, 0), min(x + 2, width)):
-                if not reached[v, u] and values[v, u] == values[y, x]:
-                    reached[v, u], stack[count] = True, v * width + u
+        for other_y in range(max(y - 1, 0), min(y + 2, height)):
+            for other_x in range(max(x - 1, 0), min(x + 2, width)):
+                if not reached[other_y, other_x] and values[other_y, other_x] == values[y, x]:
+                    reached[other_y, other_x] = True
+                    stack[count] = other_y * width + other_x
                     count += 1
 
 
 def connected(values: NDArray[np.uint8], seeds: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """The pixels that a path of one value joins to a seed, corners included."""
+    """Return the pixels that a path of one value joins to a seed, corners included."""
     reached = np.array(seeds, order="C")
     _flood(np.array(values, np.uint8, order="C"), reached)
     return reached

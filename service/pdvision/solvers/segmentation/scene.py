@@ -1,6 +1,7 @@
 """A photo at a small fixed size, and the cues to where an object is in it.
 
-Every cue is a map. Their weighted sum is the log-odds of the object.
+Every cue is a map. Their weighted sum is the log-odds of the object. The widths, offsets and scales inside a cue are
+part of its definition, for which `weights.json` was fitted: whoever changes one must fit the weights again.
 """
 
 import itertools
@@ -12,35 +13,62 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.solvers.segmentation.likeness import Likeness
-from pdvision.solvers.segmentation.maps import Cues, Map, Mask, blurred, fitted, log_odds_of, resized
+from pdvision.solvers.segmentation.maps import (
+    SUREST_GUESS,
+    Cues,
+    Map,
+    Mask,
+    blurred,
+    fitted,
+    log_odds_of,
+    resized,
+    steps_to_next,
+)
 from pdvision.solvers.segmentation.paths import barrier, geodesic
 
 Backbone = Callable[[NDArray[np.float32]], NDArray[np.float32]]  # from an RGB photo to its patches' features
 _PIXELS = 16_000
+_BOX_MIDDLE = 0.4  # The share of a box's sides that is taken for the object.
+_PLAINLY_NEARER = 0.7  # By how much two logarithms of distances together favour the object.
+# Chances of the object, in a first guess:
+_SURE_OBJECT = 0.9
+_SURE_BACKGROUND = 0.04
+_LIKELY_BACKGROUND = 0.2
+_CONTRARY = 1  # A stroke on the object contradicts log-odds below this.
+_REACHES = (0.15, 0.5)  # Of a correcting stroke, along paths.
 
 
 def stretched(image: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """Its channels, (channels, *shape), from 0 to 1."""
-    low, span = float(image.min()), float(image.max()) - float(image.min()) or 1
+    """Return an image's channels as (channels, *shape), from 0 to 1."""
+    low = float(image.min())
+    span = float(image.max()) - low or 1
     precision = np.result_type(image.dtype, np.float32)
     planes = np.moveaxis(image, 2, 0)
     return np.stack([resized(np.subtract(plane, low, dtype=precision) / span, shape) for plane in planes])
 
 
 def opponent_colours(planes: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Brightness and two colour differences."""
-    first, second, rest = planes[0], planes[:2][-1], np.mean(planes[2:] if len(planes) > 2 else planes, 0)
+    """Return the brightness and two colour differences, of any number of channels."""
+    first = planes[0]
+    second = planes[1] if len(planes) > 1 else first
+    rest = np.mean(planes[2:] if len(planes) > 2 else planes, 0)
     return np.stack([np.mean(planes, 0), 1.2 * (first - second), 0.9 * ((first + second) / 2 - rest)])
+
+
+def _from_0_to_1(values: Map) -> Map:
+    return (values - values.min()) / (np.ptp(values) + 0.1)
 
 
 class _ColourModel:
     """A smoothed histogram over coordinates in [0, 1]: how much of a weight the pixels like each pixel have."""
 
     def __init__(self, coordinates: list[Map], bins: tuple[int, ...], width: float) -> None:
-        cells = [
+        by_axis = [
             np.minimum((values * count).astype(int), count - 1) for values, count in zip(coordinates, bins, strict=True)
         ]
-        self.cells, self.bins, self.widths = np.ravel_multi_index(cells, bins), bins, [width] * len(bins)
+        self.cells = np.ravel_multi_index(by_axis, bins)
+        self.bins = bins
+        self.widths = [width] * len(bins)
         self.alike = self._mass(np.ones(self.cells.shape))
 
     def _mass(self, weights: Map) -> Map:
@@ -48,35 +76,47 @@ class _ColourModel:
         return blurred(histogram.reshape(self.bins), *self.widths).ravel()[self.cells]
 
     def share(self, weights: Map) -> Map:
+        """Return the mean weight of the pixels like each pixel."""
         return self._mass(weights) / self.alike
 
     def preference(self, seeds: Mask) -> Map:
-        """The logarithm of how much more often each pixel's colour is among the seeds than in the image."""
+        """Return the logarithm of how much more often each pixel's colour is among the seeds than in the image."""
         return np.log(self.share(seeds) / max(seeds.mean(), 1e-9) + 0.1)
 
 
 class Scene:
-    def __init__(self, planes: NDArray[np.float32], backbone: Backbone) -> None:
-        self.shape, colours = fitted(planes.shape[1:], _PIXELS), opponent_colours(planes)
-        self.likeness = Likeness(backbone(np.dstack([planes[index % len(planes)] for index in range(3)])), self.shape)
-        brightness, *differences = (resized(plane, self.shape) for plane in colours)
-        hues = [difference / (brightness + 0.15) for difference in differences]  # Shadows keep their hue.
-        slopes = sum(np.abs(np.diff(colours[0], axis=axis, append=colours[0].take([-1], axis))) for axis in (0, 1))
-        texture = np.log(blurred(resized(np.asarray(slopes), self.shape), 1.5, 1.5) + 0.01) / 4
-        self.sharp = np.dstack([brightness, hues[0] / 2, hues[1] / 2])
-        self.soft = np.dstack([blurred(self.sharp, 1, 1), 0.7 * texture])
-        self.pixel = 1 / math.sqrt(math.prod(self.shape))
+    """A small copy of a photo, with the colour models and the maps along which paths run."""
 
-        *colour, grain = ((values - values.min()) / (np.ptp(values) + 0.1) for values in (brightness, *hues, texture))
-        place = list(np.indices(self.shape) / np.reshape(self.shape, (2, 1, 1)))
-        self.fine, self.wide = _ColourModel(colour, (24, 32, 32), 0.85), _ColourModel(colour, (8, 11, 11), 0.9)
-        self.textured = _ColourModel([*colour, grain], (8, 14, 14, 8), 0.8)
-        self.local = _ColourModel(colour + place, (8, 12, 12, 8, 8), 0.6)
+    def __init__(self, planes: NDArray[np.float32], backbone: Backbone) -> None:
+        self.shape = fitted(planes.shape[1:], _PIXELS)
+        self.pixel = 1 / math.sqrt(math.prod(self.shape))  # Its side, as a share of the photo's.
         self.border = np.ones(self.shape, bool)
         self.border[1:-1, 1:-1] = False
+        rgb = np.dstack([planes[index % len(planes)] for index in range(3)])
+        self.likeness = Likeness(backbone(rgb), self.shape)
+
+        colours = opponent_colours(planes)
+        brightness, *differences = (resized(plane, self.shape) for plane in colours)
+        hues = [difference / (brightness + 0.15) for difference in differences]  # Shadows keep their hue.
+        slopes = np.abs(steps_to_next(colours[0], 0)) + np.abs(steps_to_next(colours[0], 1))
+        texture = np.log(blurred(resized(slopes, self.shape), 1.5, 1.5) + 0.01) / 4
+        self.sharp = np.dstack([brightness, hues[0] / 2, hues[1] / 2])
+        self.soft = np.dstack([blurred(self.sharp, 1, 1), 0.7 * texture])
+
+        colour = [_from_0_to_1(values) for values in (brightness, *hues)]
+        place = list(np.indices(self.shape) / np.reshape(self.shape, (2, 1, 1)))
+        self.fine = _ColourModel(colour, bins=(24, 32, 32), width=0.85)
+        self.wide = _ColourModel(colour, bins=(8, 11, 11), width=0.9)
+        self.textured = _ColourModel([*colour, _from_0_to_1(texture)], bins=(8, 14, 14, 8), width=0.8)
+        self.local = _ColourModel([*colour, *place], bins=(8, 12, 12, 8, 8), width=0.6)
 
     def shrunk(self, mask: Mask) -> Mask:
+        """Return which of the small copy's pixels hold any of the mask."""
         return resized(mask, self.shape) > 0
+
+    def _distance(self, seeds: Mask) -> Map:
+        """Return the plain distance from the seeds, as a share of the photo's side."""
+        return geodesic(np.zeros((*self.shape, 1)), seeds, self.pixel)
 
     def _from_seeds(self, name: str, seeds: Mask) -> Cues:
         return {
@@ -90,12 +130,13 @@ class Scene:
         }
 
     def box_cues(self, box: Mask, outside: Mask) -> Cues:
-        """With no stroke on the object, the place in its box has to stand in."""
+        """Return the cues for an object in a box. With no stroke on it, the middle of the box has to stand in."""
         rows, columns = (np.cumsum(box.any(axis)) / box.any(axis).sum() for axis in (1, 0))
         down, across = np.meshgrid(np.abs(2 * rows - 1), np.abs(2 * columns - 1), indexing="ij")
-        middle = box & (np.maximum(down, across) <= max(0.4, np.maximum(down, across)[box].min()))
+        off_middle = np.maximum(down, across)
+        middle = box & (off_middle <= max(_BOX_MIDDLE, off_middle[box].min()))
         cues = self._from_seeds("background", outside) | self._from_seeds("middle", middle)
-        cues |= self.likeness.shares("box", box) | self.likeness.walked("middle", middle, outside)
+        cues |= self.likeness.shares("box", box) | self.likeness.between_seeds("middle", middle, outside)
         cues |= self.likeness.shares("centre", box * np.maximum(1 - down**2 - across**2, 0))
         return cues | {
             "off centre": down**2 + across**2,
@@ -104,25 +145,23 @@ class Scene:
         }
 
     def stroke_cues(self, inside: Mask, outside: Mask) -> Cues:
+        """Return the cues for a first guess, from strokes on the object and beside it."""
         cues = self._from_seeds("object", inside) | self._from_seeds("background", outside)
         # The border is mostly background, except where the object plainly reaches it.
-        reached = (
-            sum(cues[f"{kind} from object"] - cues[f"{kind} from background"] for kind in ("barrier", "soft path"))
-            < -0.7
-        )
-        border = np.where(reached, outside, outside | self.border)
-        cues |= self._from_seeds("border", border) | self.likeness.walked("object", inside, outside)
-        cues |= self.likeness.walked("object from border", inside, border)
+        lead = sum(cues[f"{kind} from background"] - cues[f"{kind} from object"] for kind in ("barrier", "soft path"))
+        border = np.where(lead > _PLAINLY_NEARER, outside, outside | self.border)
+        cues |= self._from_seeds("border", border) | self.likeness.between_seeds("object", inside, outside)
+        cues |= self.likeness.between_seeds("object from border", inside, border)
         odds = sum(cues[f"{kind} of object"] - cues[f"{kind} of background"] for kind in ("fine colour", "texture"))
         odds = blurred(np.tanh(odds / 4), 0.8, 0.8)[..., None]
         for name, seeds in (("object", inside), ("background", outside)):
             cues[f"path through odds from {name}"] = np.log(geodesic(odds, seeds, 0.6 * self.pixel) + 0.3)
-            cues[f"distance from {name}"] = np.log(geodesic(0 * odds, seeds, self.pixel) + 0.05)
+            cues[f"distance from {name}"] = np.log(self._distance(seeds) + 0.05)
         return cues
 
     def guess_cues(self, log_odds: Map, inside: Mask, outside: Mask) -> Cues:
-        """A first guess covers far more of the object than strokes do, and so gives better colour models."""
-        log_odds = np.clip(log_odds, -6, 6)
+        """Return the cues for a second guess. The first covers more than strokes do, and gives better colour models."""
+        log_odds = np.clip(log_odds, -SUREST_GUESS, SUREST_GUESS)
         share = np.where(inside == outside, 1 / (1 + np.exp(-log_odds)), inside).astype(np.float32)
         models = {"fine colour": self.fine, "texture": self.textured, "local colour": self.local}
         cues = {name: log_odds_of(model.share(share)) for name, model in models.items()}
@@ -130,8 +169,12 @@ class Scene:
         settled = blurred(share, 2, 2)
         cues |= self.likeness.shares("guess", share)
         for name, seeds, sure in (
-            ("object", inside, inside | (settled > 0.9)),
-            ("background", outside | (self.border & (share < 0.2)), outside | (settled < 0.04)),
+            ("object", inside, inside | (settled > _SURE_OBJECT)),
+            (
+                "background",
+                outside | (self.border & (share < _LIKELY_BACKGROUND)),
+                outside | (settled < _SURE_BACKGROUND),
+            ),
         ):
             cues[f"path through odds from {name}"] = np.log(geodesic(odds, seeds, 0.4 * self.pixel) + 0.2)
             cues[f"barrier in odds from {name}"] = np.log(barrier(odds, seeds) + 0.2)
@@ -139,23 +182,24 @@ class Scene:
         return cues | {
             "guess": log_odds,
             "blurred guess": log_odds_of(blurred(share, 3, 3)),
-            "size": log_odds_of(share.mean()) + 0 * share,
+            "size": np.full_like(share, log_odds_of(share.mean())),
         }
 
     def stroke_reach(self, log_odds: Map, strokes: Mask) -> Cues:
-        """How far strokes on the object should raise `log_odds`. No cue is negative or falls with more strokes."""
-        log_odds, cues = np.clip(log_odds, -6, 6), {}
-        for name, seeds in (("any", strokes), ("contrary", strokes & (log_odds < 1))):
+        """Return cues to how far strokes on the object should raise `log_odds`. None is negative or falls with more."""
+        log_odds = np.clip(log_odds, -SUREST_GUESS, SUREST_GUESS)
+        cues = {}
+        for name, seeds in (("any", strokes), ("contrary", strokes & (log_odds < _CONTRARY))):
             if not seeds.any():
                 continue
             alike = np.exp((self.likeness.nearest(seeds) - 1) / 0.25)
             paths = {
                 "colour": geodesic(self.sharp, seeds, self.pixel),
                 "odds": geodesic(np.dstack([self.soft, np.tanh(log_odds / 2) / 2]), seeds, 2 * self.pixel),
-                "barrier": barrier(self.soft, seeds) + geodesic(0 * self.sharp[..., :1], seeds, self.pixel),
+                "barrier": barrier(self.soft, seeds) + self._distance(seeds),
             }
-            for (kind, path), reach in itertools.product(paths.items(), (0.15, 0.5)):
-                near = np.exp(-np.square(path / reach)) * (6 - log_odds) / 6
+            for (kind, path), reach in itertools.product(paths.items(), _REACHES):
+                near = np.exp(-np.square(path / reach)) * (SUREST_GUESS - log_odds) / SUREST_GUESS
                 cues[f"{kind} within {reach} of {name}"] = near
                 cues[f"like, and {kind} within {reach} of {name}"] = near * alike
         return cues
