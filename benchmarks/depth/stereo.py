@@ -28,8 +28,8 @@ MODELS = {"default": "stereo", "network": "stereo-network", "network-tv": "mrf"}
 
 
 def sgbm(left: NDArray[np.uint8], right: NDArray[np.uint8], labels: int) -> Callable[[], NDArray[Any]]:
-    """The left edge is padded, so that it answers over the full width. The settings are tuned, as a user would."""
-    channels = left.size // left.shape[0] // left.shape[1]
+    """Return a function that runs SGBM, tuned as a user would. The left edge is padded, so that it gets an answer."""
+    channels = np.atleast_3d(left).shape[2]
     checks = {"uniquenessRatio": 10, "disp12MaxDiff": 1, "speckleWindowSize": 100, "speckleRange": 2}
     costs = {"P1": 200 * channels, "P2": 800 * channels, "preFilterCap": 31 if channels == 1 else 15}
     matcher = cv2.StereoSGBM.create(0, labels, 5, **costs, **checks, mode=cv2.STEREO_SGBM_MODE_SGBM_3WAY)
@@ -38,6 +38,8 @@ def sgbm(left: NDArray[np.uint8], right: NDArray[np.uint8], labels: int) -> Call
 
 
 def filled_from_background(disparity: NDArray[Any]) -> NDArray[Any]:
+    """Give each pixel without an answer the further of the nearest answers in its row."""
+
     def from_left(values: NDArray[Any]) -> NDArray[Any]:
         last = np.maximum.accumulate(np.where(values >= 0, np.arange(values.shape[1]), 0), 1)
         return np.take_along_axis(np.where(values >= 0, values, np.inf), last, 1)
@@ -46,14 +48,16 @@ def filled_from_background(disparity: NDArray[Any]) -> NDArray[Any]:
 
 
 def read_scene(folder: Path) -> tuple[NDArray[np.uint8], NDArray[np.uint8], NDArray[Any], int]:
-    """The views, the truth, and the labels that every method is given."""
+    """Return the views, the truth, and the labels that every method is given."""
     left, right, truth = (np.array(Image.open(folder / f"{name}.png")) for name in ("left", "right", "disp"))
     return left, right, truth / 256, max(128, 16 * (int(truth.max() / 256) // 16 + 1))
 
 
 def score(folder: Path, method: str, limits: list[float]) -> list[float]:
+    """Return the percentages wrong by more than each limit, the mean error, the first for the surest, and the time."""
     left, right, truth, labels = read_scene(folder)
-    trusted, known = np.nan, truth > 0
+    known = truth > 0
+    wrong_of_surest = np.nan
     if method == "SGBM":
         seconds, raw = timed(sgbm(left, right, labels), repeats=5)
         errors = np.abs(filled_from_background(raw) - truth)[known]
@@ -61,8 +65,9 @@ def score(folder: Path, method: str, limits: list[float]) -> list[float]:
         options: dict[str, Any] = {"max_disparity": labels - 1, **METHODS[method]}
         seconds, result = timed(pdvision.stereo, left, right, repeats=1 if "method" in options else 5, **options)
         errors = np.abs(result.disparity - truth)[known]
-        trusted = 100 * np.mean(errors[result.confidence[known].argsort()[len(errors) // 10 :]] > limits[0])
-    return [*(100 * np.mean(errors > limit) for limit in limits), errors.mean(), trusted, seconds]
+        surest = result.confidence[known].argsort()[len(errors) // 10 :]
+        wrong_of_surest = 100 * np.mean(errors[surest] > limits[0])
+    return [*(100 * np.mean(errors > limit) for limit in limits), errors.mean(), wrong_of_surest, seconds]
 
 
 def peak_gigabytes(folder: Path, method: str) -> str:
@@ -85,7 +90,8 @@ def main() -> None:
         print(f"{memory() / 1e9:.2f}")
         return
     scenes = sorted(scene for pattern in arguments.scenes for scene in arguments.folder.glob(pattern) if scene.is_dir())
-    rows, limits = [], arguments.limits
+    limits = arguments.limits
+    rows = []
     # In turns, so that a machine's slow spells hit all methods.
     scores = np.mean([[score(scene, method, limits) for method in arguments.methods] for scene in scenes], 0)
     for method, (*means, seconds) in zip(arguments.methods, scores, strict=True):

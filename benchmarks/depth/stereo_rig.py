@@ -16,17 +16,23 @@ from common import memory, parser, print_table, timed
 from depth.stereo import filled_from_background, read_scene, sgbm
 
 SETS = {"KITTI": "kitti2015/0001*", "Middlebury 2014": "middlebury2014/*"}
+WRONG_BY = {"KITTI": 3, "Middlebury 2014": 2}  # pixels
+HEIGHT, WIDTH = 180, 240  # of a rendered plane
+OVERSAMPLING = 3
+MIDDLE_DISPARITY = 64
+TEXTURE_MARGIN = 20
 
 
 def confidence(folder: Path) -> None:
     rows = []
     for name, pattern in SETS.items():
-        said, right = [], []
-        for left, other, truth, labels in map(read_scene, sorted(folder.glob(pattern))):
-            result = pdvision.stereo(left, other, max_disparity=labels - 1)
-            said.append(result.confidence[truth > 0])
-            right.append(np.abs(result.disparity - truth)[truth > 0] <= 2)
-        chances, hits = np.concatenate(said), np.concatenate(right)
+        confidences, are_right = [], []
+        for left, right, truth, labels in map(read_scene, sorted(folder.glob(pattern))):
+            result = pdvision.stereo(left, right, max_disparity=labels - 1)
+            confidences.append(result.confidence[truth > 0])
+            are_right.append(np.abs(result.disparity - truth)[truth > 0] <= 2)
+        chances = np.concatenate(confidences)
+        hits = np.concatenate(are_right)
         tenths = (10 * chances).astype(int).clip(0, 9)
         shares = [hits[tenths == tenth].mean() for tenth in range(10)]
         gap = max(abs(share - chances[tenths == tenth].mean()) for tenth, share in enumerate(shares))
@@ -35,16 +41,22 @@ def confidence(folder: Path) -> None:
 
 
 def plane(texture: NDArray[Any], down: float, across: float) -> tuple[NDArray[Any], ...]:
-    """Drawn three times as large and then shrunk, with a little noise. The truth is 0 where it has no match."""
-    y, x = np.indices((3 * 180, 3 * 240), np.float32) / 3 - 1 / 3
-    middle, random = 64 + down * (y - 90) - across * 120, np.random.default_rng(0)
+    """Render a plane whose disparity has those slopes, with a little noise. Return its views and its disparity.
+
+    The disparity is 0 where a pixel has no match.
+    """
+    y, x = (np.indices((OVERSAMPLING * HEIGHT, OVERSAMPLING * WIDTH), np.float32) - OVERSAMPLING // 2) / OVERSAMPLING
+    at_left_edge = MIDDLE_DISPARITY + down * (y - HEIGHT / 2) - across * WIDTH / 2
+    random = np.random.default_rng(0)
     views = []
-    for columns in (x, (x + middle) / (1 - across)):
-        large = cv2.remap(texture, np.float32(columns + 20), y + 20, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
-        view = cv2.resize(large, (240, 180), interpolation=cv2.INTER_AREA)
+    for columns in (x, (x + at_left_edge) / (1 - across)):
+        places = np.float32(columns + TEXTURE_MARGIN), y + TEXTURE_MARGIN
+        large = cv2.remap(texture, *places, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REFLECT)
+        view = cv2.resize(large, (WIDTH, HEIGHT), interpolation=cv2.INTER_AREA)
         views.append(np.uint8((view + random.normal(0, 2, view.shape)).clip(0, 255)))
-    truth = (middle + across * x)[1::3, 1::3]
-    return *views, truth * (truth <= np.arange(240))
+    middles = slice(OVERSAMPLING // 2, None, OVERSAMPLING)
+    truth = (at_left_edge + across * x)[middles, middles]
+    return *views, truth * (truth <= np.arange(WIDTH))
 
 
 def planes() -> None:
@@ -88,8 +100,9 @@ def ranges(folder: Path) -> None:
         scores = []
         for left, right, truth, _ in map(read_scene, sorted(folder.glob(pattern))):
             result = pdvision.stereo(left, right, max_disparity="auto")
-            (least, most), known = result.report.disparity_range, truth[truth > 0]
-            wrong = np.abs(result.disparity[truth > 0] - known) > (3 if name == "KITTI" else 2)
+            least, most = result.report.disparity_range
+            known = truth[truth > 0]
+            wrong = np.abs(result.disparity[truth > 0] - known) > WRONG_BY[name]
             scores.append([100 * np.mean((known < least) | (known > most)), most - least + 1, 100 * wrong.mean()])
         rows.append([name, *(f"{mean:.2f}" for mean in np.mean(scores, 0))])
     print_table(["`max_disparity=auto`", "% outside the range", "Labels", "% wrong"], rows)
@@ -97,7 +110,8 @@ def ranges(folder: Path) -> None:
 
 def full_size(scene: Path) -> None:
     left, right, truth, _ = read_scene(scene)
-    views, most = [cv2.resize(view, None, fx=4, fy=4) for view in (left, right)], int(4 * truth.max()) + 8
+    views = [cv2.resize(view, None, fx=4, fy=4) for view in (left, right)]
+    most = int(4 * truth.max()) + 8
     seconds, _ = timed(pdvision.stereo, *views, max_disparity=most, repeats=1)
     size = f"{views[0].shape[1]}×{views[0].shape[0]} with {most + 1} labels"
     print(f"{scene.name.title()}, enlarged to its full {size}: {seconds:.0f} s and {memory() / 1e9:.1f} GB.\n")
@@ -107,15 +121,15 @@ def main() -> None:
     options = parser(__doc__, "the folder with kitti2015 and middlebury2014")
     options.add_argument("parts", nargs="*", help="of: confidence, planes, fractions, ranges, full-size. Default: all")
     arguments = options.parse_args()
-    for part, run in {
+    parts = {
         "confidence": lambda: confidence(arguments.folder),
         "planes": planes,
         "fractions": fractions,
         "ranges": lambda: ranges(arguments.folder),
         "full-size": lambda: full_size(arguments.folder / "middlebury2014/vintage"),
-    }.items():
-        if part in (arguments.parts or [part]):
-            run()
+    }
+    for name in arguments.parts or parts:
+        parts[name]()
 
 
 if __name__ == "__main__":

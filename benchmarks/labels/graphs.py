@@ -7,6 +7,8 @@ at 1/16 of the size.
 """
 
 import itertools
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,9 +25,14 @@ from common import parser, photos, print_table, timed
 from labels.segmenting import overlap, read_case
 
 Array = NDArray[Any]
+REPEATS = {3: 20, 4: 5, 5: 2}  # By the power of ten of the nodes. Larger graphs are solved once.
+# pydensecrf's reach in pixels, its width in colour, and its weight.
+DENSE_SETTINGS = {"its example's settings": (80, 13, 10), "tuned": (30, 6, 10)}
+DENSE_TRIALS = ((15, 13, 10), (30, 13, 10), (30, 13, 4), (15, 13, 25))
 
 
 def superpixels(photo: Array, nodes: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Return each node's value, and the edges."""
     side = round(nodes**0.5)
     seeds = (np.indices((side, side)).reshape(2, -1).T + random.random((side**2, 2))) / side
     starts, neighbours = Delaunay(seeds).vertex_neighbor_vertices
@@ -34,9 +41,11 @@ def superpixels(photo: Array, nodes: int, random: np.random.Generator) -> tuple[
 
 
 def cloud(photo: Array, nodes: int, random: np.random.Generator) -> tuple[Array, Array]:
+    """Return the same for points in a volume, in an order that keeps neighbours near. It ignores the photo."""
     points = random.random((nodes, 3))
     points = points[np.lexsort((points * nodes ** (1 / 3)).astype(int).T)]
-    pairs = np.sort(np.stack([np.repeat(np.arange(nodes), 4), KDTree(points).query(points, 5)[1][:, 1:].ravel()], 1))
+    nearest = KDTree(points).query(points, 5)[1][:, 1:]
+    pairs = np.sort(np.stack([np.repeat(np.arange(nodes), 4), nearest.ravel()], 1))
     edges = np.stack(np.divmod(np.unique(pairs[:, 0] * nodes + pairs[:, 1]), nodes), 1)
     return 0.5 + 0.4 * np.tanh(np.sin(9 * points).sum(1)), edges
 
@@ -57,34 +66,38 @@ def their_potts(costs: Array, weights: Array, edges: Array) -> Array:
     )
 
 
+def potts_energy(costs: Array, weights: Array, edges: Array, labels: Array) -> float:
+    return costs[labels, np.arange(len(labels))].sum() + weights @ (labels[edges[:, 0]] != labels[edges[:, 1]])
+
+
+def compare(costs: Array, weights: Array, edges: Array, repeats: int) -> list[str]:
+    """Return our time, the peer's, and by how much our energy exceeds theirs."""
+    ours, theirs = (pdvision.graph_cut, their_cut) if len(costs) == 2 else (pdvision.mrf, their_potts)
+    seconds, result = timed(ours, costs, weights, edges=edges, repeats=repeats)
+    their_seconds, their_labels = timed(theirs, costs, weights, edges, repeats=repeats)
+    ratio = potts_energy(costs, weights, edges, result.labels) / potts_energy(costs, weights, edges, their_labels)
+    return [f"{1000 * seconds:.1f}", f"{1000 * their_seconds:.1f}", f"{ratio - 1:+.3%}"]
+
+
 def graphs(folder: Path, largest: int) -> None:
-    photo, rows = photos(folder / "denoise/bsd68", 3)[1], []
-    for (name, make), power in itertools.product(
-        {"superpixels": superpixels, "3D": cloud}.items(), range(3, largest + 1)
-    ):
-        random, row = np.random.default_rng(0), [f"{name}, 10^{power}"]
-        values, edges = make(photo, 10**power, random)
-        values, contrasts = values + random.normal(0, 0.1, len(values)), random.uniform(0.5, 1.5, len(edges))
-        for levels, ours, theirs, weight in (
-            ([0.3, 0.7], pdvision.graph_cut, their_cut, 0.05),
-            (np.linspace(0, 1, 8), pdvision.mrf, their_potts, 0.01),
-        ):
-            given = np.square(values - np.c_[levels]), weight * contrasts, edges
-            repeats = {3: 20, 4: 5, 5: 2}.get(power, 1)
-            (seconds, result), (their_seconds, labels) = (
-                timed(ours, *given[:2], edges=edges, repeats=repeats),
-                timed(theirs, *given, repeats=repeats),
-            )
-            mine, other = (
-                given[0][found, np.arange(len(found))].sum() + given[1] @ (found[edges[:, 0]] != found[edges[:, 1]])
-                for found in (result.labels, labels)
-            )
-            row += [f"{1000 * seconds:.1f}", f"{1000 * their_seconds:.1f}", f"{mine / other - 1:+.3%}"]
-        rows.append(row)
+    photo = photos(folder / "denoise/bsd68", 3)[1]
+    rows = []
+    for name, make_graph in {"superpixels": superpixels, "3D": cloud}.items():
+        for power in range(3, largest + 1):
+            random = np.random.default_rng(0)
+            values, edges = make_graph(photo, 10**power, random)
+            values = values + random.normal(0, 0.1, len(values))
+            contrasts = random.uniform(0.5, 1.5, len(edges))
+            row = [f"{name}, 10^{power}"]
+            for levels, weight in ((np.array([0.3, 0.7]), 0.05), (np.linspace(0, 1, 8), 0.01)):
+                row += compare(np.square(values - levels[:, None]), weight * contrasts, edges, REPEATS.get(power, 1))
+            rows.append(row)
     print_table(["Nodes", "Cut, ms", "PyMaxflow", "Our energy", "8-label Potts, ms", "gco", "Our energy"], rows)
 
 
 def softmax(truth: Array, random: np.random.Generator) -> Array:
+    """Return the two labels' chances, as a coarse network might give them."""
+
     def smooth_noise(cell: int) -> Array:
         small = random.standard_normal((truth.shape[0] // cell + 2, truth.shape[1] // cell + 2), np.float32)
         return cv2.resize(small, truth.shape[::-1], interpolation=cv2.INTER_CUBIC)
@@ -96,7 +109,7 @@ def softmax(truth: Array, random: np.random.Generator) -> Array:
     return np.stack([1 - inside, inside])
 
 
-def dense(chances: Array, image: Array, reach: float, colour: float, weight: float) -> Array:
+def dense(reach: float, colour: float, weight: float, chances: Array, image: Array) -> Array:
     crf = densecrf.DenseCRF2D(*image.shape[1::-1], len(chances))
     crf.setUnaryEnergy(-np.log(chances).reshape(len(chances), -1))
     crf.addPairwiseGaussian(3, 3)
@@ -104,40 +117,54 @@ def dense(chances: Array, image: Array, reach: float, colour: float, weight: flo
     return np.argmax(crf.inference(5), 0).reshape(image.shape[:2])
 
 
-def clean_up(folder: Path, tuning: bool) -> None:
-    random, scenes = np.random.default_rng(0), sorted(folder.glob("segment/grabcut/*/"))
-    cases = [(softmax(truth, random), image, truth) for image, truth, _ in map(read_case, scenes)]
-    ways: dict[str, Any] = {
+def by_mrf(chances: Array, image: Array, **options: Any) -> Array:
+    return pdvision.mrf(probabilities=chances, guide=image, **options).labels
+
+
+def labellers(tuning: bool) -> dict[str, Callable[[Array, Array], Array]]:
+    """Return the ways from chances and a photo to labels, by name."""
+    ways: dict[str, Callable[[Array, Array], Array]] = {
         "The most likely label": lambda chances, image: chances.argmax(0),
-        "`mrf`, defaults": lambda chances, image: pdvision.mrf(probabilities=chances, guide=image).labels,
+        "`mrf`, defaults": by_mrf,
     }
-    settings = {"its example's settings": (80, 13, 10), "tuned": (30, 6, 10)}
+    for name, settings in DENSE_SETTINGS.items():
+        ways[f"pydensecrf, {name}"] = partial(dense, *settings)
     if tuning:
-        settings |= {str(each): each for each in ((15, 13, 10), (30, 13, 10), (30, 13, 4), (15, 13, 25))}
+        for settings in DENSE_TRIALS:
+            ways[f"pydensecrf, {settings}"] = partial(dense, *settings)
         for weight, contrast in itertools.product((12, 30, 80), (0.03, 0.05, 0.1)):
-            options = {"weight": weight, "contrast": contrast}
-            ways[str(options)] = lambda p, image, options=options: (
-                pdvision.mrf(probabilities=p, guide=image, **options).labels
-            )
-    ways |= {
-        f"pydensecrf, {name}": lambda p, image, each=each: dense(p, image, *each) for name, each in settings.items()
-    }
+            ways[f"`mrf`, weight {weight}, contrast {contrast}"] = partial(by_mrf, weight=weight, contrast=contrast)
+    return ways
+
+
+def clean_up(folder: Path, tuning: bool) -> None:
+    random = np.random.default_rng(0)
+    scenes = sorted(folder.glob("segment/grabcut/*/"))
+    cases = [(softmax(truth, random), image, truth) for image, truth, _ in map(read_case, scenes)]
+    half = cases[::2] if tuning else cases[1::2]
     rows = []
-    for name, way in ways.items():
-        runs = [(*timed(way, *given, repeats=1), truth) for *given, truth in cases[not tuning :: 2]]
-        means = np.mean([(overlap(labels > 0, truth), seconds) for seconds, labels, truth in runs], 0)
-        rows.append([name, *(f"{mean:.3f}" for mean in means)])
-    print_table([f"A simulated softmax, on the half {'not ' * (not tuning)}tuned on", "IoU", "Seconds"], rows)
+    for name, find_labels in labellers(tuning).items():
+        scores = []
+        for chances, image, truth in half:
+            seconds, labels = timed(find_labels, chances, image, repeats=1)
+            scores.append((overlap(labels > 0, truth), seconds))
+        rows.append([name, *(f"{mean:.3f}" for mean in np.mean(scores, 0))])
+    title = f"A simulated softmax, on the half {'tuned' if tuning else 'not tuned'} on"
+    print_table([title, "IoU", "Seconds"], rows)
 
 
-if __name__ == "__main__":
+def main() -> None:
     options = parser(__doc__, "the data sets")
     options.add_argument("part", choices=["edges", "softmax"])
     options.add_argument("--largest", type=int, default=6, help="the power of ten of the most nodes")
     options.add_argument("--tuning", action="store_true", help="try other settings, on the tuning half")
     arguments = options.parse_args()
-    pdvision.mrf(np.eye(3))
+    pdvision.mrf(np.eye(3))  # Loads the kernels.
     if arguments.part == "edges":
         graphs(arguments.folder, arguments.largest)
     else:
         clean_up(arguments.folder, arguments.tuning)
+
+
+if __name__ == "__main__":
+    main()

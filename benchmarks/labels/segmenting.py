@@ -17,6 +17,12 @@ import pdvision
 from common import parser, print_table, timed
 from pdvision.solvers.segmentation.energy import WEIGHTS_FILE
 
+TRUE_BACKGROUND, UNKNOWN, TRUE_OBJECT = 0, 128, 255  # in the truth
+BACKGROUND, OBJECT = 1, 2  # in strokes
+BOX_MARGIN = 10
+CORRECTIONS = 5
+HALF_STROKE = 20  # pixels
+
 
 def ours(image: NDArray[Any], **prompt: Any) -> NDArray[np.bool_]:
     return pdvision.segment(image, **prompt).labels > 0
@@ -31,70 +37,99 @@ def opencv(image: NDArray[Any], scribbles: Any = None, box: Any = None, iteratio
 
 
 def read_case(folder: Path) -> tuple[NDArray[Any], NDArray[Any], dict[str, dict[str, Any]]]:
-    """The photo, its truth, and the prompts."""
+    """Return the photo, its truth, and the prompts."""
     truth = np.array(Image.open(folder / "truth.png").convert("L"))
-    x, y, width, height = cv2.boundingRect((truth == 255).astype(np.uint8))
+    x, y, width, height = cv2.boundingRect((truth == TRUE_OBJECT).astype(np.uint8))
     prompts: dict[str, dict[str, Any]] = {
         name: {"scribbles": np.array(Image.open(folder / f"{name}.png"))}
         for name in ("scribbles", "scribbles_detailed")
     }
-    prompts["box"] = {"box": (max(x - 10, 1), max(y - 10, 1), width + 20, height + 20)}
+    prompts["box"] = {
+        "box": (max(x - BOX_MARGIN, 1), max(y - BOX_MARGIN, 1), width + 2 * BOX_MARGIN, height + 2 * BOX_MARGIN)
+    }
     return np.array(Image.open(next(folder.glob("image.*"))).convert("RGB")), truth, prompts
 
 
 def overlap(mask: NDArray[np.bool_], truth: NDArray[Any]) -> float:
-    return float((mask & (truth == 255)).sum() / ((mask | (truth == 255)) & (truth != 128)).sum())
+    """Return the intersection over the union."""
+    is_object = truth == TRUE_OBJECT
+    return float((mask & is_object).sum() / ((mask | is_object) & (truth != UNKNOWN)).sum())
+
+
+def largest_part(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    count, parts, stats, _ = cv2.connectedComponentsWithStats(mask.astype(np.uint8))
+    return parts == 1 + stats[1:, cv2.CC_STAT_AREA].argmax() if count > 1 else mask
+
+
+def stroke_in(part: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Return a stroke through a part's deepest pixel, along its main axis, that keeps away from its border."""
+    depth = cv2.distanceTransform(np.pad(part, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
+    _, _, _, deepest = cv2.minMaxLoc(depth)
+    direction = cv2.fitLine(np.argwhere(part)[:, ::-1].astype(np.float32), cv2.DIST_L2, 0, 0.01, 0.01)[:2, 0]
+    start, end = np.rint(deepest + np.outer([-1, 1], HALF_STROKE * direction)).astype(int).tolist()
+    line = cv2.line(np.zeros(part.shape, np.uint8), start, end, color=1, thickness=2)
+    return (line > 0) & (depth > 0.3 * depth.max())
 
 
 def corrected(image: NDArray[Any], truth: NDArray[Any], prompt: dict[str, Any]) -> list[float]:
-    """The IoU at first, and after each of five strokes: 3 pixels wide and up to 40 long, in the largest error."""
-    strokes, overlaps = prompt.get("scribbles", np.zeros_like(truth)).copy(), []
-    for _ in range(6):
+    """Return the IoU at first, and after each stroke that a simulated user draws in the largest error."""
+    strokes = prompt.get("scribbles", np.zeros_like(truth)).copy()
+    overlaps = []
+    for _ in range(1 + CORRECTIONS):
         mask = ours(image, **prompt | {"scribbles": strokes})
         overlaps.append(overlap(mask, truth))
-        errors = []
-        for value, wrong in ((1, mask & (truth == 0)), (2, ~mask & (truth == 255))):
-            count, parts, stats, _ = cv2.connectedComponentsWithStats(wrong.astype(np.uint8))
-            if count > 1:
-                errors.append((stats[1:, -1].max(), value, parts == 1 + stats[1:, -1].argmax()))
-        if errors:
-            _, value, part = max(errors, key=lambda error: error[:2])
-            depth = cv2.distanceTransform(np.pad(part, 1).astype(np.uint8), cv2.DIST_L2, 5)[1:-1, 1:-1]
-            along = 20 * cv2.fitLine(np.argwhere(part)[:, ::-1].astype(np.float32), cv2.DIST_L2, 0, 0.01, 0.01)[:2, 0]
-            ends = np.rint(cv2.minMaxLoc(depth)[3] + np.outer([-1, 1], along)).astype(int).tolist()
-            strokes[(cv2.line(np.zeros_like(truth), *ends, 1, 2) > 0) & (depth > 0.3 * depth.max())] = value
+        too_much = largest_part(mask & (truth == TRUE_BACKGROUND))
+        missing = largest_part(~mask & (truth == TRUE_OBJECT))
+        if too_much.sum() > missing.sum():
+            strokes[stroke_in(too_much)] = BACKGROUND
+        elif missing.any():
+            strokes[stroke_in(missing)] = OBJECT
     return overlaps
 
 
 def simulate_user(folders: list[Path]) -> None:
-    cases, rows = [read_case(folder) for folder in folders], []
+    cases = [read_case(folder) for folder in folders]
+    rows = []
     for name in ("scribbles", "box"):
         overlaps = np.array([corrected(image, truth, prompts[name]) for image, truth, prompts in cases])
-        rows.append([name, *(f"{mean:.3f}" for mean in overlaps.mean(0)), f"{max(-np.diff(overlaps).min(), 0):.3f}"])
-    print_table(["Given", "At first", "1 stroke", *"2345", "Worst loss of a photo to a stroke"], rows)
+        worst_loss = max(-np.diff(overlaps).min(), 0)
+        rows.append([name, *(f"{mean:.3f}" for mean in overlaps.mean(0)), f"{worst_loss:.3f}"])
+    later_strokes = range(2, CORRECTIONS + 1)
+    print_table(["Given", "At first", "1 stroke", *later_strokes, "Worst loss of a photo to a stroke"], rows)
+
+
+def compare(folders: list[Path], tuned_on: list[str], tools: dict[str, Any]) -> None:
+    measured = defaultdict(list)
+    for folder in folders:
+        image, truth, prompts = read_case(folder)
+        for name, prompt in prompts.items():
+            for tool, run in tools.items():
+                seconds, mask = timed(run, image, repeats=1, **prompt)
+                measured[name, tool].append([overlap(mask, truth), seconds])
+    is_tuned_on = np.array([folder.name in tuned_on for folder in folders])
+    rows = []
+    for (name, tool), results in measured.items():
+        overlaps, seconds = np.transpose(results)
+        groups = overlaps[is_tuned_on], overlaps[~is_tuned_on], overlaps
+        means = [f"{group.mean():.3f}" if len(group) else "–" for group in groups]
+        rows.append([name, tool, *means, f"{seconds.mean():.2f}"])
+    print_table(["Given", "Tool", "Tuning half", "Other half", "All", "Seconds"], rows)
 
 
 def main() -> None:
     options = parser(__doc__, "a subfolder for each photo: image.*, truth.png, scribbles.png, scribbles_detailed.png")
     options.add_argument("--tuning", action="store_true", help="only the tuning half, and no peer")
     arguments = options.parse_args()
-    tuned_on, measured = json.loads(WEIGHTS_FILE.read_text())["photos"], defaultdict(list)
-    ours(np.eye(9), box=(2, 2, 5, 5))
-    for folder in sorted(arguments.folder.glob("*/")):
-        if arguments.tuning and folder.name not in tuned_on:
-            continue
-        image, truth, prompts = read_case(folder)
-        for name, prompt in prompts.items():
-            for tool, run in [("pdvision", ours), ("grabCut", opencv)][: 1 if arguments.tuning else 2]:
-                seconds, mask = timed(run, image, repeats=1, **prompt)
-                measured[name, tool].append([folder.name in tuned_on, overlap(mask, truth), seconds])
-    rows = []
-    for key, results in measured.items():
-        tuned, overlaps, seconds = np.transpose(results)
-        halves = [overlaps[tuned == 1], overlaps[tuned == 0], overlaps]
-        rows.append([*key, *(f"{half.mean():.3f}" if len(half) else "–" for half in halves), f"{seconds.mean():.2f}"])
-    print_table(["Given", "Tool", "Tuning half", "Other half", "All", "Seconds"], rows)
-    simulate_user([path for path in sorted(arguments.folder.glob("*/")) if (path.name in tuned_on) == arguments.tuning])
+    tuned_on = json.loads(WEIGHTS_FILE.read_text())["photos"]
+    folders = sorted(arguments.folder.glob("*/"))
+    ours(np.eye(9), box=(2, 2, 5, 5))  # Loads the kernels and the backbone.
+    if arguments.tuning:
+        tuning_half = [folder for folder in folders if folder.name in tuned_on]
+        compare(tuning_half, tuned_on, {"pdvision": ours})
+        simulate_user(tuning_half)
+    else:
+        compare(folders, tuned_on, {"pdvision": ours, "grabCut": opencv})
+        simulate_user([folder for folder in folders if folder.name not in tuned_on])
 
 
 if __name__ == "__main__":

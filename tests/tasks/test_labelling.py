@@ -99,7 +99,7 @@ def test_linear_costs_equal_the_papers_lifting_to_weighted_rof(random):
 def test_a_large_linear_problem_goes_by_messages_and_ends_exact(grey, random, monkeypatch):
     costs = noisy_costs(grey, 6, random)
     exact = pdvision.mrf(costs, weight=0.05, pairwise="linear").report
-    monkeypatch.setattr(grids, "_EXACT_AT_ONCE", 0)
+    monkeypatch.setattr(grids, "EXACT_AT_ONCE", 0)
     rough, tight = (
         pdvision.mrf(costs, weight=0.05, pairwise="linear", tolerance=wanted).report for wanted in (None, 0)
     )

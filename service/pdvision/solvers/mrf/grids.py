@@ -17,12 +17,12 @@ from pdvision.solvers.mrf.messages.grid import GridMessages
 from pdvision.solvers.mrf.pairwise import Pairwise
 from pdvision.solvers.mrf.search import LEAST_FLOAT32_TOLERANCE, Labelling, Search
 
-_EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.
+EXACT_AT_ONCE = 4_000_000  # Up to this many costs, a linear problem's cut takes about as long as 0.1% by messages.
 _COARSEST_SIDE = 48
 # In iterations of TRW-S:
 _COARSE_ITERATIONS = 40  # at half the size, and half as many again at each smaller one
 _SHORTEST_ROUND = 10
-_LINEAR_ITERATIONS = 100  # before the cut takes over
+LINEAR_ITERATIONS = 100  # before the cut takes over
 _FIRST_EXPANSION = 60  # and then after three times as many, and so on
 
 
@@ -32,7 +32,7 @@ def _cut(lattice: Lattice, search: Search, flows: Flows) -> None:
 
 def _expand(lattice: Lattice, search: Search) -> None:
     """Take the best expansion move for each label that is in use."""
-    for label in np.flatnonzero(np.bincount(search.labels)):
+    for label in np.flatnonzero(np.bincount(search.labels)).tolist():
         search.report_progress()
         move = expansion_move(lattice, search.labels, label)
         switches = solve(move, tolerance=0, progress=lambda _: search.report_progress()).labels.ravel()
@@ -67,7 +67,7 @@ def _pass_messages(lattice: Lattice, search: Search, is_linear: bool) -> GridMes
     messages = _coarse_to_fine(lattice, dtype, min(_COARSE_ITERATIONS, search.limit), search)
     may_expand = not is_linear and not lattice.pairwise.matrix.size
     next_expansion = _FIRST_EXPANSION
-    until = search.iterations + _LINEAR_ITERATIONS if is_linear else math.inf
+    until = search.iterations + LINEAR_ITERATIONS if is_linear else math.inf
     for count in search.rounds(_SHORTEST_ROUND, until=until):
         search.prove(messages.iterate(count))
         labels = messages.labelling()
@@ -103,7 +103,7 @@ def _improve(lattice: Lattice, search: Search, device: Device) -> None:
         _pass_messages(lattice, search, is_linear=False)
     elif labels == 2:
         _cut(lattice, search, Flows.by_smoothing(lattice, device, search.progress))
-    elif lattice.costs.size <= _EXACT_AT_ONCE:
+    elif lattice.costs.size <= EXACT_AT_ONCE:
         _cut(lattice, search, Flows.none(lattice))
     else:
         _solve_large_linear(lattice, search)

@@ -56,7 +56,7 @@ def principal(strokes: Mask) -> Mask:
     longest = lengths.max()
     short = min(_TOUCH_UP_OF_SIDE * math.sqrt(strokes.size), longest - _AS_LONG)
     is_principal = lengths >= max(_TOUCH_UP_OF_LONGEST * longest, short)
-    return strokes & is_principal[parts]
+    return strokes & is_principal.take(parts.astype(np.intp))
 
 
 def _corrected(scene: Scene, log_odds: Map, inside: Mask, outside: Mask) -> Map:
@@ -124,7 +124,7 @@ def build_energy(
     planes = stretched(image, shape)
     scene = Scene(planes, backbone)
     marked = np.stack([resized(strokes == value, shape) > 0 for value in classes])
-    stroked = marked.any(0)
+    stroked = marked.max(0)
     within = np.ones(shape, bool) if box is None else resized(box, shape) > 0
     marked[0] |= ~within & ~stroked
     is_one_boxed_object = box is not None and len(classes) == 2

@@ -239,7 +239,7 @@ def fill(left: Estimate, right: Estimate, scale: int = 1) -> Filled:
     confirmed = np.empty(left.disparity.shape, bool)
     seen = np.zeros(left.disparity.shape, bool)
     _cross_check(left.disparity, right.disparity, confirmed, seen)
-    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), confirmed.shape[1], windows.speckle)
+    _drop_speckles(left.disparity.ravel(), confirmed.ravel(), left.disparity.shape[1], windows.speckle)
     disparity, support = _smoothed(_fill_gaps(left.disparity, confirmed, seen), windows)
     return Filled(disparity, support, confirmed, seen)
 
