@@ -213,8 +213,8 @@ def test_every_model_on_cuda_agrees_with_the_cpu(name, cuda):
 @pytest.mark.parametrize(
     ("function", "options"),
     [
-        (pdvision.tgv, {}),
-        (pdvision.tgv, {"tolerance": 1e-6}),
+        (pdvision.tgv, {"volume": True}),  # On the CPU, an image takes other steps.
+        (pdvision.tgv, {"volume": True, "tolerance": 1e-6}),
         (pdvision.deblur, {"blur": 0.6, "noise": "poisson"}),
         (pdvision.deblur, {"psf": np.eye(3), "regulariser": "tgv"}),
         (pdvision.inpaint, {"mask": np.eye(12, 20)}),

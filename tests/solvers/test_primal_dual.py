@@ -79,7 +79,11 @@ def check(result, energy, constraints=(), bounded=True):
 
 
 @pytest.mark.parametrize(
-    ("shape", "spacing", "holes"), [((6, 7, 1), None, 0), ((5, 5, 3), (2, 0.5), 0.15), ((3, 4, 4, 1), (3, 1, 1), 0)]
+    ("shape", "spacing", "holes"),
+    [
+        *(((6, 7, 1), None, 0), ((5, 5, 3), (2, 0.5), 0.15), ((3, 4, 4, 1), (3, 1, 1), 0)),
+        *(((5, 16, 1), (0.5, 1), 0), ((4, 9, 3), (2, 0.5), 0.15), ((2, 17, 1), None, 0)),  # For the image kernels.
+    ],
 )
 def test_tgv_reaches_the_optimum(shape, spacing, holes, random):
     image, known = 5 * random.random(shape), random.random(shape[:-1]) >= holes

@@ -17,7 +17,7 @@ from pdvision.pipeline.stack_options import StackOptions
 from pdvision.progress import Progress, part_of
 from pdvision.runtime.model import Model
 from pdvision.runtime.store import ModelStore
-from pdvision.solvers.primal_dual import Array, Problem, solve
+from pdvision.solvers.primal_dual import Array, Problem, Solution, solve
 from pdvision.solvers.restoration.priors import Denoise
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO, Regulariser
 
@@ -127,6 +127,11 @@ def solved(
 ) -> tuple[Array, Report]:
     """Return the problem's image and a report, whose energies are the problem's times `factor`, plus `offset`."""
     found = solve(problem, options.tolerance, options.max_iterations, device, progress)
+    return found.primal[0], solver_report(found, options, factor, offset)
+
+
+def solver_report(found: Solution, options: StackOptions, factor: float, offset: float = 0) -> Report:
+    """Return the report of a solution, with its energies times `factor`, plus `offset`."""
     warnings = []
     if found.lower_bound is None:
         if options.tolerance:
@@ -136,7 +141,7 @@ def solved(
             warnings.append(f"{stop}, with the energy still changing. Raise max_iterations.")
     elif not found.settled:
         warnings.append(stopped_early(found.iterations))
-    return found.primal[0], Report(
+    return Report(
         method="solver",
         iterations=found.iterations,
         energy=found.energy * factor + offset if math.isfinite(found.energy) else None,

@@ -16,10 +16,9 @@ from pdvision.pipeline.report import Answer, Report, with_warnings
 from pdvision.pipeline.stack_options import StackOptions
 from pdvision.pipeline.task import Context, Inputs, Job, Task
 from pdvision.progress import Progress
-from pdvision.solvers.primal_dual import Domain, compile_kernels
+from pdvision.solvers import tgv
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO
-from pdvision.solvers.restoration.tgv import tgv_problem
-from pdvision.tasks.restore.restoring import Ratio, Spacing, check_weight, solved, solver_memory
+from pdvision.tasks.restore.restoring import Ratio, Spacing, check_weight, solver_memory, solver_report
 from pdvision.tasks.smooth import SMOOTHED, WEIGHT
 
 
@@ -43,14 +42,15 @@ def _smooth(
         report = Report(method="solver", iterations=0, energy=0, lower_bound=0, error_bound=0, converged=True)
         return frame.values.astype(np.float64), replace(report, weight=weight / unit)
 
-    domain = Domain(frame.values.shape[:-1])
-    image = scale.down(domain.take(frame.values))[None]
-    known = None if frame.missing is None else ~frame.missing.ravel()
-    problem = tgv_problem(domain, image, spacing.regulariser(weight / scale.span, options.ratio), known)
-    smoothed, report = solved(problem, options, device, progress, (scale.span / unit) ** 2)
+    known = None if frame.missing is None else ~frame.missing
+    regulariser = spacing.regulariser(weight / scale.span, options.ratio)
+    found = tgv.solve(
+        scale.down(frame.values), regulariser, known, options.tolerance, options.max_iterations, device, progress
+    )
+    report = solver_report(found, options, (scale.span / unit) ** 2)
     gap = report["energy"] - report["lower_bound"]
     report = replace(report, error_bound=math.sqrt(2 * gap / frame.known_size), weight=weight / unit)
-    return scale.up(smoothed[0].T).reshape(frame.values.shape), report
+    return scale.up(found.primal[0][0].T).reshape(frame.values.shape), report
 
 
 def _plan(inputs: Inputs, options: TgvOptions, context: Context) -> Job:
@@ -85,5 +85,5 @@ TGV = Task(
     plan=_plan,
     example=("[[0, 1, 2, 3], [0, 1, 2, 3]], weight=5", "result.image.round(2).tolist()"),
     prints="[[0.0, 1.0, 2.0, 3.0], [0.0, 1.0, 2.0, 3.0]]",
-    warm_ups=(compile_kernels,),
+    warm_ups=(tgv.compile_kernels,),
 )
