@@ -1,3 +1,4 @@
+import os
 import shutil
 import signal
 import time
@@ -83,7 +84,8 @@ def gpu(hidden_gpu):
     """This machine's or, without one, the emulator."""
     if isinstance(hidden_gpu, Gpu):
         return hidden_gpu
-    assert not shutil.which("nvidia-smi"), f"There is a GPU, but CUDA does not work: {hidden_gpu}"
+    expects_a_gpu = shutil.which("nvidia-smi") or os.environ.get("REQUIRE_GPU")
+    assert not expects_a_gpu, f"CUDA does not work: {hidden_gpu}"
     program("g++")
     return EmulatedGpu()
 
