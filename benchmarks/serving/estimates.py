@@ -15,13 +15,21 @@ from pdvision.pipeline.task import Context
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import TASKS
 
-SIDES, LABELS, MOST_COSTS = (100, 400, 1000), (3, 30, 300), 40_000_000
+SIDES = (100, 400, 1000)
+LABELS = (3, 30, 300)
+MOST_COSTS = 40_000_000
+SET_ASIDE_BYTES = 8e6
 
 
 def requests(side: int) -> Iterator[tuple[str, dict[str, Any]]]:
-    colour, grey, random = *(noisy_sample(mode, (side, side)) for mode in ("RGB", "L")), np.random.default_rng(0)
-    few, index = {"max_iterations": 3}, np.arange(side * side)
-    edges, holes = np.stack([index, (index + side + 1) % len(index)], 1), random.random(grey.shape) < 0.02
+    """Yield each task with the options that change its memory, on an image of that side."""
+    random = np.random.default_rng(0)
+    colour = noisy_sample("RGB", (side, side))
+    grey = noisy_sample("L", (side, side))
+    holes = random.random(grey.shape) < 0.02
+    pixels = np.arange(grey.size)
+    edges = np.stack([pixels, (pixels + side + 1) % grey.size], 1)
+    few = {"max_iterations": 3}
     for task in ("rof", "tv-l1", "tgv"):
         yield task, {"image": colour, **few}
     yield "tgv", {"image": np.stack([grey[:300, :300]] * 8), "volume": True, "tolerance": 1e-6, **few}
@@ -47,16 +55,19 @@ def requests(side: int) -> Iterator[tuple[str, dict[str, Any]]]:
 
 
 def share(task: str, fields: dict[str, Any], context: Context) -> float:
+    """Return the memory that the request adds at its peak, over its estimate."""
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-    before, job = memory(kind="VmRSS"), TASKS[task].prepare(fields, context)
+    before = memory(kind="VmRSS")
+    job = TASKS[task].prepare(fields, context)
     job.run()
-    return (memory() - before) / (job.memory + 8e6)
+    return (memory() - before) / (job.memory + SET_ASIDE_BYTES)
 
 
 def main() -> None:
     parser(__doc__).parse_args()
-    context, worst = Context(ModelStore()), {task: dict.fromkeys(SIDES, 0.0) for task in TASKS}
+    context = Context(ModelStore())
+    worst = {task: dict.fromkeys(SIDES, 0.0) for task in TASKS}
     for task, fields in requests(40):  # Loads the kernels and the models.
         share(task, fields, context)
     for side in SIDES:

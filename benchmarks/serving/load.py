@@ -31,7 +31,7 @@ def health_wait(url: str) -> float:
 
 
 def crowd(url: httpx.URL, pid: int) -> str:
-    """Each caller's image has its own brightness, which smoothing and denoising keep."""
+    """Return how 200 callers at once fare. Each image has its own brightness, which shows an answer gone astray."""
     base = noisy_sample("L", (800, 600)).astype(np.float32)
     files = [encode(Raster(base + 10 * caller), "npy") for caller in range(200)]
 
@@ -41,7 +41,8 @@ def crowd(url: httpx.URL, pid: int) -> str:
             assert abs(np.load(io.BytesIO(answer.content)).mean() - base.mean() - 10 * caller) < 1
         return answer.status_code
 
-    limits, waits = httpx.Limits(max_connections=None), []
+    limits = httpx.Limits(max_connections=None)
+    waits = []
     health = str(url.join("/healthz"))
     # The probe has its own process, or it would wait for the callers' interpreter lock.
     with (
@@ -59,7 +60,9 @@ def crowd(url: httpx.URL, pid: int) -> str:
 
 
 def soak(client: httpx.Client, pid: int) -> str:
-    random, held = np.random.default_rng(0), []
+    """Return the server's memory over thousands of requests of many tasks and sizes."""
+    random = np.random.default_rng(0)
+    held = []
     tasks = ["rof"] * 5 + ["tv-l1", "denoise", "segment", "stereo"]
 
     def call(task: str, width: int, height: int) -> None:
@@ -70,12 +73,15 @@ def soak(client: httpx.Client, pid: int) -> str:
 
     with ThreadPoolExecutor(4) as pool:
         for _ in range(5):
-            list(pool.map(call, random.choice(tasks, 1000), *np.exp(random.uniform(2.8, 6, (2, 1000))).astype(int)))
+            chosen = random.choice(tasks, 1000)
+            widths, heights = np.exp(random.uniform(2.8, 6, (2, 1000))).astype(int)  # 16 to 400 pixels
+            list(pool.map(call, chosen, widths, heights))
             held.append(f"{memory(pid, 'VmRSS') / 1e6:.0f}")
     return f"{', '.join(held)} MB after each thousand"
 
 
 def throughput(client: httpx.Client) -> str:
+    """Return the requests a second over HTTP, beside the same work in this process."""
     image = noisy_png("L", (512, 512))
 
     def seconds_each(call: Any) -> float:
@@ -92,19 +98,23 @@ def throughput(client: httpx.Client) -> str:
 
 
 def _png(side: int, pixels: bytes) -> bytes:
+    """Return a square 1-bit PNG, whether or not the pixels fill it."""
     chunks = [b"IHDR" + struct.pack(">IIBBBBB", side, side, 1, 0, 0, 0, 0), b"IDAT" + zlib.compress(pixels), b"IEND"]
     framed = (struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk)) for chunk in chunks)
     return b"\x89PNG\r\n\x1a\n" + b"".join(framed)
 
 
 def bombs(client: httpx.Client, pid: int) -> str:
-    stack, array = io.BytesIO(), io.BytesIO()
+    """Return how the server answers small files that decode to huge arrays, or whose headers promise them."""
+    stack = io.BytesIO()
+    array = io.BytesIO()
     tifffile.imwrite(stack, np.zeros((300, 1024, 1024), np.uint8), compression="zlib")
     np.lib.format.write_array_header_1_0(array, {"descr": "<f8", "fortran_order": False, "shape": (3000, 3000)})
     files = [_png(side, bytes(side * (side // 8 + 1))) for side in (10_000, 40_000)]
     files += [_png(3000, b"\0"), stack.getvalue(), array.getvalue(), b"P5 3000 3000 255 ", b"Pf 99999 99999 -1\n"]
     answers = [timed(client.post, "/v1/rof", files={"image": file}, repeats=1) for file in files]
-    statuses, slowest = counted(answer.status_code for _, answer in answers), max(took for took, _ in answers)
+    statuses = counted(answer.status_code for _, answer in answers)
+    slowest = max(seconds for seconds, _ in answers)
     return f"{statuses}, within {slowest:.2f} s; peak {memory(pid) / 1e9:.2f} GB"
 
 

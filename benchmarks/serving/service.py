@@ -23,6 +23,7 @@ def noisy_png(mode: str, size: tuple[int, int]) -> bytes:
 
 @contextmanager
 def server(*flags: str, **variables: str) -> Iterator[tuple[httpx.Client, int]]:
+    """Start a server, and once it is ready give a client of it and its process id."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "pdvision", "serve", "--port", str(port), *flags]
@@ -43,7 +44,7 @@ def server(*flags: str, **variables: str) -> Iterator[tuple[httpx.Client, int]]:
 
 
 def post(client: httpx.Client, task: str, image: bytes) -> tuple[float, float]:
-    """The round trip and the computation, in milliseconds."""
+    """Return the milliseconds of the round trip, and of the computation alone."""
     started = time.perf_counter()
     answer = client.post(f"/v1/{task}", files={"image": image}).raise_for_status()
     return 1000 * (time.perf_counter() - started), json.loads(answer.headers["x-report"])["elapsed_ms"]

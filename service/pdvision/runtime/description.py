@@ -6,11 +6,14 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ConfigDict, Field
 
 _COARSEST_SIDE = 12
-_COARSEST_LAYERS, _LEAST_LIFTED_LEVELS = 5, 4
+_COARSEST_LAYERS = 5
+_LEAST_LIFTED_LEVELS = 4
 _Number = TypeVar("_Number")
 
 
 class Description(BaseModel):
+    """What a model reads, and how that is normalised."""
+
     model_config = ConfigDict(frozen=True)
 
     reads: Literal["image", "lifted-costs", "features", "views", "points", "blocks"] = "image"
@@ -19,26 +22,32 @@ class Description(BaseModel):
 
     @property
     def lifted(self) -> bool:
-        """The first axis holds labels. Such an input is normalised already, and is never cut along that axis."""
+        """Whether the input's first axis holds labels. It is then normalised already, and never cut along that axis."""
         return self.reads == "lifted-costs"
 
     @property
     def denoises(self) -> bool:
+        """Whether the second input is a noise level, not the weights of edges."""
         return self.weights == "noise-level"
 
     @property
     def l1(self) -> bool:
+        """Whether the data term is that of TV-l1."""
         return self.data_term == "l1"
 
     def weight_channels(self, axes: int) -> int:
+        """Return the channels of the second input, for an image with so many axes."""
         return 1 if self.denoises else axes
 
     def normalised(self, weight: _Number, std: _Number) -> _Number:
-        """ROF is unchanged by one factor on image and weights; TV-l1 by one on the image alone."""
+        """Return the weight that goes with the image once that is divided by `std`.
+
+        ROF is unchanged by one factor on image and weights, and TV-l1 by one on the image alone.
+        """
         return weight if self.l1 else weight / std  # type: ignore[operator]
 
     def level_count(self, space: tuple[int, ...]) -> int:
-        """Enough for the coarsest level to see the whole input or, of a lifted problem, all the labels."""
+        """Return enough levels for the coarsest to see the whole input or, of a lifted problem, all the labels."""
         if self.lifted:
             return max(1 + math.ceil(math.log2(space[0] / _COARSEST_LAYERS)), _LEAST_LIFTED_LEVELS)
         return 1 + max(0, math.ceil(math.log2(max(space) / _COARSEST_SIDE)))
