@@ -86,6 +86,11 @@ def on_this_thread() -> Iterator[None]:
         _stays_on_this_thread.reset(token)
 
 
+def free_threads() -> int:
+    """Return how many threads the caller may count on, its own included."""
+    return 1 if _stays_on_this_thread.get() else THREADS
+
+
 def run_parts(work: Callable[[int], T], parts: int) -> list[T]:
     """Return `work(0) ... work(parts - 1)`, which run side by side.
 

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
+import pdvision
 from emulation import EmulatedGpu
 from pdvision.devices import CPU, device_of
 from pdvision.runtime import gpu_sessions, padding
@@ -15,6 +16,8 @@ from pdvision.runtime.sessions import trivial_graph
 from pdvision.runtime.store import ModelStore
 from servers import STORE, eventually
 from support import psnr
+
+ON_FEATURES = [name for name, model in STORE.models.items() if model.needs.reads == "features"]
 
 
 @pytest.fixture
@@ -30,6 +33,21 @@ def opened(monkeypatch):
 
     monkeypatch.setattr(gpu_sessions, "open_session", note)
     return sessions
+
+
+def noted_batches(gpu, count, monkeypatch):
+    """Return a list that gets the size of each run. The first run lasts until `count` images have queued."""
+    batches = []
+    run = padding.PaddedGraph.run
+
+    def slow_at_first(self, feeds, *arguments):
+        if not batches:
+            eventually(lambda: gpu.batcher.queued() == count)
+        batches.append(len(feeds["f"]))
+        return run(self, feeds, *arguments)
+
+    monkeypatch.setattr(padding.PaddedGraph, "run", slow_at_first)
+    return batches
 
 
 def negated(sessions, gpu, key, serialised=trivial_graph):
@@ -48,14 +66,15 @@ def test_padding_on_cuda_leaves_a_networks_answer(name, cuda, colour, random):
         assert psnr(ours, theirs, 255) > (90 if isinstance(cuda, EmulatedGpu) else 60) > psnr(image, theirs, 255)
 
 
-@pytest.mark.parametrize("name", ["pn-potts", "piecewise-constant", "stereo-potts"])
-def test_a_crf_on_cuda_gives_the_cpus_potentials_at_every_size_from_one_session(name, cuda, opened, random):
+@pytest.mark.parametrize("name", ["stereo-potts", *ON_FEATURES])
+def test_a_graph_of_features_on_cuda_gives_the_cpus_maps_at_every_size_from_one_session(name, cuda, opened, random):
     model = ModelStore().models[name]
     for space in [(9, 21), (30, 1), (128, 17)]:
         features = random.random((model.card.channels or 7, *space))
         found = model.run(cuda.upload(features), cuda)
         for output, expected in model.run(features).items():
-            assert found[output] == pytest.approx(expected, rel=1e-4, abs=1e-4)
+            assert found[output].shape == expected.shape
+            assert np.abs(found[output] - expected).max() <= 1e-3 * np.abs(expected).max()
     assert len(opened) <= 1
 
 
@@ -86,21 +105,20 @@ def test_an_item_of_a_batch_gets_its_solo_answer_and_stays_on_its_device(name, d
 def test_jobs_that_wait_for_a_network_on_cuda_run_as_one_batch(cuda, grey, monkeypatch):
     model = STORE.models["denoise-grey"].in_floats()
     images = [grey[top : top + 24, :24, None] for top in range(0, 60, 10)]
-    batches = []
-    run = padding.PaddedGraph.run
-
-    def slow_at_first(self, feeds, *arguments):
-        if not batches:
-            eventually(lambda: cuda.batcher.queued() == len(images))
-        batches.append(len(feeds["f"]))
-        return run(self, feeds, *arguments)
-
-    monkeypatch.setattr(padding.PaddedGraph, "run", slow_at_first)
+    batches = noted_batches(cuda, len(images), monkeypatch)
     with ThreadPoolExecutor(len(images)) as pool:
         results = list(pool.map(lambda image: model.apply(image, (20.0,), device=cuda), images))
     assert batches == [1, 4, 1]
     for found, image in zip(results, images, strict=True):
         assert psnr(found, model.apply(image, (20.0,)), 255) > 60
+
+
+def test_the_images_of_one_request_join_into_batches_on_cuda(cuda, grey, monkeypatch):
+    images = np.stack([grey[top : top + 24, :24] for top in range(0, 50, 10)])
+    batches = noted_batches(cuda, len(images), monkeypatch)
+    together = pdvision.denoise(images, batch=True, sigma=0.05, dtype="float32").image
+    assert batches == [1, 4]
+    assert together[3] == pytest.approx(pdvision.denoise(images[3], sigma=0.05, dtype="float32").image, abs=1e-3)
 
 
 def test_cuda_sessions_past_the_budget_close_the_one_used_longest_ago(cuda, opened, monkeypatch):

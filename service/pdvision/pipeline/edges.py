@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.arrays import used_edges
+from pdvision.devices import DeviceArray, namespace_of
 from pdvision.errors import InputError
 from pdvision.formats import Raster
-from pdvision.pipeline.planes import Frame, Mask, check_finite
+from pdvision.pipeline.planes import Frame, check_finite
 from pdvision.pipeline.task import Input
 from pdvision.solvers import tv
 from pdvision.units import unit_of
@@ -57,7 +58,7 @@ def read_edge_weights(raster: Raster, space: tuple[int, ...]) -> tuple[NDArray[A
     return edges, unit_of(values.dtype) if raster.is_picture else 1.0
 
 
-def guide_edges(guide: Frame, contrast: float) -> NDArray[np.floating]:
+def guide_edges(guide: Frame, contrast: float) -> DeviceArray:
     """Return the (axes, *space) weights that keep a guide's edges. Where the guide is missing it shows no edge."""
     weights = tv.guide_weights(guide.values, contrast or 1)  # A constant guide has the range 0, and no steps.
     if guide.missing is not None:
@@ -65,16 +66,16 @@ def guide_edges(guide: Frame, contrast: float) -> NDArray[np.floating]:
     return weights
 
 
-def without_edges_to(missing: Mask, edges: NDArray[Any] | None) -> NDArray[np.floating]:
+def without_edges_to(missing: DeviceArray, edges: DeviceArray | None) -> DeviceArray:
     """Return (axes, *space) edge weights that are 0 wherever an end is missing."""
-    dtype = np.float32 if edges is None else np.result_type(edges, np.float32)
-    weights = np.empty((missing.ndim, *missing.shape), dtype)
+    dtype = np.float32 if edges is None else np.result_type(edges.dtype, np.float32)
+    weights = namespace_of(missing).empty((missing.ndim, *missing.shape), dtype)
     weights[:] = 1 if edges is None else edges
     _set_edges_to(weights, missing, 0)
     return weights
 
 
-def _set_edges_to(weights: NDArray[Any], pixels: Mask, value: float) -> None:
+def _set_edges_to(weights: DeviceArray, pixels: DeviceArray, value: float) -> None:
     """Set the weight of every edge that has one of these pixels at an end."""
     for axis, along in enumerate(weights):
         along[pixels | np.roll(pixels, -1, axis)] = value

@@ -5,12 +5,14 @@ while a large frame is a batch by itself, whose solver uses every core. Either w
 get alone.
 """
 
+import functools
 import itertools
 import threading
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
-from pdvision.devices import CPU, Device, DeviceArray
+from pdvision.devices import CPU, Device, DeviceArray, Gpu
 from pdvision.pipeline.planes import Frame, ImageWriter, Index, Stack, as_batch
 from pdvision.pipeline.report import Report, combined
 from pdvision.progress import Progress, part_of
@@ -22,6 +24,7 @@ Outcome = TypeVar("Outcome")
 FrameSolver = Callable[[Frame, Progress], tuple[DeviceArray, Report]]
 _SMALL_FRAME = 2**19  # values. A solver keeps every core busy with a larger frame.
 _GPU_BATCH_VALUES = 2**20
+_GPU_ITEMS_AT_ONCE = 32  # One batch of 16 runs while the next gathers.
 _CPU_BATCH_VALUES = 2**16  # Few enough that the cores finish together, and reuse their memory.
 _BATCH_BYTES_PER_VALUE = 48  # The input and the result in float64, each apart and stacked, and the rounding.
 
@@ -55,16 +58,11 @@ def batches(stack: Stack, indices: Iterable[Index], values: int = _GPU_BATCH_VAL
     return [frames[start : start + size] for start in range(0, len(frames), size)]
 
 
-def run_frames(
-    stack: Stack, solve: FrameSolver, writer: ImageWriter, device: Device, progress: Progress, *, upload: bool = True
-) -> Report:
-    """Solve every frame of the stack into the writer, and return the report of them all.
-
-    Without `upload` the frames stay on the host, for a solver that moves its own data.
-    """
+def run_frames(stack: Stack, solve: FrameSolver, writer: ImageWriter, device: Device, progress: Progress) -> Report:
+    """Solve every frame of the stack into the writer, and return the report of them all."""
 
     def run_batch(indices: list[Index], batch_progress: Progress) -> list[tuple[Report, int]]:
-        planes = stack.read(indices, device if upload else CPU)
+        planes = stack.read(indices, device)
         frames = planes.frames()
         solved = [solve(frame, part_of(batch_progress, number, len(frames))) for number, frame in enumerate(frames)]
         writer.write(planes, as_batch([result for result, _ in solved]))
@@ -80,12 +78,26 @@ def run_frames(
     return combined(list(reports), list(known_sizes))
 
 
+def _run_on_own_threads(work: Callable[[int], None], count: int) -> None:
+    """Run `work` on more threads than there are cores, since they mostly wait for a GPU."""
+    pool = ThreadPoolExecutor(count, thread_name_prefix="gpu")
+    futures = [pool.submit(work, thread) for thread in range(count)]
+    pool.shutdown(wait=False)  # An interrupt must reach the caller, who stops the work.
+    wait(futures)
+
+
 def run_each(
-    work: Callable[[Item, Progress], Outcome], items: Sequence[Item], progress: Progress, *, side_by_side: bool
+    work: Callable[[Item, Progress], Outcome],
+    items: Sequence[Item],
+    progress: Progress,
+    *,
+    side_by_side: bool,
+    device: Device = CPU,
 ) -> list[Outcome]:
     """Return `work(item, progress)` for each item, in order.
 
-    With `side_by_side` the cores share the items out, which suits small ones on the CPU. The first error stops all.
+    With `side_by_side` the cores share the items out, which suits small ones. On a GPU many items are then under way at
+    once, so that their runs of one network join into batches. The first error stops all.
     """
     outcomes: dict[int, Outcome] = {}
     errors: list[BaseException] = []
@@ -120,8 +132,14 @@ def run_each(
         with on_this_thread():
             work_through(thread)
 
+    def work_on_the_stream(gpu: Gpu, thread: int) -> None:
+        with gpu.stream:
+            work_through(thread)
+
     try:
-        if side_by_side and len(items) >= THREADS:
+        if side_by_side and isinstance(device, Gpu) and len(items) > 1:
+            _run_on_own_threads(functools.partial(work_on_the_stream, device), min(len(items), _GPU_ITEMS_AT_ONCE))
+        elif side_by_side and len(items) >= THREADS:
             run_parts(work_on_one_core, THREADS)
         else:  # The items' own work may then take the idle cores.
             run_parts(work_through, len(items) if side_by_side else 1)

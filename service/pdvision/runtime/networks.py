@@ -13,7 +13,7 @@ from pdvision.runtime.card import Card
 from pdvision.runtime.gpu_sessions import Graph, sessions_on
 from pdvision.runtime.padding import FREE, PaddedGraph, padded, padded_side
 from pdvision.runtime.sessions import BLOCK, open_session, opened_once, run_session
-from pdvision.threads import THREADS, run_parts
+from pdvision.threads import THREADS, free_threads, run_parts
 
 _PIXELS_PER_THREAD = 2**16  # Of a batch on the CPU. More would leave the cache.
 _LARGEST_BATCHED_PLANE = 2**18  # The threads share the work of a larger one well, in less memory.
@@ -58,11 +58,12 @@ class CpuNetwork:
         return cpu_batch_size(space, count)
 
     def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
-        if THREADS == 1 or len(f) < THREADS:
-            return run_session(self._session(THREADS), {"f": f, "lam": lam}, memory)["change"]
-        feeds = zip(np.array_split(f, THREADS), np.array_split(lam, THREADS), strict=True)
+        threads = free_threads()
+        if threads == 1 or len(f) < threads:
+            return run_session(self._session(threads), {"f": f, "lam": lam}, memory)["change"]
+        feeds = zip(np.array_split(f, threads), np.array_split(lam, threads), strict=True)
         shares = [{"f": planes, "lam": weights} for planes, weights in feeds]
-        changes = run_parts(lambda part: run_session(self._session(1), shares[part], memory)["change"], THREADS)
+        changes = run_parts(lambda part: run_session(self._session(1), shares[part], memory)["change"], threads)
         return np.concatenate(changes)
 
 

@@ -84,7 +84,9 @@ def _denoise_images(stack: Stack, request: Request, write: Write, progress: Prog
     for number, indices in enumerate(batches):
         planes = stack.read(indices, request.device)
         batch_progress = part_of(progress, number, len(batches))
-        results = executor.run_each(denoise_image, planes.frames(), batch_progress, side_by_side=request.device is CPU)
+        results = executor.run_each(
+            denoise_image, planes.frames(), batch_progress, side_by_side=True, device=request.device
+        )
         write(planes, as_batch(results))
 
 

@@ -114,8 +114,8 @@ class FrameSmoothing:
         edges, weights = self.problem.edge_weights, self.problem.weights
         mean_weight = weights[0]
         if edges is not None:
-            sums = (weight * along.sum(dtype=float) for weight, along in zip(weights, used_edges(edges), strict=True))
-            mean_weight = float(sum(sums) / edges.size)
+            sums = [float(along.sum(dtype=float)) for along in used_edges(edges)]
+            mean_weight = float(np.dot(weights, sums)) / edges.size
         if not std or not mean_weight:
             return True
         low, high = model.card.valid_range

@@ -1,5 +1,6 @@
 """What `rof`, `wrof` and `tv-l1` share: their options, each frame's problem, and the plan."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,10 +9,10 @@ from typing import Any, Literal
 from numpy.typing import NDArray
 from pydantic import Field
 
-from pdvision.devices import Device, DeviceArray
+from pdvision.devices import Device, DeviceArray, device_of
 from pdvision.errors import InputError
 from pdvision.pipeline.edges import axis_weights, largest_edge, without_edges_to
-from pdvision.pipeline.executor import host_memory, run_frames
+from pdvision.pipeline.executor import gpu_memory, host_memory, run_frames
 from pdvision.pipeline.options import NonNegative, Options, in_image_values
 from pdvision.pipeline.planes import Frame, ImageWriter, Index, Scale, Stack
 from pdvision.pipeline.report import Answer, Report, with_warnings
@@ -42,13 +43,20 @@ class SmoothingOptions(StackOptions, _EnergyOptions):
 class Edges:
     """The (axes, *space) edge weights of each frame of a stack."""
 
-    of_frame: Callable[[Index], NDArray[Any]]
+    of_frame: Callable[[Index, Device], DeviceArray]
     unit: float = 1  # the value that counts as 1
     largest: float = 1
 
     @classmethod
     def for_all_frames(cls, weights: NDArray[Any], unit: float) -> "Edges":
-        return cls(lambda _: weights, unit, largest_edge(weights))
+        """Return edges that all frames share. They are uploaded once, and a map that serves every axis only once."""
+
+        @functools.cache
+        def on(device: Device) -> DeviceArray:
+            is_one_map = weights.strides[0] == 0
+            return device.xp.broadcast_to(device.upload(weights[0] if is_one_map else weights), weights.shape)
+
+        return cls(lambda _, device: on(device), unit, largest_edge(weights))
 
 
 @dataclass(frozen=True)
@@ -70,7 +78,7 @@ class _Energy:
         return float(self.weight(scale) / (1 if self.l1 else self.stack.unit))
 
     def problem(self, frame: Frame) -> tv.Problem:
-        edges = self.edges.of_frame(frame.index) if self.edges else None
+        edges = self.edges.of_frame(frame.index, device_of(frame.values)) if self.edges else None
         if frame.missing is not None:
             edges = without_edges_to(frame.missing, edges)
         series = self.stack.series_of(frame.index)
@@ -84,7 +92,7 @@ class _Energy:
         return self._checked(self.stack.values[index], series.scale, None, series.extremes)
 
     def _checked(
-        self, image: DeviceArray, scale: Scale, edges: NDArray[Any] | None, extremes: tuple[float, float] | None
+        self, image: DeviceArray, scale: Scale, edges: DeviceArray | None, extremes: tuple[float, float] | None
     ) -> tv.Problem:
         edge_unit, largest = (self.edges.unit, self.edges.largest) if self.edges else (1, 1)
         weights = axis_weights(self.weight(scale) / edge_unit, self.spacing, len(self.stack.space))
@@ -114,7 +122,7 @@ def plan_smoothing(
             return result, replace(report, weight=energy.reported_weight(frame.scale))
 
         writer = ImageWriter(stack, options.dtype, keep_light=not l1)
-        report = run_frames(stack, smooth, writer, device, context.progress, upload=False)
+        report = run_frames(stack, smooth, writer, device, context.progress)
         return Answer({"image": writer.raster}, with_warnings(report, stack.warnings))
 
     expected = ImageWriter.expected(stack, options.dtype)
@@ -157,4 +165,6 @@ def _gpu_memory(stack: Stack, outline: tv.Problem, weighted: bool, model: Model 
     memory = tv.gpu_memory(outline)
     if weighted:
         memory += 16 * len(stack.space) * math.prod(stack.space)
-    return memory + (model.gpu_memory(stack.space, stack.channels) if model else 0)
+    if model:
+        memory += model.gpu_memory(stack.space, stack.channels)
+    return gpu_memory(stack, memory)

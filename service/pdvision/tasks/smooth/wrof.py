@@ -1,10 +1,8 @@
 """The task `wrof`: total variation smoothing with a weight for each edge."""
 
-from typing import Any
-
-from numpy.typing import NDArray
 from pydantic import Field
 
+from pdvision.devices import Device, DeviceArray
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.pipeline.edges import EDGE_WEIGHTS, guide_edges, read_edge_weights
@@ -33,8 +31,8 @@ def _guided_edges(raster: Raster, stack: Stack, options: WrofOptions, context: C
         detail = f"Its size is {guide.outer + guide.space}, and must be the image's, {stack.space}."
         raise InputError("shape_mismatch", detail, "guide")
 
-    def of_frame(index: Index) -> NDArray[Any]:
-        frame = guide.frame(index if guide.outer else ())
+    def of_frame(index: Index, device: Device) -> DeviceArray:
+        frame = guide.frame(index if guide.outer else (), device)
         return guide_edges(frame, in_image_values(options.contrast, frame.scale, guide.unit))
 
     return Edges(of_frame)
