@@ -1,6 +1,6 @@
 """The GPU beside the CPU, from host array to host array, and beside the times that are the aim on an H100.
 
-A GPU's time is the shortest of five calls, after one that warms up. The inputs are the repository's samples, tiled to
+A GPU's time is the shortest of five calls, after one that warms up. The inputs are the repository's sample, tiled to
 each size, so it needs no data. It fails if a call does not run on the GPU, or if its answer is not the CPU's.
 """
 
@@ -13,10 +13,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 import pdvision
-from common import ROOT, noisy_sample, parser, print_table, timed
+from common import noisy_sample, parser, print_table, timed
 from pdvision.tasks import TASKS
 
 Call = Callable[..., pdvision.Result]
@@ -28,17 +27,15 @@ CALLERS = 32
 
 
 class Inputs:
-    """The samples at any size. A rehearsal shrinks every side to a few pixels, and repeats little."""
+    """The sample at any size. A rehearsal shrinks every side to a few pixels, and repeats little."""
 
     def __init__(self, rehearsal: bool) -> None:
         self.rehearsal = rehearsal
         self.repeats = 1 if rehearsal else 5
         self._samples = {"grey": noisy_sample("L", (481, 321)), "colour": noisy_sample("RGB", (481, 321))}
-        for side in ("left", "right"):
-            self._samples[side] = np.array(Image.open(ROOT / f"samples/{side}.jpg").convert("L"))
 
     def side(self, length: int) -> int:
-        return 16 + length % 13 if self.rehearsal else length
+        return 32 + length % 13 if self.rehearsal else length
 
     def image(self, name: str, height: int, width: int) -> Any:
         sample = self._samples[name]
@@ -52,8 +49,12 @@ class Inputs:
         return np.stack([np.roll(plane, layer, 1) for layer in range(len(plane))])
 
     def stereo(self, height: int, width: int, labels: int) -> Call:
-        views = (self.image(side, height, width) for side in ("left", "right"))
-        return partial(pdvision.stereo, *views, max_disparity=7 if self.rehearsal else labels - 1)
+        """Return the call for a scene of three depths. A real pair, once tiled, would have parts without a match."""
+        labels = 8 if self.rehearsal else labels
+        left = self.image("grey", height, width)
+        bands = np.array_split(left, 3)
+        right = np.concatenate([np.roll(band, -(1 + depth * labels // 4), 1) for depth, band in enumerate(bands)])
+        return partial(pdvision.stereo, left, right, max_disparity=labels - 1)
 
 
 def milliseconds(call: Call, device: str, repeats: int) -> tuple[float, pdvision.Result]:
