@@ -16,6 +16,7 @@ from pdvision_training.noise.simple import in_bytes
 
 Picture = NDArray[np.uint8]  # (side, side, 3)
 Random = np.random.Generator
+_MOST_PEBBLES = 4000
 _LETTERS = list(4 * string.ascii_lowercase + string.ascii_uppercase + string.digits + ",.:;()-=" + 24 * " ")
 
 
@@ -66,6 +67,32 @@ def _lines(photo: Picture, random: Random) -> Picture:
     return _inked(canvas / 255, random)
 
 
+def _pebbles(photo: Picture, random: Random) -> Picture:
+    """Draw small discs that hide each other, as gravel, leaves or the points of a scatter plot do."""
+    side = len(photo)
+    canvas = np.full((2 * side, 2 * side, 3), random.choice([0, 255]), np.uint8)
+    radius = random.uniform(1.2, 7)
+    count = min(int(random.uniform(0.1, 3) * (side / radius) ** 2), _MOST_PEBBLES)
+    colours = random.uniform(20, 235, (count, 1)) + random.normal(0, random.uniform(0, 50), (count, 3))
+    centres = random.integers(0, 2 * side, (count, 2))
+    radii = np.rint(radius * random.lognormal(0, 0.3, count)).astype(int)
+    has_shadows = random.random() < 0.5
+    for centre, size, colour in zip(centres.tolist(), radii.tolist(), colours.clip(0, 255).tolist(), strict=True):
+        if has_shadows:
+            cv2.circle(canvas, (centre[0] + 1, centre[1] + 1), size + 1, (30, 30, 30), cv2.FILLED)
+        cv2.circle(canvas, centre, size, colour, cv2.FILLED)
+    return np.asarray(cv2.resize(canvas, (side, side), interpolation=cv2.INTER_AREA), np.uint8)
+
+
+def _terrain(photo: Picture, random: Random) -> Picture:
+    """Draw a fractal field, as of heights or clouds."""
+    side = len(photo)
+    frequency = np.hypot(np.fft.fftfreq(side)[:, None], np.fft.rfftfreq(side))
+    spectrum = np.fft.rfft2(random.normal(size=(side, side))) / (frequency + 1 / side) ** random.uniform(1.3, 2.3)
+    field = np.fft.irfft2(spectrum, (side, side))
+    return _inked((field - field.min()) / np.ptp(field), random)
+
+
 def _screen(side: int, random: Random) -> NDArray[np.floating]:
     """Return a periodic pattern from 0 to 1: stripes, or a printer's dots."""
     rows, columns = np.indices((side, side))
@@ -108,7 +135,7 @@ def _error_diffusion(photo: Picture, random: Random) -> Picture:
 
 
 _DRAWINGS: list[Callable[[Picture, Random], Picture]] = [
-    *(_code, _code, _text, _text, _lines, _pattern),
+    *(_code, _code, _text, _text, _lines, _pattern, _pebbles, _pebbles, _terrain),
     *(_ordered_dither, _error_diffusion, _error_diffusion),
 ]
 
@@ -126,5 +153,5 @@ def graphics(photos: Tensor) -> Tensor:
     as_bytes = (255 * photos).round().byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
     pictures = torch.from_numpy(np.stack([_graphic(photo, random) for photo in as_bytes]))
     batch = pictures.to(photos.device).permute(0, 3, 1, 2) / 255
-    batch = sometimes(0.15, blurred(batch, uniform(batch, 0.3, 0.8)), batch)
+    batch = sometimes(0.2, blurred(batch, uniform(batch, 0.3, 1.1)), batch)
     return in_bytes(sometimes(0.15, compressed(batch, uniform(batch, 70, 98)), batch))

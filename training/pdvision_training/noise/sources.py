@@ -109,7 +109,7 @@ class NoiseSource:
 
     def _textures(self, count: int, side: int) -> Tensor:
         """Return the crops, of many, whose smoothest parts still have the most fine detail: sand, grass or fur."""
-        zoom = 1 if _random() < 0.6 else 0.6 + 0.4 * _random()
+        zoom = 1 if _random() < 0.4 else 0.4 + 0.6 * _random()
         crops = random_crops(self.photos, _TEXTURE_CANDIDATES * count, side, zoom)
         grey = luma(crops)
         detail = F.avg_pool2d(grey.diff(dim=2).diff(dim=3).abs(), 15).flatten(1)

@@ -24,7 +24,6 @@ from pdvision.tasks.denoise.request import Request
 from pdvision.tasks.denoise.splitting import denoised_frames
 
 Write = Callable[[Planes, DeviceArray], None]
-_TOO_LARGE = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
 _CLEAN = "No noise was found, so nothing was removed. Give sigma to denoise it all the same."
 _MOST_NEIGHBOURS = 16
 _BYTES_PER_VALUE = 20  # Copies of a frame in floats, on its way through the network and out.
@@ -124,9 +123,7 @@ def _never_backwards(progress: Progress) -> Progress:
 
 def _report(stack: Stack, options: DenoiseOptions, request: Request) -> Report:
     findings = request.findings
-    warnings = list(stack.warnings)
-    if any(finding.sigma_is_too_large for finding in findings):
-        warnings.append(_TOO_LARGE)
+    warnings = [*stack.warnings, *sorted(request.warnings)]
     sigma = options.sigma
     if sigma is None:
         squares = [(finding.noise_level / stack.unit) ** 2 for finding in findings]

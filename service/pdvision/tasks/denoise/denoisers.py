@@ -5,12 +5,15 @@ import numpy as np
 from pdvision.devices import DeviceArray, device_of
 from pdvision.progress import Progress
 from pdvision.solvers.denoising.cells import add_cells
+from pdvision.solvers.denoising.guard import share_that_is_noise
 from pdvision.solvers.denoising.means import restore_means, unclipped
 from pdvision.solvers.denoising.tone import CELL_SIDE, tone_moments
 from pdvision.tasks.denoise.frames import Frames
 from pdvision.tasks.denoise.judging import Choice
 from pdvision.tasks.denoise.request import Finding, Request
 
+_TOO_LARGE = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
+_PUT_BACK = "Some of what was removed looked like detail, and was put back. Give sigma to remove it all the same."
 _TONE_MODEL = "noise-tone"
 # In standard deviations of the image. A larger level could mean nothing more, and no network has seen one.
 _LARGEST_LEVEL = 1.5
@@ -37,10 +40,13 @@ class Denoiser:
         self.noise_level = min(choice.noise_level, _LARGEST_LEVEL * self._moments[1])
         self.is_idle = not self.noise_level or not self._share
         self.expects_white_noise = not (self._model.card.blind or self._model.card.learned_from_pairs)
+        # White noise shows in a spectrum beyond doubt, and a user's own model may be meant to remove a pattern.
+        self._may_be_detail = self._model.card.blind and not request.has_own_model(frames.channels)
 
         models = (self._model.name, _TONE_MODEL) if self._tone_share and choice.share else (self._model.name,)
-        is_too_large = request.sigma is not None and 0 < self.noise_level < request.sigma
-        self.finding = Finding(models, choice.noise_level if choice.share else 0, frames.count, is_too_large)
+        request.findings.append(Finding(models, choice.noise_level if choice.share else 0, frames.count))
+        if request.sigma is not None and 0 < self.noise_level < request.sigma:
+            request.warnings.add(_TOO_LARGE)
 
     def prepared(self, plane: DeviceArray) -> DeviceArray:
         """Return what the network is to read. The models for white noise have seen none that was clipped."""
@@ -55,21 +61,30 @@ class Denoiser:
 
     def finished(self, estimate: DeviceArray, plane: DeviceArray) -> DeviceArray:
         """Return the answer for a plane, which is made of the network's estimate in place."""
+        share = self._share
         # Pairs may have taught a model a change of brightness, which the user then wants.
         if not self._model.card.learned_from_pairs:
-            extremes = _extremes(plane)
-            estimate.clip(*extremes, out=estimate)
-            if self._model.card.blind:
-                restore_means(estimate, plane, self.noise_level)
-                estimate.clip(*extremes, out=estimate)
-            if self._tone_share:
-                self._shift_tone(estimate, plane)
-                estimate.clip(*extremes, out=estimate)
-        if self._share != 1:
+            self._keep_light(estimate, plane)
+        if self._may_be_detail:
+            noise_share = share_that_is_noise(estimate, plane)
+            share *= noise_share
+            if noise_share < 1:
+                self._request.warnings.add(_PUT_BACK)
+        if share != 1:
             estimate -= plane
-            estimate *= self._share
+            estimate *= share
             estimate += plane
         return estimate
+
+    def _keep_light(self, estimate: DeviceArray, plane: DeviceArray) -> None:
+        """Keep the estimate within the plane's range, and give each region the brightness that it should have."""
+        extremes = _extremes(plane)
+        estimate.clip(*extremes, out=estimate)
+        if self._model.card.blind:
+            restore_means(estimate, plane, self.noise_level)
+            if self._tone_share:
+                self._shift_tone(estimate, plane)
+            estimate.clip(*extremes, out=estimate)
 
     def _shift_tone(self, estimate: DeviceArray, plane: DeviceArray) -> None:
         device = device_of(estimate)

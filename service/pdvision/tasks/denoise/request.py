@@ -14,12 +14,11 @@ class Finding(NamedTuple):
     models: tuple[str, ...]
     noise_level: float
     frames: int
-    sigma_is_too_large: bool
 
 
 @dataclass(frozen=True)
 class Request:
-    """`sigma` is in the image's own values, of which `unit` is white."""
+    """`sigma` is in the image's own values, of which `unit` is white. Denoisers add to the last two fields."""
 
     store: ModelStore
     device: Device
@@ -30,6 +29,7 @@ class Request:
     unit: float
     is_tagged_as_mosaic: bool
     findings: list[Finding] = field(default_factory=list)
+    warnings: set[str] = field(default_factory=set)
 
     def white_model(self, colours: int) -> Model:
         """Return the model for white noise, or the one that the request names."""

@@ -65,7 +65,6 @@ def _denoiser_of_each(frames: Frames, request: Request, progress: Progress, nois
         progress(0)
         group = frames.subset(numbers)
         denoiser = Denoiser(group, choose(group, request, noise if len(groups) == 1 else None), request)
-        request.findings.append(denoiser.finding)
         by_number |= dict.fromkeys(numbers, denoiser)
     return [by_number[number] for number in range(frames.count)]
 

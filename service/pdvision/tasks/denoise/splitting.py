@@ -93,11 +93,15 @@ def _outliers_apart(frames: Frames, limits: tuple[float, float], request: Reques
         return as_floats(plane[0]).clip(*limits), plane[1]
 
     usual = _unless_unrelated(frames.changed(clipped), request, part_of(progress, 0, 2))
-    unreported = dataclasses.replace(request, findings=[])
+    unreported = dataclasses.replace(request, findings=[], warnings=set())
     whole = _unless_unrelated(frames, unreported, part_of(progress, 1, 2))
     middle = sum(limits) / 2
     reach = limits[1] - middle
     for number, (of_usual, of_whole) in enumerate(zip(usual, whole, strict=True)):
-        is_outlier = abs(frames.read(number)[0] - middle) > reach
+        plane = frames.read(number)[0]
+        distance = abs(plane - middle)
+        # Shot noise grows with the root of the light. A larger change is the network's error, at such a contrast.
+        most_noise = (reach / _FAR * distance) ** 0.5
+        of_whole = plane + (of_whole - plane).clip(-most_noise, most_noise)
         is_hot_pixel = abs(of_usual - middle) < reach / 2  # The denoiser has removed it.
-        yield namespace_of(of_usual).where(is_outlier & ~is_hot_pixel, of_whole, of_usual)
+        yield namespace_of(of_usual).where((distance > reach) & ~is_hot_pixel, of_whole, of_usual)
