@@ -47,7 +47,7 @@ def _margin_in_coarsest_pixels(shape: Architecture) -> int:
     """Return the context that a tile gets. Volumes can afford little, and deep networks less than shallow ones."""
     if shape.axes == 3:
         return 1
-    return 12 if shape.levels else 6
+    return 8 if shape.levels else 6
 
 
 def _network_card(network: PDCNN, recipe: Recipe, valid_range: tuple[float, float], provenance: dict[str, Any]) -> Card:

@@ -109,7 +109,7 @@ def test_a_job_stops_when_progress_raises(name):
     "name", [name for name, model in STORE.models.items() if model.card.tile_margin or "potts" in name]
 )
 def test_tiles_give_the_whole_images_answer(name, monkeypatch, random):
-    model = ModelStore().models[name]
+    model = ModelStore().models[name].in_floats()
     margin = model.card.tile_margin
     picture = np.tile(LEFT, (1, 3, 1))[100:132, : 4 * margin + 40] / 255
     if not isinstance(model, Model):
@@ -137,3 +137,18 @@ def test_tiles_give_the_whole_images_answer(name, monkeypatch, random):
     else:
         assert np.abs(tiled - whole).max() < 1 / 255
         assert psnr(tiled, whole) > 60
+
+
+@pytest.mark.parametrize("name", ["denoise-colour", "denoise-blind-colour", "denoise-grey"])
+def test_tiles_add_no_error_to_that_of_8_bit_networks(name, random):
+    """The least change of its input moves such a network's rounding, so tiles and whole differ by that much."""
+    model = ModelStore().models[name]
+    margin = model.card.tile_margin
+    picture = np.tile(LEFT, (1, 3, 1))[100:164, : 4 * margin, : model.card.colours] / 255
+    noisy = picture + 0.1 * random.standard_normal(picture.shape)
+    exact = model.in_floats().apply(noisy, (0.1,))
+    whole = model.apply(noisy, (0.1,))
+    model.tile_side = 3 * margin
+    border = model.tiles(noisy.shape[:2])[1].core[1].start
+    seam = np.s_[:, border - 4 : border + 4]
+    assert psnr(model.apply(noisy, (0.1,))[seam], exact[seam]) > psnr(whole[seam], exact[seam]) - 0.5

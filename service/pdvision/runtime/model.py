@@ -1,7 +1,8 @@
 """A PD-CNN, ready to run on any device."""
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import onnx
@@ -24,10 +25,12 @@ from pdvision.runtime.networks import (
 from pdvision.runtime.padding import padded_side
 from pdvision.runtime.sessions import opened_once
 from pdvision.runtime.tiles import Tile, sides, tiles
+from pdvision.threads import THREADS, free_threads, on_this_thread, run_parts
 
 _VOLUME_TILE_SIDE = 160
 _FIXED_DEPTH_TILE_SIDE = 1024
 _FREE_DEPTH_TILE_SIDE = 3072  # Such a model looks far, so its tiles are as large as memory allows.
+_MOST_TILES_AT_ONCE = 4  # More would take too much memory, so more threads share each tile.
 _LIFTED_TILE_VOXELS = 3_500_000
 _LEAST_BYTES_PER_2D_PIXEL = 220  # Measured: even the thinnest networks take that much.
 _GPU_COPIES = 2  # The masks at the image's border copy each tensor, and cuDNN needs workspaces.
@@ -38,6 +41,19 @@ def _tile_side(card: Card) -> int:
     if card.axes == 3:
         return _VOLUME_TILE_SIDE
     return _FIXED_DEPTH_TILE_SIDE if card.levels else _FREE_DEPTH_TILE_SIDE
+
+
+def _side_by_side(work: Callable[[Tile], None], some_tiles: list[Tile]) -> None:
+    """Give each tile a thread. A lone tile may use them all."""
+
+    def on_one_thread(number: int) -> None:
+        with on_this_thread():
+            work(some_tiles[number])
+
+    if len(some_tiles) == 1:
+        work(some_tiles[0])
+    else:
+        run_parts(on_one_thread, len(some_tiles))
 
 
 class Model:
@@ -126,20 +142,14 @@ class Model:
             means, deviations = (batch_moments(groups[run]) if given_moments is None else given_moments[run]).T
             if not deviations.any():
                 continue
-            for number, tile in enumerate(parts):
-                progress((run.start + len(means) * number / len(parts)) / len(groups))
-                is_last = run.stop == len(groups) and tile is parts[-1]
-                change = self._change(
-                    groups[run][:, :, *tile.window],
-                    means,
-                    deviations,
-                    group_weights[run],
-                    None if edges is None else edges[:, *tile.window],
-                    self._network_for(sides(tile.window), levels, device),
-                    keep_memory=not is_last,
-                )
-                scale = normalising.per_item(deviations.astype(result.dtype), change)
-                result[run][:, :, *tile.core] += scale * change[:, :, *tile.kept]
+            add_change = functools.partial(
+                self._add_change, groups[run], result[run], means, deviations, group_weights[run], edges, levels, device
+            )
+            at_once = self._tiles_at_once(len(parts), free_threads()) if device is CPU else 1
+            for first in range(0, len(parts), at_once):
+                progress((run.start + len(means) * first / len(parts)) / len(groups))
+                is_last = run.stop == len(groups) and first + at_once >= len(parts)
+                _side_by_side(functools.partial(add_change, keep_memory=not is_last), parts[first : first + at_once])
         result = result.reshape(planes.shape)
         return result if device_of(planes) is not CPU else device.download(result)
 
@@ -157,25 +167,37 @@ class Model:
             yield slice(start, stop)
             start = stop
 
-    def _change(
+    def _tiles_at_once(self, tile_count: int, threads: int) -> int:
+        """Return how many tiles the CPU computes at once. A tile for each thread is faster than sharing each tile."""
+        has_small_tiles = self.card.axes == 2 and self.card.levels
+        return threads if has_small_tiles and threads <= min(tile_count, _MOST_TILES_AT_ONCE) else 1
+
+    def _add_change(
         self,
-        window: DeviceArray,
+        planes: DeviceArray,
+        result: DeviceArray,
         means: NDArray[np.float64],
         deviations: NDArray[np.float64],
         weights: NDArray[np.float64],
         edges: DeviceArray | None,
-        network: Network,
+        levels: int | None,
+        device: Device,
+        tile: Tile,
         keep_memory: bool,
-    ) -> DeviceArray:
-        """Return the network's change of a tile, in standard deviations. Fresh memory for each tile would be slow."""
-        deviations = np.where(deviations > 0, deviations, 1)
-        factors = self.needs.normalised(weights, deviations[:, None])
+    ) -> None:
+        """Add the network's change of one tile to the result. Fresh memory for each tile would be slow."""
+        window = planes[:, :, *tile.window]
+        divisors = np.where(deviations > 0, deviations, 1)
+        factors = self.needs.normalised(weights, divisors[:, None])
         if self.needs.denoises:
             lam = normalising.noise_levels(factors, window)
         else:
-            lam = normalising.edge_weights(factors, edges, window)
-        memory = 0 if keep_memory else len(window) * self.memory(window.shape[2:])
-        return network.change(normalising.normalised(window, means, deviations), lam, memory)
+            lam = normalising.edge_weights(factors, None if edges is None else edges[:, *tile.window], window)
+        network = self._network_for(sides(tile.window), levels, device)
+        memory = 0 if keep_memory else len(window) * self.memory(sides(tile.window))
+        change = network.change(normalising.normalised(window, means, divisors), lam, memory)
+        scale = normalising.per_item(deviations.astype(result.dtype), change)
+        result[:, :, *tile.core] += scale * change[:, :, *tile.kept]
 
     def _widest_tile(self, space: tuple[int, ...]) -> tuple[int, ...]:
         first = sides(self.tiles(space)[0].window)
@@ -191,7 +213,8 @@ class Model:
     def memory(self, space: tuple[int, ...], batch: int = 1) -> int:
         """Return about the most bytes that a run takes on the CPU, for a batch of that size."""
         tile = self._widest_tile(space)
-        return cpu_batch_size(tile, batch) * math.prod(tile) * self._bytes_per_pixel
+        at_once = cpu_batch_size(tile, batch) * self._tiles_at_once(len(self.tiles(space)), THREADS)
+        return at_once * math.prod(tile) * self._bytes_per_pixel
 
     def gpu_memory(self, space: tuple[int, ...], channels: int = 1, batch: int = 1) -> int:
         """Return the same for a GPU, with the planes, their edge weights and the result, in any type."""
