@@ -17,56 +17,79 @@ import pdvision
 from common import PAPER_WEIGHTS, geometric_mean, parser, photos, print_table, psnr, timed
 from pdvision.threads import THREADS
 
-Run = Callable[[int], NDArray[Any]]
-PATIENCE = 100  # A peer is stopped at this many times our time, which understates the ratio.
+Run = Callable[[int], NDArray[Any]]  # Takes so many iterations, and returns the image.
+PROX_TV_METHODS = ("dr", "pd", "yang")
+DECIBELS = 50
+SLOWEST_PEER = 100  # A peer is stopped at this many times our time, which understates the ratio.
+REPEATED_BELOW = 0.5  # seconds
 
 
-def time_to_reach(decibels: float, run: Run, exact: NDArray[Any], limit: float = math.inf) -> float:
+def time_to_reach(decibels: float, run: Run, exact: NDArray[Any], limit: float = math.inf) -> tuple[float, int]:
+    """Return the seconds and the fewest iterations, within a tenth, that reach that PSNR. Give up after `limit`."""
     failing, passing = 0, 1
     while True:
         seconds, result = timed(run, passing, repeats=1)
         if psnr(result, exact) >= decibels:
             break
         if seconds > limit:
-            return limit
+            return limit, passing
         failing, passing = passing, 2 * passing
     while passing - failing > max(1, passing // 10):
         middle = (failing + passing) // 2
-        failing, passing = (failing, middle) if psnr(run(middle), exact) >= decibels else (middle, passing)
-    return min(timed(run, passing, repeats=3 if seconds < 0.5 else 1)[0], limit)
+        if psnr(run(middle), exact) >= decibels:
+            passing = middle
+        else:
+            failing = middle
+    seconds = timed(run, passing, repeats=3 if seconds < REPEATED_BELOW else 1)[0]
+    return min(seconds, limit), passing
 
 
-def compare(f: NDArray[np.float32], weight: float, norm: str) -> tuple[float, float]:
-    """Our time and the peer's."""
-    ours = partial(pdvision.rof, f, weight=weight, norm=norm, method="solver")
+def row_by_weight(name: str, values: NDArray[Any]) -> list[str]:
+    """Return a table's row with a value for each weight, and their geometric mean."""
+    return [name, *(f"{value:.1f}" for value in (*values, geometric_mean(values)))]
+
+
+def compare(photo: NDArray[np.float32], weight: float, norm: str) -> tuple[float, float]:
+    """Return our seconds and the peer's."""
+    ours = partial(pdvision.rof, photo, weight=weight, norm=norm, method="solver")
     exact = ours(tolerance=1e-4).image
-    seconds = time_to_reach(50, lambda count: ours(tolerance=0, max_iterations=count).image, exact)
-    double = f.astype(float)
-    peers: list[Run] = [lambda count: denoise_tv_chambolle(f, weight, eps=0, max_num_iter=count)]
+    seconds, _ = time_to_reach(DECIBELS, lambda count: ours(tolerance=0, max_iterations=count).image, exact)
+    peers: list[Run]
     if norm == "anisotropic":
-        peers = [partial(prox_tv.tv1_2d, double, weight, THREADS, method=name) for name in ("dr", "pd", "yang")]
-    best = PATIENCE * seconds
+        peers = [partial(prox_tv.tv1_2d, photo.astype(float), weight, THREADS, method=name) for name in PROX_TV_METHODS]
+    else:
+        peers = [lambda count: denoise_tv_chambolle(photo, weight, eps=0, max_num_iter=count)]
+    fastest = SLOWEST_PEER * seconds
     for peer in peers:
-        best = time_to_reach(50, peer, exact, best)
-    return seconds, best
+        fastest, _ = time_to_reach(DECIBELS, peer, exact, fastest)
+    return seconds, fastest
+
+
+def print_agreement(photo: NDArray[np.float64]) -> None:
+    """Print how close our answers are to prox_tv's, when both run to convergence."""
+    scores = []
+    for weight in PAPER_WEIGHTS:
+        ours = pdvision.rof(photo, weight=weight, tolerance=1e-5).image
+        scores.append(psnr(ours, prox_tv.tv1_2d(photo, weight, THREADS, max_iters=300)))
+    print(f"Run to convergence on the first photo, pdvision and prox_tv agree to at least {min(scores):.0f} dB.")
 
 
 def main() -> None:
-    arguments = parser(__doc__, "BSD68").parse_args()
-    for norm, peer, count in (("anisotropic", "prox_tv", 10), ("isotropic", "scikit-image", 3)):
-        images = photos(arguments.folder, count)
-        times = 1000 * geometric_mean([[compare(f, weight, norm) for weight in PAPER_WEIGHTS] for f in images], 0)
-        ours, theirs = np.vstack([times, geometric_mean(times, 0)]).T
-        rows = {"pdvision, ms": ours, f"{peer}, ms": theirs, "Ratio": theirs / ours}
-        header = [f"{norm.capitalize()}, {count} photos, by weight", *PAPER_WEIGHTS, "Geometric mean"]
-        print_table(header, ([name, *(f"{value:.1f}" for value in row)] for name, row in rows.items()))
-
-    f = photos(arguments.folder, 1)[0].astype(float)
-    agreement = min(
-        psnr(pdvision.rof(f, weight=weight, tolerance=1e-5).image, prox_tv.tv1_2d(f, weight, THREADS, 300))
-        for weight in PAPER_WEIGHTS
-    )
-    print(f"Run to convergence on the first photo, pdvision and prox_tv agree to at least {agreement:.0f} dB.")
+    options = parser(__doc__, "BSD68")
+    options.add_argument("norm", choices=["anisotropic", "isotropic"])
+    arguments = options.parse_args()
+    peer, count = ("prox_tv", 10) if arguments.norm == "anisotropic" else ("scikit-image", 3)
+    images = photos(arguments.folder, count)
+    seconds = [[compare(photo, weight, arguments.norm) for weight in PAPER_WEIGHTS] for photo in images]
+    ours, theirs = 1000 * geometric_mean(seconds, 0).T
+    rows = [
+        row_by_weight("pdvision, ms", ours),
+        row_by_weight(f"{peer}, ms", theirs),
+        row_by_weight("Ratio", theirs / ours),
+    ]
+    print_table([f"{arguments.norm.capitalize()}, {count} photos, by weight", *PAPER_WEIGHTS, "Geometric mean"], rows)
+    if arguments.norm == "anisotropic":
+        print_agreement(images[0].astype(float))
 
 
 if __name__ == "__main__":

@@ -37,8 +37,9 @@ _SHARES_WITH_PUSHES = (0.001, 0.01, 0.1, 1, 1)
 _SHARES_WITHOUT_PUSHES = (0.03, 0.2, 1, 5)
 _ROUNDS_WITHIN_BANDS = 2
 # A band is the work of one thread. Its size does not depend on the number of threads, and so the result does not.
-_BAND_VALUES = 1_000_000
-_FEWEST_BAND_SLABS, _MOST_BAND_SLABS = 4, 32
+_BAND_SLABS = 32
+_FEWEST_BAND_VALUES, _MOST_BAND_VALUES = 16_384, 1_000_000
+_FEWEST_BAND_SLABS = 4
 _UPDATES_PER_VALUE = 20  # What a value costs, in the units of `run_in_spans`.
 _CLIFF = 0.01  # A full border across a larger jump stays between two plateaus.
 _TINY = 1e-30
@@ -264,7 +265,8 @@ def flatten(
     `pushes` suits an x that is f + div y, whose levels follow the flow.
     """
     flattening = _Flattening(state, weights, layout, pushes)
-    band_slabs = min(max(_BAND_VALUES // flattening.slab_size, _FEWEST_BAND_SLABS), _MOST_BAND_SLABS)
+    band_values = min(max(_BAND_SLABS * flattening.slab_size, _FEWEST_BAND_VALUES), _MOST_BAND_VALUES)
+    band_slabs = max(band_values // flattening.slab_size, _FEWEST_BAND_SLABS)
     bands = math.ceil(layout.slabs / band_slabs)
     borders_of_bands = [np.empty(0, _BORDER)] * bands
 
