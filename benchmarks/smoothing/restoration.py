@@ -4,12 +4,10 @@ A blurred photo is what a camera would see of the scene: its borders hold light 
 mirrored margin, and the setting that is best for the set. pdvision gets its defaults.
 """
 
-import functools
-import itertools
-import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,131 +20,217 @@ import pdvision
 from common import SAMPLE, parser, photos, print_table, psnr, timed
 
 Array = NDArray[Any]
-_PROFILE = cv2.getGaussianKernel(13, 1.6)
-_SHAKE = cv2.polylines(np.zeros((13, 13)), [np.array([[1, 4], [6, 6], [10, 6], [11, 11]])], False, 1.0)
-PSFS = {"Gaussian, 1.6": _PROFILE @ _PROFILE.T, "Motion": _SHAKE / _SHAKE.sum()}
+Restore = Callable[[Array, Array], Array]  # of an image, and its PSF or mask
+
+PSF_SIDE = 13
+PSF_RADIUS = PSF_SIDE // 2
+_PROFILE = cv2.getGaussianKernel(PSF_SIDE, 1.6)
+_SHAKE = cv2.polylines(np.zeros((PSF_SIDE, PSF_SIDE)), [np.array([[1, 4], [6, 6], [10, 6], [11, 11]])], False, 1.0)
+GAUSSIAN = _PROFILE @ _PROFILE.T
+PSFS = {"Gaussian, 1.6": GAUSSIAN, "Motion": _SHAKE / _SHAKE.sum()}
+BLUR_NOISE = 0.01
+PEER_MARGIN = 24
+WIENER_BALANCES = (0.003, 0.006, 0.01, 0.02, 0.04, 0.08)
+RICHARDSON_LUCY_ITERATIONS = (8, 15, 25)
+
+SCRATCHES = 8
+MISSING_SHARE = 0.7
+TELEA_RADIUS = 3
+
+DISPARITY_NOISE = 0.03
+SMOOTHING_WEIGHTS = (0.027, 0.037, 0.05, 0.07)
+
+PEER_ITERATIONS = 300
+DEBLURRING_WEIGHT = 6e-4
+SQUARED_NORM = 9  # A bound for the gradient and the blur together.
 
 
-def scored(restore: Callable[..., Array], cases: list[tuple[Array, ...]]) -> tuple[float, float]:
-    """The mean dB and seconds. A case is the truth, and the arguments."""
-    runs = [(truth, *timed(restore, *given, repeats=1)) for truth, *given in cases]
-    return tuple(np.mean([(psnr(found.clip(0, 1), truth), seconds) for truth, seconds, found in runs], 0))
+class Case(NamedTuple):
+    truth: Array
+    image: Array
+    psf_or_mask: Array
 
 
-def cell(score: tuple[float, float]) -> str:
-    return f"{score[0]:.2f} ({score[1]:.2f} s)"
+class Score(NamedTuple):
+    decibels: float
+    seconds: float
+
+    def __str__(self) -> str:
+        return f"{self.decibels:.2f} ({self.seconds:.2f} s)"
 
 
-def mirrored(peer: Callable[..., Array], setting: float) -> Callable[..., Array]:
-    return lambda image, psf: peer(np.pad(image, 24, "symmetric").clip(1e-6), psf, setting, clip=False)[24:-24, 24:-24]
+def score(restore: Restore, cases: list[Case]) -> Score:
+    """Return the means over the cases."""
+    scores = []
+    for truth, image, psf_or_mask in cases:
+        seconds, restored = timed(restore, image, psf_or_mask, repeats=1)
+        scores.append((psnr(restored.clip(0, 1), truth), seconds))
+    return Score(*np.mean(scores, 0))
+
+
+def ours(task: Callable[..., Any], method: str) -> Restore:
+    return lambda image, psf_or_mask: task(image, psf_or_mask, method=method).image
+
+
+def with_margin(peer: Callable[..., Array], setting: float) -> Restore:
+    """Return one of scikit-image's deconvolutions, on a frame with a mirrored margin."""
+
+    def restore(image: Array, psf: Array) -> Array:
+        padded = np.pad(image, PEER_MARGIN, "symmetric").clip(1e-6)
+        return peer(padded, psf, setting, clip=False)[PEER_MARGIN:-PEER_MARGIN, PEER_MARGIN:-PEER_MARGIN]
+
+    return restore
+
+
+def blurred_case(photo: Array, psf: Array, random: np.random.Generator) -> Case:
+    blurred = fftconvolve(photo, psf, "valid")
+    noisy = blurred + random.normal(0, BLUR_NOISE, blurred.shape)
+    return Case(photo[PSF_RADIUS:-PSF_RADIUS, PSF_RADIUS:-PSF_RADIUS], np.float32(noisy), np.float32(psf))
 
 
 def deblurring(images: list[Array]) -> None:
-    random, rows = np.random.default_rng(0), []
+    random = np.random.default_rng(0)
+    rows = []
     for name, psf in PSFS.items():
-        blurred = (fftconvolve(image, psf, "valid") for image in images)
-        noisy = [np.float32(each + random.normal(0, 0.01, each.shape)) for each in blurred]
-        cases = [(image[6:-6, 6:-6], each, np.float32(psf)) for image, each in zip(images, noisy, strict=True)]
-        peers = ((wiener, (0.003, 0.006, 0.01, 0.02, 0.04, 0.08)), (richardson_lucy, (8, 15, 25)))
-        scores = [max(scored(mirrored(peer, setting), cases) for setting in settings) for peer, settings in peers]
-        for method in ("solver", "auto"):
-            scores.append(scored(lambda *given, method=method: pdvision.deblur(*given, method=method).image, cases))
-        rows.append([name, *map(cell, scores)])
+        cases = [blurred_case(image, psf, random) for image in images]
+        by_wiener = max(score(with_margin(wiener, balance), cases) for balance in WIENER_BALANCES)
+        by_lucy = max(score(with_margin(richardson_lucy, count), cases) for count in RICHARDSON_LUCY_ITERATIONS)
+        by_solver = score(ours(pdvision.deblur, "solver"), cases)
+        by_default = score(ours(pdvision.deblur, "auto"), cases)
+        rows.append([name, by_wiener, by_lucy, by_solver, by_default])
     print_table(["Blur, with 1% noise", "Wiener", "Richardson–Lucy", "Our solver", "Our default"], rows)
 
 
 def scratches(shape: tuple[int, ...], random: np.random.Generator) -> Array:
     mask = np.zeros(shape, np.uint8)
-    for _ in range(8):
-        cv2.line(mask, *random.integers(0, shape[::-1], (2, 2)).tolist(), 1, int(random.integers(1, 5)))
+    for _ in range(SCRATCHES):
+        start, end = random.integers(0, shape[::-1], (2, 2)).tolist()
+        cv2.line(mask, start, end, color=1, thickness=int(random.integers(1, 5)))
     return mask > 0
 
 
+def scattered_pixels(shape: tuple[int, ...], random: np.random.Generator) -> Array:
+    return random.random(shape) < MISSING_SHARE
+
+
+def telea(image: Array, mask: Array) -> Array:
+    return cv2.inpaint(np.uint8(255 * image + 0.5), np.uint8(mask), TELEA_RADIUS, cv2.INPAINT_TELEA) / 255
+
+
 def inpainting(images: list[Array]) -> None:
-    random, rows = np.random.default_rng(0), []
-    ways = {
-        "Telea": lambda image, mask: (
-            cv2.inpaint(np.uint8(255 * image + 0.5), np.uint8(mask), 3, cv2.INPAINT_TELEA) / 255
-        ),
+    random = np.random.default_rng(0)
+    methods = {
+        "Telea": telea,
         "Biharmonic": inpaint_biharmonic,
-        "Our solver": lambda image, mask: pdvision.inpaint(image, mask, method="solver").image,
-        "Our default": lambda image, mask: pdvision.inpaint(image, mask).image,
+        "Our solver": ours(pdvision.inpaint, "solver"),
+        "Our default": ours(pdvision.inpaint, "auto"),
     }
-    for name, draw in {"8 scratches": scratches, "70% at random": lambda shape, _: random.random(shape) < 0.7}.items():
-        cases = [(image, image * ~(mask := draw(image.shape, random)), mask) for image in images]
-        rows.append([name, *(cell(scored(way, cases)) for way in ways.values())])
-    print_table(["Missing", *ways], rows)
+    rows = []
+    for name, draw in {f"{SCRATCHES} scratches": scratches, f"{MISSING_SHARE:.0%} at random": scattered_pixels}.items():
+        masks = [draw(image.shape, random) for image in images]
+        cases = [Case(image, image * ~mask, mask) for image, mask in zip(images, masks, strict=True)]
+        rows.append([name, *(score(method, cases) for method in methods.values())])
+    print_table(["Missing", *methods], rows)
+
+
+def best_smoothing(smooth: Callable[..., Any], noisy: Array, truth: Array) -> float:
+    """Return the PSNR over the known pixels at the best weight."""
+    known = np.isfinite(truth)
+    return max(psnr(smooth(noisy, weight=weight).image[known], truth[known]) for weight in SMOOTHING_WEIGHTS)
 
 
 def smoothing(folder: Path) -> None:
-    """Disparity maps, scaled to the range 1, with noise of sigma 0.03. Unknown pixels are NaN."""
-    random, rows = np.random.default_rng(0), []
-    ways = [pdvision.rof, functools.partial(pdvision.rof, norm="isotropic"), pdvision.tgv]
+    """Smooth noisy disparity maps, scaled to the range 1. Their unknown pixels are NaN."""
+    random = np.random.default_rng(0)
+    methods = [pdvision.rof, partial(pdvision.rof, norm="isotropic"), pdvision.tgv]
+    rows = []
     for name, pattern in {"2001, its 7 scenes of slanted planes": "2001/[!t]*", "2014": "2014/*"}.items():
-        best = []
+        scores = []
         for path in sorted(folder.glob(f"stereo/middlebury{pattern}/disp.png")):
-            truth = np.array(Image.open(path), np.float32)
-            known = truth > 0
-            truth = np.where(known, (truth - truth[known].min()) / np.ptp(truth[known]), np.nan)
-            noisy, weights = truth + random.normal(0, 0.03, truth.shape), (0.027, 0.037, 0.05, 0.07)
-            best.append(
-                [max(psnr(way(noisy, weight=weight).image[known], truth[known]) for weight in weights) for way in ways]
-            )
-        rows.append([name, *np.mean(best, 0).round(2)])
+            disparity = np.array(Image.open(path), np.float32)
+            known = disparity[disparity > 0]
+            truth = np.where(disparity > 0, (disparity - known.min()) / np.ptp(known), np.nan)
+            noisy = truth + random.normal(0, DISPARITY_NOISE, truth.shape)
+            scores.append([best_smoothing(method, noisy, truth) for method in methods])
+        rows.append([name, *np.mean(scores, 0).round(2)])
     print_table(["Middlebury maps, each at its best weight", "`rof`", "`rof`, isotropic", "`tgv`"], rows)
 
 
+def pyproximal_at_its_best(
+    penalty: Any, function: Any, operator: Any, start: Array, primal_steps: tuple[float, ...]
+) -> tuple[float, float]:
+    """Return the seconds and the energy of pyproximal's primal-dual solver, at the step that gives the least energy."""
+    from pyproximal.optimization.primaldual import PrimalDual
+
+    runs = []
+    for step in primal_steps:
+        problem = (penalty, function, operator, start.ravel())
+        seconds, found = timed(PrimalDual, *problem, step, 1 / (SQUARED_NORM * step), niter=PEER_ITERATIONS, repeats=1)
+        runs.append((function(operator @ found), seconds))
+    energy, seconds = min(runs)
+    return seconds, energy
+
+
+def race(name: str, task: Callable[..., Any], their_seconds: float, their_energy: float) -> list[str]:
+    """Return the table's row, with our time for the fewest tens of iterations that reach their energy."""
+    count = 10
+    while task(tolerance=0, max_iterations=count).report.energy > their_energy:
+        count += 10
+    seconds, _ = timed(task, tolerance=0, max_iterations=count)
+    return [name, f"{their_seconds:.2f}", f"{seconds:.3f}", f"{their_seconds / seconds:.0f}×"]
+
+
 def speed(image: Array) -> None:
-    """pyproximal's PrimalDual gets the same energy, and the best of four ratios of its steps, for 300 iterations."""
+    """Race pyproximal, which gets the same energies, and time a long scratch."""
     import pylops
     import pyproximal
 
-    random, rows, psf = np.random.default_rng(0), [], PSFS["Gaussian, 1.6"]
-    gradient, size = pylops.Gradient(image.shape, kind="forward", dtype="float32"), image.size
-    seen, mask = np.pad(np.ones(np.subtract(image.shape, 12), bool), 6), random.random(image.shape) < 0.7
-    blurred = np.float32(fftconvolve(image, psf, "valid") + random.normal(0, 0.01, np.subtract(image.shape, 12)))
-    blur = pylops.Restriction(size, np.flatnonzero(seen), dtype="float32") @ pylops.signalprocessing.Convolve2D(
-        image.shape, np.float32(psf), (6, 6), dtype="float32"
+    random = np.random.default_rng(0)
+    mask = scattered_pixels(image.shape, random)
+    _, blurred, psf = blurred_case(image, GAUSSIAN, random)
+    gradient = pylops.Gradient(image.shape, kind="forward", dtype="float32")
+
+    seen = np.pad(np.ones(blurred.shape, bool), PSF_RADIUS)
+    frame = pylops.Restriction(image.size, np.flatnonzero(seen), dtype="float32")
+    blur = frame @ pylops.signalprocessing.Convolve2D(image.shape, psf, (PSF_RADIUS, PSF_RADIUS), dtype="float32")
+    terms = [pyproximal.L2(b=blurred.ravel()), pyproximal.L21(2, DEBLURRING_WEIGHT)]
+    function = pyproximal.VStack(terms, nn=[blurred.size, 2 * image.size])
+    start = np.pad(blurred, PSF_RADIUS, "edge")
+    theirs = pyproximal_at_its_best(
+        pyproximal.Box(), function, pylops.VStack([blur, gradient]), start, (3, 10, 30, 100)
     )
-    fit = pyproximal.VStack([pyproximal.L2(b=blurred.ravel()), pyproximal.L21(2, 6e-4)], nn=[blurred.size, 2 * size])
-    fixed = pyproximal.Box(np.where(mask, 0, image).ravel(), np.where(mask, 1, image).ravel())
-    problems = {
-        "`deblur`": (
-            (pyproximal.Box(), fit, pylops.VStack([blur, gradient]), np.pad(blurred, 6, "edge"), (3, 10, 30, 100)),
-            lambda count: pdvision.deblur(blurred, psf, weight=6e-4, tolerance=0, max_iterations=count),
-        ),
-        "`inpaint`": (
-            (fixed, pyproximal.L21(2), gradient, np.where(mask, image.mean(), image), (0.003, 0.01, 0.03, 0.1)),
-            lambda count: pdvision.inpaint(image, mask, tolerance=0, max_iterations=count),
-        ),
-    }
-    for name, ((penalty, function, operator, start, steps), ours) in problems.items():
-        runs = []
-        for step in steps:
-            started, solve = time.perf_counter(), pyproximal.optimization.primaldual.PrimalDual
-            found = solve(penalty, function, operator, start.ravel(), step, 1 / (9 * step), niter=300)
-            runs.append((time.perf_counter() - started, function(operator @ found)))
-        their_seconds, energy = min(runs, key=lambda run: run[1])
-        count = next(count for count in itertools.count(10, 10) if ours(count).report.energy <= energy)
-        seconds = timed(ours, count)[0]
-        rows.append([name, f"{their_seconds:.2f}", f"{seconds:.3f}", f"{their_seconds / seconds:.0f}×"])
+    rows = [race("`deblur`", partial(pdvision.deblur, blurred, GAUSSIAN, weight=DEBLURRING_WEIGHT), *theirs)]
+
+    known_are_fixed = pyproximal.Box(np.where(mask, 0, image).ravel(), np.where(mask, 1, image).ravel())
+    start = np.where(mask, image.mean(), image)
+    theirs = pyproximal_at_its_best(known_are_fixed, pyproximal.L21(2), gradient, start, (0.003, 0.01, 0.03, 0.1))
+    rows.append(race("`inpaint`", partial(pdvision.inpaint, image, mask), *theirs))
     print_table(["Seconds to pyproximal's energy", "pyproximal", "pdvision", "Sooner"], rows)
+
     photo = np.asarray(SAMPLE.resize((6000, 4000)))
-    scratch = cv2.line(np.zeros((4000, 6000), np.uint8), (300, 200), (5700, 3800), 255, 5)
-    seconds = timed(pdvision.inpaint, photo, scratch)[0]
+    scratch = cv2.line(np.zeros((4000, 6000), np.uint8), (300, 200), (5700, 3800), color=255, thickness=5)
+    seconds, _ = timed(pdvision.inpaint, photo, scratch)
     print(f"A scratch of 6,500 × 5 pixels across a 24-megapixel colour photo: {seconds:.1f} s.\n")
 
 
-if __name__ == "__main__":
+def main() -> None:
     options = parser(__doc__, "the data sets")
     options.add_argument("part", choices=["deblur", "inpaint", "tgv", "speed"])
     options.add_argument("--tuning", action="store_true", help="on some training photos in place of BSD68")
     arguments = options.parse_args()
-    pictures = (
-        photos(arguments.folder / "photos/bsd432", 6)
-        if arguments.tuning
-        else photos(arguments.folder / "denoise/bsd68")
-    )
-    pdvision.tgv(np.eye(3))
-    parts = {"deblur": deblurring, "inpaint": inpainting, "speed": lambda images: speed(images[0])}
-    parts.get(arguments.part, lambda _: smoothing(arguments.folder))(pictures)
+    if arguments.part == "tgv":
+        smoothing(arguments.folder)
+        return
+    folder = arguments.folder
+    images = photos(folder / "photos/bsd432", 6) if arguments.tuning else photos(folder / "denoise/bsd68")
+    pdvision.inpaint(np.eye(3), np.eye(3), method="solver")  # Loads the kernels.
+    if arguments.part == "deblur":
+        deblurring(images)
+    elif arguments.part == "inpaint":
+        inpainting(images)
+    else:
+        speed(images[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -72,7 +72,12 @@ class ImageIteration:
     """The `Iteration` of a (rows, columns, channels) image in float64. Only `present` pixels have edges."""
 
     def __init__(
-        self, image: NDArray[Any], regulariser: Regulariser, present: NDArray[np.bool_] | None, dtype: DTypeLike
+        self,
+        image: NDArray[Any],
+        regulariser: Regulariser,
+        present: NDArray[np.bool_] | None,
+        dtype: DTypeLike,
+        progress: Progress,
     ) -> None:
         assert regulariser.ratio is not None
         self._image = image
@@ -91,6 +96,7 @@ class ImageIteration:
         self._masks, self._kinds_of_rows = self._find_masks(present)
         self._view(0, self._precise_image)[:] = image.swapaxes(1, 2)
         for index in (kernels.IMAGE, X, kernels.X_BAR):
+            progress(0)
             self._planes(index, 1)[:] = self._precise_image
 
     def _planes(self, first: int, count: int) -> NDArray[Any]:
@@ -131,7 +137,7 @@ class ImageIteration:
             return
         weight, spacing, _ = self._regulariser
         half_regulariser = Regulariser(weight / 2, spacing, self._ratio / 2)
-        half = ImageIteration(_halved(self._image), half_regulariser, None, self._state.dtype)
+        half = ImageIteration(_halved(self._image), half_regulariser, None, self._state.dtype, progress)
         half._start_coarsely(iterations * _COARSER_GRID_EFFORT, progress)
         half._iterate(0, int(iterations), progress)
         for index, (gain, below, right) in enumerate(_PROLONGATION, X):
@@ -173,6 +179,7 @@ class ImageIteration:
     def _repair(self, progress: Progress) -> None:
         """Leave a copy of the moments whose flow is hardly longer than the weight."""
         for copy in (kernels.REPAIRED, kernels.REPAIRED_BAR):
+            progress(0)
             self._planes(copy, 3)[:] = self._planes(MOMENTS, 3)
         rate = repair_rate(self._regulariser.spacing)
         steps = [(0.0, 0.0)]  # It finds the first excess.

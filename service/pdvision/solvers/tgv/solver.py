@@ -42,13 +42,14 @@ def solve(
     # The general solver starts a plane at its own slopes, in float64, and so needs no iteration.
     if not suits_the_kernels or _is_plane(image, present):
         return primal_dual.solve(tgv_problem(image, regulariser, present), tolerance, max_iterations, device, progress)
-    iteration = ImageIteration(image, regulariser, present, primal_dual.precision_for(tolerance))
+    iteration = ImageIteration(image, regulariser, present, primal_dual.precision_for(tolerance), progress)
     return primal_dual.converge(iteration, tolerance, max_iterations, progress)
 
 
 def compile_kernels() -> None:
     """Run every kernel on a small image, in both precisions."""
     primal_dual.compile_kernels()
+    image = np.eye(_SHORTEST_ROW)[..., None]
     for dtype in (np.float32, np.float64):
-        iteration = ImageIteration(np.eye(_SHORTEST_ROW)[..., None], Regulariser(1, (1, 1), DEFAULT_RATIO), None, dtype)
+        iteration = ImageIteration(image, Regulariser(1, (1, 1), DEFAULT_RATIO), None, dtype, silent)
         primal_dual.converge(iteration, None, 1, silent)

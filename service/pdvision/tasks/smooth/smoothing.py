@@ -148,9 +148,9 @@ def _check_network(model: Model, problem: tv.Problem, weighted: bool) -> None:
 def _frame_memory(stack: Stack, options: SmoothingOptions, weighted: bool, model: Model | None) -> int:
     """Return the most bytes that one frame's work takes on the host."""
     axes = len(stack.space)
-    memory = stack.frame_size * (24 + 8 * axes + stack.values.itemsize)
+    memory = stack.frame_size * (36 + 8 * axes + stack.values.itemsize)
     if weighted:
-        memory += 12 * axes * math.prod(stack.space)
+        memory += 14 * axes * math.prod(stack.space)
     if options.tolerance:  # It may call for float64.
         memory *= 2
     if stack.has_holes:

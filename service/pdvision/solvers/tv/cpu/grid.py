@@ -87,11 +87,13 @@ class CpuGrid:
         shape = ((slabs + 1) // 2, (rows + 1) // 2, channels, (width + 1) // 2)
         layout = self.layout
         half = CpuGrid(shape, self.dtype, self.progress, uniform=self.uniform, isotropic=layout.isotropic, l1=layout.l1)
+        self.progress(0)
         transfer.restrict_image(self.state, layout, width, half.state, half.layout)
         if self.uniform:
             half.weight_view()[:] = self.weight_view()[: half.axes, ..., :1] / 2
             half.weight_view()[ALONG_LANES, ..., -1] = 0
         else:
+            self.progress(0)
             transfer.restrict_weights(self.weights, layout, width, half.weights, half.layout)
         return half
 

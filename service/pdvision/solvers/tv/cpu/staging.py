@@ -65,6 +65,7 @@ class StagedGrid(CpuGrid):
         if not _FLOAT32_RADII[0] < problem.radius < _FLOAT32_RADII[1]:
             precision = np.dtype(np.float64)
         for part in blocks(source):
+            self.progress(0)
             # From the least value, which the type holds exactly: a large offset then costs no precision.
             block = np.subtract(source[part], problem.extremes[0], dtype=precision)
             block /= precision.type(problem.radius)
