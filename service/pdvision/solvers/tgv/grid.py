@@ -88,7 +88,7 @@ class ImageIteration:
         origin = _ZERO_ROWS * channels * width + LANES
         pages = math.ceil((origin + rows * channels * width) / _PAGE_VALUES)
         plane = pages * _PAGE_VALUES + _SPARE_VECTORS * LANES
-        rates = (1 / distance for distance in regulariser.spacing)
+        rates = 1 / regulariser.spacing[0], 1 / regulariser.spacing[1]
         weights = float(regulariser.weight), float(regulariser.weight * self._ratio)
         self._layout = kernels.Layout(rows, channels, width, plane, origin, *rates, *weights)
         self._state = aligned_zeros(kernels.ALL_PLANES * plane + origin, dtype)
