@@ -70,6 +70,8 @@ def test_frames_in_time_share_a_weight_and_channels_and_items_have_their_own(gre
     alone = pdvision.rof(stack[1]).image
     for axes in ("NYX", "CYX"):
         assert np.array_equal(pdvision.rof(stack, axes=axes).image[1], alone)
+    three = pdvision.rof(np.stack([grey / 1, grey / 2, grey / 9]), axes="NYX")
+    assert three.report.weight == pytest.approx(0.1 * np.ptp(grey) / 2)
     shared = pdvision.rof(stack[1], weight=0.1 * np.ptp(grey), tolerance=1e-3).image
     assert psnr(pdvision.rof(stack, axes="TYX").image[1], shared, 25) > 55
 
@@ -92,6 +94,13 @@ def test_a_clean_ground_is_not_speckled():
     assert len(np.unique(result[drawing == 0])) == 1
 
 
+def test_tv_l1_removes_salt_without_leaving_specks(random):
+    salted = np.uint8(255 * (random.random((96, 96)) < 0.1))
+    for stop in ({}, {"max_iterations": 20}):
+        exact = 255 * pdvision.tv_l1(salted, dtype="float32", **stop).image
+        assert np.abs(pdvision.tv_l1(salted, **stop).image - exact).max() <= 0.501
+
+
 def test_a_filled_hole_keeps_the_light_around_it(random):
     counts, hole = random.poisson(0.3, (64, 64)).astype(np.uint16), np.pad(np.ones((20, 20), bool), 22)
     exact = 65535 * pdvision.inpaint(counts, hole, dtype="float32").image[hole].clip(0)
@@ -105,7 +114,7 @@ def test_no_known_pixel_becomes_nodata(nodata, result, expected):
     assert (written(stack_of(np.full((2, 2), 50, np.uint8), nodata=nodata), result) == expected).all()
 
 
-def test_filled_holes_leave_a_files_mask():
+def test_a_masked_array_is_filled_or_refused():
     values = np.ma.masked_array(np.tile(np.arange(8, dtype=np.int16), (6, 1)), np.eye(6, 8))
     assert np.array_equal(pdvision.inpaint(values, regulariser="tgv").image, values.data)
     assert refusal(pdvision.wrof, values.data, values).field == "edge_weights"
