@@ -211,7 +211,7 @@ def test_an_untagged_marker_and_an_empty_image_are_told(grey):
 
 
 def test_memory_does_not_grow_with_the_frames():
-    few, many = (np.zeros((count, 64, 64), np.uint8) for count in (2, 200))
+    few, many = (np.zeros((count, 64, 64), np.uint8) for count in (20, 200))
     for name in ("rof", "denoise"):
         context = Context(ModelStore(), outputs=["image"])
         small, large = (TASKS[name].prepare({"image": stack, "axes": "TYX"}, context).memory for stack in (few, many))

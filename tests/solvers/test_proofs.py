@@ -46,9 +46,11 @@ def test_one_huge_value_gets_a_true_bound_and_leaves_the_others(huge, device):
 
 def test_a_value_that_drowns_the_others_is_refused_and_a_weight_that_is_drowned_is_told(grey):
     heights = 200 + grey[:20, :20].astype(np.float32)
-    heights[0, 0] = np.finfo(np.float32).min
     for task in (pdvision.rof, pdvision.tv_l1, pdvision.denoise):
+        heights[0, 0] = 1e20
         assert "nodata" in refusal(task, heights).detail
+        heights[0, 0] = np.finfo(np.float32).min  # No measurement has this value.
+        assert np.array_equal(task(heights).image, task(heights, nodata=-3.4e38).image)
     result = pdvision.rof([[0, 1e18]], weight=0.25, tolerance=0.01)
     assert (result.report.converged, result.image.tolist()) == (False, [[0, 1e18]])
     assert "too few digits" in result.report.warnings[0]

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from pdvision.pipeline.compiling import warm_up
 from pdvision.pipeline.task import Task
+from pdvision.solvers.compiling import warm_up
 from pdvision.tasks.denoise import DENOISE
 from pdvision.tasks.label import CLUSTER, CRF, GRAPH_CUT, MRF
 from pdvision.tasks.restore import DEBLUR, INPAINT, TGV

@@ -4,7 +4,7 @@ import os
 import time
 from functools import partial
 
-from pdvision.pipeline.compiling import share_out
+from pdvision.solvers.compiling import share_out
 
 
 def sign(path):
