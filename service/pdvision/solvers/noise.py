@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 
 from pdvision.arrays import BLOCK_SIDE
 from pdvision.devices import Device, DeviceArray, device_of, namespace_of
-from pdvision.solvers.denoising.blocks import Plane, spread_blocks
+from pdvision.solvers.denoising.blocks import MaskedImage, spread_blocks
 
-__all__ = ["Plane", "estimate_sigma"]
+__all__ = ["MaskedImage", "estimate_sigma"]
 
 _MOST_BLOCKS = 6000
 _LEAST_STRIDE = 4
@@ -32,7 +32,7 @@ _WHITE_SLOPES = (1.2, 1.4)  # Of the two highest bands: below the first noise is
 _CAMERA_GAIN = 1.6  # The flattest blocks have less noise than most, and detail is subtracted generously.
 
 
-def _revealing_blocks(planes: list[Plane], quietest: float) -> DeviceArray:
+def _revealing_blocks(planes: list[MaskedImage], quietest: float) -> DeviceArray:
     """Return the blocks that show their noise: not clipped, not partly constant, and not quieter than `quietest`."""
     blocks = spread_blocks(planes, _MOST_BLOCKS, _LEAST_STRIDE)
     xp = namespace_of(blocks)
@@ -111,7 +111,7 @@ def _sigma_of_tiny_image(image: DeviceArray) -> float:
     return float(xp.median(xp.abs(detail))) / _MEDIAN_OF_ABSOLUTE_NORMAL
 
 
-def estimate_sigma(planes: list[Plane], quietest: float = 0, white_only: bool = False) -> float:
+def estimate_sigma(planes: list[MaskedImage], quietest: float = 0, white_only: bool = False) -> float:
     """Return the standard deviation of the planes' white noise, in their own values.
 
     For correlated noise it is about the level of the white noise that is as strong at middle frequencies, unless

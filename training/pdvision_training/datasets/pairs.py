@@ -8,7 +8,7 @@ import numpy as np
 from pdvision.arrays import BLOCK_SIDE, Floats
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.denoising.estimator import estimated_noise
-from pdvision.solvers.noise import Plane, estimate_sigma
+from pdvision.solvers.noise import MaskedImage, estimate_sigma
 from pdvision_training.datasets.examples import (
     CropDataset,
     Example,
@@ -50,7 +50,7 @@ class PairDataset(CropDataset):
 
     def _level(self, noisy: Floats) -> float:
         """Estimate the noise level as the service will, which knows no more of it."""
-        planes: list[Plane] = [(np.moveaxis(noisy, 0, -1), None)]
+        planes: list[MaskedImage] = [(np.moveaxis(noisy, 0, -1), None)]
         if self.recipe.data.blind and min(noisy.shape[1:]) >= BLOCK_SIDE:
             return estimated_noise(planes, self._store.find_features("noise-level", "noise-level").run).level
         return estimate_sigma(planes)

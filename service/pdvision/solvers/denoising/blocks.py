@@ -6,7 +6,7 @@ from pdvision.arrays import BLOCK_SIDE
 from pdvision.devices import DeviceArray, namespace_of
 
 # An image of (height, width, channels), and where its pixels are missing, or None.
-Plane = tuple[DeviceArray, DeviceArray | None]
+MaskedImage = tuple[DeviceArray, DeviceArray | None]
 
 
 def _cut_out(image: DeviceArray, stride: int) -> DeviceArray:
@@ -20,7 +20,7 @@ def _cut_out(image: DeviceArray, stride: int) -> DeviceArray:
     return grid.transpose(0, 2, 4, 1, 3).reshape(-1, channels, BLOCK_SIDE, BLOCK_SIDE)
 
 
-def spread_blocks(planes: list[Plane], most: int, least_stride: int, alignment: int = 1) -> DeviceArray:
+def spread_blocks(planes: list[MaskedImage], most: int, least_stride: int, alignment: int = 1) -> DeviceArray:
     """Return up to about `most` blocks as (blocks, channels, side, side), which start on multiples of `alignment`.
 
     Blocks with a missing pixel are left out. If all have one, those with the fewest are taken.

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.devices import DeviceArray
-from pdvision.solvers.denoising.blocks import Plane, spread_blocks
+from pdvision.solvers.denoising.blocks import MaskedImage, spread_blocks
 
 _MOST_BLOCKS = 1200
 
@@ -22,7 +22,7 @@ class Noise(NamedTuple):
     unrelated: float = 0  # The channels are no red, green and blue of one picture.
 
 
-def standardised_blocks(planes: list[Plane], least_stride: int = 8) -> tuple[DeviceArray, float]:
+def standardised_blocks(planes: list[MaskedImage], least_stride: int = 8) -> tuple[DeviceArray, float]:
     """Return the model's input, and the standard deviation that it was divided by."""
     blocks = spread_blocks(planes, _MOST_BLOCKS, least_stride).astype(np.float64)
     blocks = blocks - blocks[0, 0, 0, 0]  # So that constant blocks have a deviation of exactly 0.
@@ -31,7 +31,7 @@ def standardised_blocks(planes: list[Plane], least_stride: int = 8) -> tuple[Dev
     return standard.repeat(3 // standard.shape[1], 1), std
 
 
-def estimated_noise(planes: list[Plane], run_model: Callable[[DeviceArray], Mapping[str, NDArray[Any]]]) -> Noise:
+def estimated_noise(planes: list[MaskedImage], run_model: Callable[[DeviceArray], Mapping[str, NDArray[Any]]]) -> Noise:
     """Return the noise of planes with one or three channels, and at least a block's size."""
     blocks, std = standardised_blocks(planes)
     if not std:

@@ -43,13 +43,13 @@ class Neighbour(NamedTuple):
 
 
 class Merged(NamedTuple):
-    """A frame whose noise is everywhere `noise_share` times as strong as it was.
+    """A frame whose noise is everywhere `remaining_noise` times as strong as it was.
 
     `support` rises from 0, where no neighbour fitted, to 1.
     """
 
     values: Floats
-    noise_share: float
+    remaining_noise: float
     support: Floats
 
 
@@ -147,7 +147,7 @@ def merged(frame: Floats, estimate: Floats, noise: NoiseMap, neighbours: dict[in
     # Noise that the frames have in common, as in a repeated frame or a sensor's fixed pattern, does not average out.
     shared = shared_weight / np.maximum(total_weight - 1, 1e-6)
     noise_left = np.sqrt(shared + (1 - shared) * total_variance / total_weight**2)
-    noise_share = float(np.median(noise_left[::2, ::2]))
+    remaining_noise = float(np.median(noise_left[::2, ::2]))
     mean = frame + change / total_weight[..., None]
-    evened = estimate + np.minimum(noise_share / noise_left, 1)[..., None] * (mean - estimate)
-    return Merged(evened, noise_share, np.minimum((1 - noise_left[..., None]) / _FULL_SUPPORT, 1).clip(0))
+    evened = estimate + np.minimum(remaining_noise / noise_left, 1)[..., None] * (mean - estimate)
+    return Merged(evened, remaining_noise, np.minimum((1 - noise_left[..., None]) / _FULL_SUPPORT, 1).clip(0))

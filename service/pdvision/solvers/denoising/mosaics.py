@@ -4,7 +4,7 @@ import numpy as np
 
 from pdvision.arrays import BLOCK_SIDE
 from pdvision.devices import DeviceArray, namespace_of
-from pdvision.solvers.denoising.blocks import Plane, spread_blocks
+from pdvision.solvers.denoising.blocks import MaskedImage, spread_blocks
 
 _MOST_BLOCKS = 400
 _STANDS_OUT = 6.0  # How many times stronger a block's pattern must be than the frequencies beside it. Noise gives 1.
@@ -12,7 +12,7 @@ _SHARE_OF_BLOCKS = 0.2
 _GREENS_DIFFER = 0.12  # The most of the pattern's power that may lie between the two greens.
 
 
-def cells_as_channels(plane: Plane) -> Plane:
+def cells_as_channels(plane: MaskedImage) -> MaskedImage:
     """Return a plane of half the size, with a channel for each of a cell's four pixels."""
     values, missing = plane
     xp = namespace_of(values)
@@ -40,7 +40,7 @@ def _amplitudes(blocks: DeviceArray, down: float, across: float) -> DeviceArray:
     return blocks.reshape(len(blocks), -1) @ waves.ravel()
 
 
-def is_mosaic(planes: list[Plane]) -> bool:
+def is_mosaic(planes: list[MaskedImage]) -> bool:
     """Return whether grey planes have a pattern that repeats every two pixels, with equal greens on one diagonal."""
     blocks = spread_blocks(planes, _MOST_BLOCKS, BLOCK_SIDE // 2, alignment=2).astype(np.float64)
     blocks = blocks - blocks.mean((1, 2, 3), keepdims=True)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.devices import DeviceArray, device_of, namespace_of
-from pdvision.solvers.noise import Plane
+from pdvision.solvers.noise import MaskedImage
 from pdvision.solvers.restoration.holes import Mask, grown
 
 _JPEG_BLOCK = 8
@@ -64,7 +64,7 @@ def _step_power(image: NDArray[Any], missing: Mask | None) -> float:
     return 0
 
 
-def blocking_noise(plane: Plane) -> float:
+def blocking_noise(plane: MaskedImage) -> float:
     """Return the RMS error at the borders of a JPEG's blocks, wherever those lie: a cropped array shows it too."""
     image, missing = plane
     between_rows = _step_power(image, missing)

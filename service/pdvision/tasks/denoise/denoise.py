@@ -17,8 +17,8 @@ from pdvision.pipeline.planes import DifferenceWriter, Frame, ImageWriter, Index
 from pdvision.pipeline.report import Answer, Report
 from pdvision.pipeline.task import Context, Inputs, Job, Output, Task
 from pdvision.progress import Progress, part_of
-from pdvision.solvers.denoising.blocks import Plane
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.solvers.denoising.blocks import MaskedImage
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.neighbours import window_memory
 from pdvision.tasks.denoise.request import Request
 from pdvision.tasks.denoise.splitting import denoised_frames
@@ -27,7 +27,7 @@ Write = Callable[[Planes, DeviceArray], None]
 _CLEAN = "No noise was found, so nothing was removed. Give sigma to denoise it all the same."
 _MOST_NEIGHBOURS = 16
 _BYTES_PER_VALUE = 20  # Copies of a frame in floats, on its way through the network and out.
-_BYTES_PER_VALUE_WITH_HOLES = 24
+_EXTRA_BYTES_FOR_HOLES = 24
 _JUDGING_BYTES = 20_000_000
 
 
@@ -75,7 +75,7 @@ def _denoise_images(stack: Stack, request: Request, write: Write, progress: Prog
     """Denoise a stack whose frames are all unrelated. Small ones run side by side."""
 
     def denoise_image(frame: Frame, progress: Progress) -> DeviceArray:
-        image = Frames(lambda _: (frame.values, frame.missing))
+        image = FrameReader(lambda _: (frame.values, frame.missing))
         result = next(denoised_frames(image, request, progress))
         return request.device.xp.broadcast_to(result, frame.values.shape)
 
@@ -97,14 +97,16 @@ def _denoise_series(stack: Stack, series: Series, request: Request, write: Write
     def planes_of(number: int) -> Planes:
         return stack.read([indices[number]], request.device)
 
-    def read(number: int) -> Plane:
+    def read(number: int) -> MaskedImage:
         (frame,) = planes_of(number).frames()
         return frame.values, frame.missing
 
     def frame_progress(done: float) -> None:
         progress((written + done) / len(indices))
 
-    for number, result in enumerate(denoised_frames(Frames(read, len(indices), line_length), request, frame_progress)):
+    for number, result in enumerate(
+        denoised_frames(FrameReader(read, len(indices), line_length), request, frame_progress)
+    ):
         write(planes_of(number), as_batch([result]))
         written = number + 1
 
@@ -161,10 +163,10 @@ def _plan(inputs: Inputs, options: DenoiseOptions, context: Context) -> Job:
         raise InputError("invalid_option", detail, "sigma")
     model = _request(stack, options, context, CPU).white_model(stack.channels)
     if model.card.colours not in (1, stack.channels):
-        raise InputError("not_trained", f"It takes 3 channels, and the image has {stack.channels}.", "model")
+        raise InputError("not_trained", f"This model takes 3 channels, and the image has {stack.channels}.", "model")
     expected = {"image": ImageWriter.expected(stack, options.dtype), "noise": DifferenceWriter.expected(stack)}
 
-    bytes_per_value = _BYTES_PER_VALUE + stack.values.itemsize + (_BYTES_PER_VALUE_WITH_HOLES if stack.has_holes else 0)
+    bytes_per_value = _BYTES_PER_VALUE + stack.values.itemsize + (_EXTRA_BYTES_FOR_HOLES if stack.has_holes else 0)
     memory = executor.host_memory(
         stack, stack.frame_size * bytes_per_value + model.memory(stack.space) + _JUDGING_BYTES
     )

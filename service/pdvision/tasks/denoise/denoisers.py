@@ -8,11 +8,11 @@ from pdvision.solvers.denoising.cells import add_cells
 from pdvision.solvers.denoising.guard import share_that_is_noise
 from pdvision.solvers.denoising.means import restore_means, unclipped
 from pdvision.solvers.denoising.tone import CELL_SIDE, tone_moments
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.judging import Choice
 from pdvision.tasks.denoise.request import Finding, Request
 
-_TOO_LARGE = "sigma is larger than the image's own standard deviation. Check its units, or leave it out."
+_TOO_LARGE = "sigma is over 1.5 times the image's standard deviation, and was lowered to that. Check its units."
 _PUT_BACK = "Some of what was removed looked like detail, and was put back. Give sigma to remove it all the same."
 _TONE_MODEL = "noise-tone"
 # In standard deviations of the image. A larger level could mean nothing more, and no network has seen one.
@@ -31,14 +31,14 @@ def _extremes(plane: DeviceArray) -> tuple[float, float]:
 class Denoiser:
     """Denoises frames that share one noise. All are normalised alike, so that nothing flickers."""
 
-    def __init__(self, frames: Frames, choice: Choice, request: Request) -> None:
+    def __init__(self, frames: FrameReader, choice: Choice, request: Request) -> None:
         self._model = choice.model
         self._request = request
         self._moments = frames.moments
-        self._share = request.strength * choice.share
+        self._strength = request.strength * choice.share
         self._tone_share = choice.tone_share
         self.noise_level = min(choice.noise_level, _LARGEST_LEVEL * self._moments[1])
-        self.is_idle = not self.noise_level or not self._share
+        self.is_idle = not self.noise_level or not self._strength
         self.expects_white_noise = not (self._model.card.blind or self._model.card.learned_from_pairs)
         # White noise shows in a spectrum beyond doubt, and a user's own model may be meant to remove a pattern.
         self._may_be_detail = self._model.card.blind and not request.has_own_model(frames.channels)
@@ -52,27 +52,27 @@ class Denoiser:
         """Return what the network is to read. The models for white noise have seen none that was clipped."""
         return unclipped(plane, self.noise_level, _extremes(plane)) if self.expects_white_noise else plane
 
-    def estimate(self, prepared: DeviceArray, progress: Progress, noise_share: float = 1) -> DeviceArray:
-        """Return the network's result, for a plane that has `noise_share` of the frames' noise."""
-        level = noise_share * self.noise_level
+    def estimate(self, prepared: DeviceArray, progress: Progress, remaining_noise: float = 1) -> DeviceArray:
+        """Return the network's result, for a plane in which that share of the frames' noise remains."""
+        level = remaining_noise * self.noise_level
         return self._model.apply(
             prepared, (level,), moments=self._moments, device=self._request.device, progress=progress
         )
 
     def finished(self, estimate: DeviceArray, plane: DeviceArray) -> DeviceArray:
         """Return the answer for a plane, which is made of the network's estimate in place."""
-        share = self._share
+        strength = self._strength
         # Pairs may have taught a model a change of brightness, which the user then wants.
         if not self._model.card.learned_from_pairs:
             self._keep_light(estimate, plane)
         if self._may_be_detail:
-            noise_share = share_that_is_noise(estimate, plane)
-            share *= noise_share
-            if noise_share < 1:
+            kept = share_that_is_noise(estimate, plane)
+            strength *= kept
+            if kept < 1:
                 self._request.warnings.add(_PUT_BACK)
-        if share != 1:
+        if strength != 1:
             estimate -= plane
-            estimate *= share
+            estimate *= strength
             estimate += plane
         return estimate
 

@@ -9,38 +9,38 @@ import numpy as np
 from pdvision.arrays import moments
 from pdvision.devices import DeviceArray
 from pdvision.pipeline.planes import Stack
-from pdvision.solvers.denoising.blocks import Plane
+from pdvision.solvers.denoising.blocks import MaskedImage
 
 _FRAMES_SAMPLED = 8
 
 
-class Frames:
+class FrameReader:
     """A single image, or the frames of one series. They are read on demand, so that a long series is never held whole.
 
     The frames are numbered line by line. Those of one line are neighbours in time or in depth.
     """
 
-    def __init__(self, read: Callable[[int], Plane], count: int = 1, line_length: int = 1) -> None:
+    def __init__(self, read: Callable[[int], MaskedImage], count: int = 1, line_length: int = 1) -> None:
         self.read = read
         self.count = count
         self.line_length = line_length
 
-    def changed(self, change: Callable[[Plane], Plane]) -> "Frames":
+    def changed(self, change: Callable[[MaskedImage], MaskedImage]) -> "FrameReader":
         """Return the same frames, each put through `change`."""
-        return Frames(lambda number: change(self.read(number)), self.count, self.line_length)
+        return FrameReader(lambda number: change(self.read(number)), self.count, self.line_length)
 
-    def channel(self, index: int) -> "Frames":
+    def channel(self, index: int) -> "FrameReader":
         """Return one channel of each frame."""
         return self.changed(lambda plane: (plane[0][..., index : index + 1], plane[1]))
 
-    def subset(self, numbers: Sequence[int]) -> "Frames":
+    def subset(self, numbers: Sequence[int]) -> "FrameReader":
         """Return some of the frames."""
         if len(numbers) == self.count:
             return self
-        return Frames(lambda number: self.read(numbers[number]), len(numbers))
+        return FrameReader(lambda number: self.read(numbers[number]), len(numbers))
 
     @functools.cached_property
-    def sample(self) -> list[Plane]:
+    def sample(self) -> list[MaskedImage]:
         """A few frames, spread evenly, that stand for all."""
         return [self.read(number) for number in range(0, self.count, math.ceil(self.count / _FRAMES_SAMPLED))]
 

@@ -8,7 +8,7 @@ from pdvision.arrays import BLOCK_SIDE
 from pdvision.runtime.model import Model
 from pdvision.solvers.denoising.estimator import Noise, estimated_noise
 from pdvision.solvers.noise import estimate_sigma
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.request import Request
 
 # Chosen on validation photos.
@@ -29,18 +29,18 @@ class Choice(NamedTuple):
     tone_share: float = 0
 
 
-def can_judge(frames: Frames) -> bool:
+def can_judge(frames: FrameReader) -> bool:
     """Return whether the frames hold a block."""
     return min(frames.space) >= BLOCK_SIDE
 
 
-def judge_noise(frames: Frames, request: Request) -> Noise:
+def judge_noise(frames: FrameReader, request: Request) -> Noise:
     """Return the noise of frames with one or three channels."""
     estimator = request.store.find_features("noise-level", "noise-level")
     return estimated_noise(frames.sample, lambda blocks: estimator.run(blocks, request.device))
 
 
-def _white_sigma(frames: Frames, noise: Noise) -> float | None:
+def _white_sigma(frames: FrameReader, noise: Noise) -> float | None:
     """Return the noise's standard deviation if it is white."""
     if noise.white <= _PERHAPS_WHITE:
         return None
@@ -50,7 +50,7 @@ def _white_sigma(frames: Frames, noise: Noise) -> float | None:
     return sigma if noise.white > _SURELY_WHITE or levels_agree else None
 
 
-def _tone_share(frames: Frames, noise: Noise, request: Request) -> float:
+def _tone_share(frames: FrameReader, noise: Noise, request: Request) -> float:
     """Return how far to trust that these are photos whose strong noise a tone curve has bent."""
     if frames.channels != 3:
         return 0
@@ -60,7 +60,7 @@ def _tone_share(frames: Frames, noise: Noise, request: Request) -> float:
     return float(by_chance * np.interp(noise.level / request.unit, _TONE_LEVELS, (0, 1)))
 
 
-def choose(frames: Frames, request: Request, noise: Noise | None = None) -> Choice:
+def choose(frames: FrameReader, request: Request, noise: Noise | None = None) -> Choice:
     """Return the model for frames that share one noise. `noise` is their judgement, if that has been made."""
     model = request.white_model(frames.channels)
     if request.sigma is not None:

@@ -16,10 +16,10 @@ from pdvision.progress import Progress, part_of
 from pdvision.solvers.denoising import motion
 from pdvision.solvers.denoising.merging import Neighbour, NoiseMap, in_same_light, merged
 from pdvision.tasks.denoise.denoisers import Denoiser, as_floats
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.request import Request
 
-_LEAST_GAIN = 0.97  # If more of the noise than this is left, a second run is not worth its time.
+_MOST_NOISE_LEFT = 0.97  # If more of the noise than this is left, a second run is not worth its time.
 # Measured peaks in bytes, for each frame of the window and once.
 _WINDOW_BYTES_PER_VALUE, _WINDOW_BYTES_PER_PIXEL = 20, 24
 _WORK_BYTES_PER_VALUE, _WORK_BYTES_PER_PIXEL = 24, 160
@@ -50,7 +50,7 @@ class _Flows(NamedTuple):
 class Window:
     """Holds what is known of the frames around the one that is being denoised. Ask for the frames in their order."""
 
-    def __init__(self, frames: Frames, denoisers: list[Denoiser], request: Request, progress: Progress) -> None:
+    def __init__(self, frames: FrameReader, denoisers: list[Denoiser], request: Request, progress: Progress) -> None:
         self._frames = frames
         self._denoisers = denoisers
         self._reach = request.neighbours
@@ -84,8 +84,10 @@ class Window:
             return mean + std * self._device.upload(standardised).astype(np.result_type(plane.dtype, np.float32))
 
         result = on_device(centre.estimate)
-        if together.noise_share < _LEAST_GAIN:
-            second = denoiser.estimate(on_device(together.values), part_of(self._progress, 1, 2), together.noise_share)
+        if together.remaining_noise < _MOST_NOISE_LEFT:
+            second = denoiser.estimate(
+                on_device(together.values), part_of(self._progress, 1, 2), together.remaining_noise
+            )
             result += self._device.upload(together.support) * (second - result)
         return denoiser.finished(result, plane)
 

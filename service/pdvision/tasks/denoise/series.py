@@ -7,16 +7,16 @@ import numpy as np
 
 from pdvision.devices import DeviceArray, namespace_of
 from pdvision.progress import Progress
-from pdvision.solvers.denoising.blocks import Plane
+from pdvision.solvers.denoising.blocks import MaskedImage
 from pdvision.solvers.denoising.estimator import Noise
 from pdvision.tasks.denoise.denoisers import Denoiser
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.judging import choose
 from pdvision.tasks.denoise.neighbours import Window
 from pdvision.tasks.denoise.request import Request
 
 _ROWS_MEASURED = 128
-# Frames share a denoiser while these ratios hold. A noise level that is a tenth off costs about 0.1 dB.
+# Frames share a denoiser while their measures stay within these ratios.
 _LIKE_ROUGHNESS, _LIKE_CONTRAST = 1.12, 2.5
 
 
@@ -31,7 +31,7 @@ class Look(NamedTuple):
         return all(max(pair) <= ratio * min(pair) for *pair, ratio in zip(self, other, ratios, strict=True))
 
 
-def _look_of(plane: Plane) -> Look:
+def _look_of(plane: MaskedImage) -> Look:
     values, missing = plane
     xp = namespace_of(values)
     step = max(len(values) // _ROWS_MEASURED, 1)
@@ -45,7 +45,7 @@ def _look_of(plane: Plane) -> Look:
     return Look(float(xp.abs(detail).mean()), float(xp.quantile(upper, 0.9) - xp.quantile(upper, 0.1)))
 
 
-def _like_frames(frames: Frames, progress: Progress) -> list[list[int]]:
+def _like_frames(frames: FrameReader, progress: Progress) -> list[list[int]]:
     """Return the frames' numbers in groups that share one noise. A series that bleaches has several."""
     if frames.count == 1:
         return [[0]]
@@ -58,7 +58,7 @@ def _like_frames(frames: Frames, progress: Progress) -> list[list[int]]:
     return list(groups.values())
 
 
-def _denoiser_of_each(frames: Frames, request: Request, progress: Progress, noise: Noise | None) -> list[Denoiser]:
+def _denoiser_of_each(frames: FrameReader, request: Request, progress: Progress, noise: Noise | None) -> list[Denoiser]:
     groups = _like_frames(frames, progress)
     by_number: dict[int, Denoiser] = {}
     for numbers in groups:
@@ -70,7 +70,7 @@ def _denoiser_of_each(frames: Frames, request: Request, progress: Progress, nois
 
 
 def denoised_series(
-    frames: Frames, request: Request, progress: Progress, noise: Noise | None = None
+    frames: FrameReader, request: Request, progress: Progress, noise: Noise | None = None
 ) -> Iterator[DeviceArray]:
     """Yield the answer for each frame. The frames are grey or RGB, and `noise` is their judgement if one was made."""
     denoisers = _denoiser_of_each(frames, request, progress, noise)

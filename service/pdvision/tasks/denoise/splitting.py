@@ -1,5 +1,8 @@
 """Splits frames that no network should see as they are, denoises the parts, and joins the results.
 
+The splits are tried in this order: equal channels count as one; a Bayer mosaic becomes four planes; channels other than
+three go one by one; very bright spots are set apart; three channels go one by one if they are no RGB.
+
 Every function here yields an answer for each frame, in order. Its `progress` is that of the frame at hand.
 """
 
@@ -10,15 +13,15 @@ import numpy as np
 
 from pdvision.devices import DeviceArray, namespace_of
 from pdvision.progress import Progress, part_of
-from pdvision.solvers.denoising.blocks import Plane, spread_blocks
+from pdvision.solvers.denoising.blocks import MaskedImage, spread_blocks
 from pdvision.solvers.denoising.mosaics import cells_as_channels, channels_as_cells, is_mosaic
 from pdvision.tasks.denoise.denoisers import as_floats
-from pdvision.tasks.denoise.frames import Frames
+from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.judging import can_judge, judge_noise
 from pdvision.tasks.denoise.request import Request
 from pdvision.tasks.denoise.series import denoised_series
 
-Answers = Iterator[DeviceArray]
+DenoisedFrames = Iterator[DeviceArray]
 _UNRELATED = 0.5  # The chance from which three channels are denoised apart.
 _BLOCKS_FOR_THE_RANGE = 200
 _USUAL_SHARE = 0.94  # The middle share of the values, which spans the usual range.
@@ -26,7 +29,7 @@ _FAR = 6  # How many usual ranges beyond that range an outlier lies.
 _DOMINATES = 3  # Outliers count if they raise the standard deviation by this factor.
 
 
-def denoised_frames(frames: Frames, request: Request, progress: Progress) -> Answers:
+def denoised_frames(frames: FrameReader, request: Request, progress: Progress) -> DenoisedFrames:
     """Yield the answer for each frame. A single channel in an answer stands for all of them."""
     if frames.channels > 1 and _takes_one_channel(request) and frames.is_grey():
         frames = frames.channel(0)
@@ -34,7 +37,7 @@ def denoised_frames(frames: Frames, request: Request, progress: Progress) -> Ans
         colours = _channels_apart(frames.changed(cells_as_channels), request, progress)
         return (channels_as_cells(channels, frames.space) for channels in colours)
     if frames.channels == request.white_model(frames.channels).card.colours:
-        return _by_brightness(frames, request, progress)
+        return _split_outliers_if_any(frames, request, progress)
     return _channels_apart(frames, request, progress)
 
 
@@ -42,29 +45,30 @@ def _takes_one_channel(request: Request) -> bool:
     return request.white_model(colours=1).card.colours == 1
 
 
-def _is_mosaic(frames: Frames, request: Request) -> bool:
+def _is_mosaic(frames: FrameReader, request: Request) -> bool:
     if frames.channels > 1 or request.has_own_model(colours=1) or not can_judge(frames):
         return False
     return request.is_tagged_as_mosaic or is_mosaic(frames.sample)
 
 
-def _channels_apart(frames: Frames, request: Request, progress: Progress) -> Answers:
+def _channels_apart(frames: FrameReader, request: Request, progress: Progress) -> DenoisedFrames:
     count = frames.channels
     channels = [
-        _by_brightness(frames.channel(index), request, part_of(progress, index, count)) for index in range(count)
+        _split_outliers_if_any(frames.channel(index), request, part_of(progress, index, count))
+        for index in range(count)
     ]
     for planes in zip(*channels, strict=True):
         yield namespace_of(planes[0]).concatenate(planes, 2)
 
 
-def _by_brightness(frames: Frames, request: Request, progress: Progress) -> Answers:
+def _split_outliers_if_any(frames: FrameReader, request: Request, progress: Progress) -> DenoisedFrames:
     limits = _outlier_limits(frames)
     if limits:
         return _outliers_apart(frames, limits, request, progress)
-    return _unless_unrelated(frames, request, progress)
+    return _split_channels_if_unrelated(frames, request, progress)
 
 
-def _unless_unrelated(frames: Frames, request: Request, progress: Progress) -> Answers:
+def _split_channels_if_unrelated(frames: FrameReader, request: Request, progress: Progress) -> DenoisedFrames:
     """Denoise grey frames, or three channels unless their pixels show that they are no RGB."""
     if frames.channels == 1 or request.has_own_model(colours=3) or not can_judge(frames):
         return denoised_series(frames, request, progress)
@@ -74,7 +78,7 @@ def _unless_unrelated(frames: Frames, request: Request, progress: Progress) -> A
     return denoised_series(frames, request, progress, noise)
 
 
-def _outlier_limits(frames: Frames) -> tuple[float, float] | None:
+def _outlier_limits(frames: FrameReader) -> tuple[float, float] | None:
     """Return the values beyond which a few pixels lie so far that they hide the noise of all others."""
     if not can_judge(frames):
         return None
@@ -86,15 +90,17 @@ def _outlier_limits(frames: Frames) -> tuple[float, float] | None:
     return limits if high > low and frames.moments[1] > _DOMINATES * usual_std else None
 
 
-def _outliers_apart(frames: Frames, limits: tuple[float, float], request: Request, progress: Progress) -> Answers:
+def _outliers_apart(
+    frames: FrameReader, limits: tuple[float, float], request: Request, progress: Progress
+) -> DenoisedFrames:
     """Denoise the frames with their outliers clipped, and take the outliers from the frames denoised as they are."""
 
-    def clipped(plane: Plane) -> Plane:
+    def clipped(plane: MaskedImage) -> MaskedImage:
         return as_floats(plane[0]).clip(*limits), plane[1]
 
-    usual = _unless_unrelated(frames.changed(clipped), request, part_of(progress, 0, 2))
+    usual = _split_channels_if_unrelated(frames.changed(clipped), request, part_of(progress, 0, 2))
     unreported = dataclasses.replace(request, findings=[], warnings=set())
-    whole = _unless_unrelated(frames, unreported, part_of(progress, 1, 2))
+    whole = _split_channels_if_unrelated(frames, unreported, part_of(progress, 1, 2))
     middle = sum(limits) / 2
     reach = limits[1] - middle
     for number, (of_usual, of_whole) in enumerate(zip(usual, whole, strict=True)):
