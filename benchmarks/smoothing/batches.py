@@ -36,7 +36,7 @@ def seconds(task: Callable[..., Any], images: NDArray[np.uint8]) -> tuple[float,
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--tasks", nargs="+", default=["rof", "denoise"])
-    options.add_argument("--repeats", type=int, default=9)
+    options.add_argument("--repeats", type=int, default=5)
     arguments = options.parse_args()
     images = crops()
     rows = []
