@@ -35,8 +35,10 @@ def store():
 
 
 def run(case, fields, store, device):
-    if case in ("tgv", "inpaint by the solver"):
+    if case == "inpaint by the solver":
         fields = fields | {"max_iterations": 40}  # The emulator is slow.
+    if case == "tgv":
+        fields = fields | {"tolerance": 0.01}  # The two devices take other steps, so only their proven answers agree.
     return task_of(case).prepare(fields, Context(store, device)).run()
 
 
