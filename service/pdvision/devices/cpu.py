@@ -57,7 +57,7 @@ class Device:
     def zeros(self, shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> DeviceArray:
         return np.zeros(shape, dtype)
 
-    def upload(self, values: NDArray[Any]) -> DeviceArray:
+    def upload(self, values: DeviceArray) -> DeviceArray:
         """Return the values on this device. An array that is there already is returned itself, not a copy."""
         return values
 

@@ -100,7 +100,7 @@ class Gpu(Device):
     def _is_worth_pinning(self, values: DeviceArray) -> bool:
         return Speedup.PINNED_COPIES in self.speedups and values.nbytes >= pinned.PIECE_BYTES
 
-    def upload(self, values: NDArray[Any]) -> DeviceArray:
+    def upload(self, values: DeviceArray) -> DeviceArray:
         if isinstance(values, self.xp.ndarray):
             return values
         values = np.asarray(values, values.dtype.newbyteorder("="), order="C")
