@@ -47,13 +47,15 @@ def self_test(gpu: Gpu) -> str | None:
     with gpu.stream:
         if not array_functions_agree(gpu):
             return "CuPy's array functions differ from NumPy's"
+        if fault := tv_fault(gpu):
+            return fault
         if not _answers_agree(model, model.probe, gpu):
             return f"its {model.name} network differs from the CPU's"
         _keep_if_right(Speedup.PINNED_COPIES, pinned_copies_agree, gpu)
         _keep_if_right(Speedup.GRAPHS, graphs_agree, gpu)
         _keep_if_right(Speedup.BATCHES, functools.partial(_batches_agree, model), gpu)
         matcher = store.find_features("stereo", "stereo").in_floats()
-        return tv_fault(gpu) or primal_dual_fault(gpu) or stereo_fault(matcher, gpu)
+        return primal_dual_fault(gpu) or stereo_fault(matcher, gpu)
 
 
 @functools.cache
