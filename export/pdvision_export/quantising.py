@@ -26,6 +26,7 @@ _FOLLOWERS = ("Add", "Relu", "Resize")  # These stay in integers when they read 
 
 def _patches(layer: nn.Conv2d, inputs: Tensor) -> Tensor:
     """Return a sample of what the layer's filters see, a patch a row."""
+    assert not isinstance(layer.padding, str)
     return F.unfold(inputs, layer.kernel_size, layer.dilation, layer.padding, _SAMPLE_STRIDE).mT.flatten(0, 1)
 
 
@@ -109,7 +110,7 @@ def _doubling(source: str, target: str) -> list[onnx.NodeProto]:
 
 def _double_by_copies(model: onnx.ModelProto) -> None:
     """Replace each `Resize` of integers, which must double its map. onnxruntime's takes one value at a time there."""
-    nodes = []
+    nodes: list[onnx.NodeProto] = []
     for node in model.graph.node:
         is_of_integers = node.op_type == "Resize" and node.input[0].endswith("_quantized")
         nodes += _doubling(node.input[0], node.output[0]) if is_of_integers else [copy.deepcopy(node)]

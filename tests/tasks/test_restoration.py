@@ -10,6 +10,7 @@ from skimage.restoration import wiener
 import pdvision
 from conftest import ROOT
 from pdvision.cli import main
+from pdvision.tasks.restore.psfs import gaussian_psf
 from support import opened, psnr, refusal, saved, tiff
 
 ROWS, COLUMNS = np.indices((96, 128))
@@ -207,7 +208,7 @@ def test_the_command_line_takes_the_second_file(photo, tmp_path):
         ("deblur", {"psf": [[1, np.nan]]}, "psf", "NaN"),
         ("deblur", {"psf": [[1]], "blur": 1}, "psf", "not both"),
         ("deblur", {}, "psf", "blur"),
-        ("deblur", {"blur": 30}, "blur", "wider than the image"),
+        ("deblur", {"blur": 30}, "blur", "a quarter of each side"),
         ("deblur", {"blur": (1, 1, 1)}, "blur", "one for each axis"),
         ("deblur", {"blur": 1, "noise": "poisson"}, "image", "negative counts"),
         ("deblur", {"blur": 1, "weight": 1e300}, "weight", "Lower"),
@@ -251,7 +252,10 @@ def test_photon_noise_is_found_in_a_line_and_beside_holes(random):
 def test_slips_in_a_psf_are_mended_and_named(random):
     spot, image = gaussian_filter(np.pad([[1.0]], 7), 1), random.random((20, 20))
     disc = 1.0 * (spot > 0.01)
+    shake = np.zeros((15, 15))
+    shake[4:11, 4] = shake[10, 4:11] = 1  # It misses the centre.
     slips = [
+        ("inverted", 1 - shake, shake),
         ("background", spot + spot.max() / 20, spot),
         ("inverted", 1 - disc, disc),
         ("FFT", np.fft.ifftshift(spot), spot),
@@ -266,6 +270,16 @@ def test_slips_in_a_psf_are_mended_and_named(random):
     assert pdvision.deblur(random.random((20, 20)), spot).report.warnings == []
     assert "raised" in pdvision.deblur(random.random((20, 20)), spot, weight=0).report.warnings[0]
     assert np.isfinite(pdvision.deblur(np.float16(65000 * np.eye(20)), spot).image).all()
+
+
+def test_a_gaussian_keeps_its_width_in_a_thin_volume():
+    profile = gaussian_psf((2,), (8, 40, 40)).kernel.sum((1, 2))
+    offsets = np.arange(len(profile)) - len(profile) // 2
+    assert np.sqrt(profile @ offsets**2) == pytest.approx(2, 0.002)
+    flat = pdvision.deblur(
+        np.linspace(1, 2, 8)[:, None, None] * np.ones((12, 12)), blur=2, volume=True, max_iterations=50
+    )
+    assert flat.image.mean() == pytest.approx(1.5, 0.01)
 
 
 def blurred_bytes(scene, blur=1.5):

@@ -6,10 +6,11 @@ chosen on simulated clips and volumes.
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 
@@ -104,7 +105,7 @@ def _smooth_mismatches(
 ) -> dict[int, Floats]:
     """Return for each neighbour how much more it differs from the frame at that scale than noise explains."""
     differences = {at: _blurred(other.values - frame, scale.smoothing) for at, other in neighbours.items()}
-    mismatches = {}
+    mismatches: dict[int, NDArray[Any]] = {}
     for at, other in neighbours.items():
         expected = noise.variance * (1 + other.variance) * noise.share_left(scale.smoothing)
         power = _local_power(differences[at], scale.window) / expected
@@ -149,5 +150,5 @@ def merged(frame: Floats, estimate: Floats, noise: NoiseMap, neighbours: dict[in
     noise_left = np.sqrt(shared + (1 - shared) * total_variance / total_weight**2)
     remaining_noise = float(np.median(noise_left[::2, ::2]))
     mean = frame + change / total_weight[..., None]
-    evened = estimate + np.minimum(remaining_noise / noise_left, 1)[..., None] * (mean - estimate)
+    evened: NDArray[Any] = estimate + np.minimum(remaining_noise / noise_left, 1)[..., None] * (mean - estimate)
     return Merged(evened, remaining_noise, np.minimum((1 - noise_left[..., None]) / _FULL_SUPPORT, 1).clip(0))

@@ -39,7 +39,7 @@ def own_places(space: tuple[int, ...]) -> Floats:
 
 def sampled(image: NDArray[Any], places: Floats, method: int = cv2.INTER_LINEAR) -> NDArray[Any]:
     """Return the image's values at those places."""
-    values = cv2.remap(image, places, None, method, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    values = cv2.remap(image, places, None, method, borderMode=cv2.BORDER_REPLICATE)
     return values.reshape(*places.shape[:2], *image.shape[2:])
 
 
@@ -81,5 +81,5 @@ def aligned_frame(frame: Floats, missing: NDArray[np.bool_] | None, places: Floa
         return frame, known
     # A sharper interpolation keeps the detail, and keeps white noise white.
     values = sampled(frame, places, cv2.INTER_LANCZOS4)
-    shown = cv2.remap(known, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_CONSTANT)  # type: ignore[call-overload]
-    return values, shown
+    shown = cv2.remap(known, places, None, cv2.INTER_NEAREST, borderMode=cv2.BORDER_CONSTANT)
+    return values, np.asarray(shown, np.float32)

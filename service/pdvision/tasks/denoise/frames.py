@@ -9,6 +9,7 @@ import numpy as np
 from pdvision.arrays import moments
 from pdvision.devices import DeviceArray
 from pdvision.pipeline.planes import Stack
+from pdvision.progress import Progress
 from pdvision.solvers.denoising.blocks import MaskedImage
 
 _FRAMES_SAMPLED = 8
@@ -69,9 +70,13 @@ class FrameReader:
         return all(_has_equal_channels(values) for values in planes)
 
 
-def is_grey(stack: Stack) -> bool:
+def is_grey(stack: Stack, progress: Progress) -> bool:
     """Return whether all of a stack's channels are equal."""
-    return all(_has_equal_channels(stack.frame(index).values) for index in stack.indices())
+    for index in stack.indices():
+        progress(0)
+        if not _has_equal_channels(stack.frame(index).values):
+            return False
+    return True
 
 
 def _has_equal_channels(values: DeviceArray) -> bool:

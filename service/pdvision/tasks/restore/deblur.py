@@ -19,7 +19,7 @@ from pdvision.runtime.model import Model
 from pdvision.solvers.primal_dual import compile_kernels
 from pdvision.tasks.denoise import is_grey
 from pdvision.tasks.restore.psfs import Psf, gaussian_psf, read_psf
-from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, check_weight, solver_memory
+from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, check_weight, solver_memory
 from pdvision.tasks.restore.sharpening import Sharpening
 
 _DATA_STEP_BYTES = 110  # for each value
@@ -48,7 +48,7 @@ def _psf(inputs: Inputs, options: DeblurOptions, space: tuple[int, ...]) -> Psf:
     raise InputError("missing_field", "Give a psf, or the width of a Gaussian as blur.", "psf")
 
 
-def _check_values(stack: Stack, options: DeblurOptions, spacing: Spacing) -> None:
+def _check_values(stack: Stack, options: DeblurOptions, spacing: SolverSpacing) -> None:
     low, high = stack.extremes
     poisson = options.noise == "poisson"
     if poisson and low < 0:
@@ -64,7 +64,7 @@ def _weight_warnings(used: list[float], asked: float | None) -> list[str]:
     least, most = min(used), max(used)
     ends = f"{least:.3g}" if least == most else f"{least:.3g} to {most:.3g}"
     if asked is None and least < most:
-        return [f"Each frame got the weight that suits its noise: {ends}. The energy and its bound are at those."]
+        return [f"Each frame got the weight that suits its noise: {ends}."]
     if asked is not None and most >= 1.001 * asked:
         return [f"So low a weight leaves the answer undetermined. It was raised to {ends}."]
     return []
@@ -101,7 +101,7 @@ def _frame_memory(stack: Stack, psf: Psf, model: Model | None, options: DeblurOp
 def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
     stack = options.stack(inputs, context)
     psf = _psf(inputs, options, stack.space)
-    spacing = Spacing.of(stack, options)
+    spacing = SolverSpacing.of(stack, options)
     _check_values(stack, options, spacing)
     model = options.denoiser(stack, context.store)
 
@@ -114,7 +114,7 @@ def _plan(inputs: Inputs, options: DeblurOptions, context: Context) -> Job:
             options=options,
             spacing=spacing,
             stack=stack,
-            is_grey=is_grey(stack),
+            is_grey=stack.channels > 1 and is_grey(stack, context.progress),
             device=device,
         )
         writer = ImageWriter(stack, options.dtype)

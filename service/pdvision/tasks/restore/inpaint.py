@@ -20,7 +20,7 @@ from pdvision.solvers.primal_dual import compile_kernels
 from pdvision.solvers.restoration.priors import windows_on
 from pdvision.tasks.restore.masks import read_mask
 from pdvision.tasks.restore.mending import Gaps, Mending
-from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, solver_memory
+from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, solver_memory
 
 _NEARLY_ALL = 0.9  # of the pixels
 
@@ -92,7 +92,7 @@ def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
     if mask is None and not stack.has_holes:
         detail = "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata."
         raise InputError("missing_field", detail, "mask")
-    mending = Mending(options.denoiser(stack, context.store), options, Spacing.of(stack, options), stack.unit)
+    mending = Mending(options.denoiser(stack, context.store), options, SolverSpacing.of(stack, options), stack.unit)
     survey = _Survey.of(stack, mask, mending, context.limits)
     if survey.stranded and not survey.filled:
         detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."

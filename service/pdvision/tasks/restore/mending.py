@@ -18,7 +18,7 @@ from pdvision.solvers.primal_dual import Array
 from pdvision.solvers.restoration.holes import Holes, grown, thin_plate
 from pdvision.solvers.restoration.inpainting import inpainting_problem, variation_outside
 from pdvision.solvers.restoration.priors import Denoise, inpaint_by_denoiser, windows_on
-from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, denoising_with, solved
+from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, denoising_with, solved
 
 _TV_REACH, _TGV_REACH = 2, 8  # How many pixels from a hole the known ones take part.
 
@@ -58,7 +58,7 @@ class Mending:
 
     model: Model | None
     options: RestoringOptions
-    spacing: Spacing
+    spacing: SolverSpacing
     unit: float
 
     def region(self, gaps: Gaps) -> Mask:
@@ -101,10 +101,10 @@ class Mending:
         plate = thin_plate(near, self.spacing.relative, progress, rough=is_tv)
 
         if self.model:
-            denoise = denoising_with(self.model, device, colours=False)
+            denoise = denoising_with(self.model, device, denoise_chroma=False)
             values = _by_network(image, gaps, device.upload(plate[0].T[near.unknown]), scale, denoise, progress)
             return scale.up(values), Report(method="network", model=self.model.name)
-        start = device.upload(np.where(near.unknown, plate, near.values))
+        start = device.upload(np.asarray(np.where(near.unknown, plate, near.values)))
         problem = inpainting_problem(near, start, self.spacing.regulariser(1, self.options.ratio))
         solution, report = solved(problem, self.options, device, progress, scale.span / self.unit)
         return scale.up(solution[0].T[device.upload(near.unknown)]), report

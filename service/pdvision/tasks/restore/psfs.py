@@ -32,11 +32,11 @@ def gaussian_psf(blur: tuple[float, ...], space: tuple[int, ...]) -> Psf:
     profiles = []
     for width, side in zip(widths, space, strict=True):
         if _GAUSSIAN_REACH * width > side:
-            detail = f"The blur is wider than the image, whose size is {space}. It is a standard deviation, in pixels."
+            detail = f"It is a standard deviation in pixels, and must be at most a quarter of each side of {space}."
             if len(space) == 3:
                 detail += " For a thin volume, give one for each axis, such as 0,2,2."
             raise InputError("out_of_range", detail, "blur")
-        reach = min(int(_GAUSSIAN_REACH * width + 0.5), side // 2)
+        reach = int(_GAUSSIAN_REACH * width + 0.5)
         profile = np.exp(-0.5 * np.square(np.arange(-reach, reach + 1) / max(width, 1e-3)))
         profiles.append(profile / profile.sum())
     return Psf(np.asarray(math.prod(np.ix_(*profiles))), [])
@@ -84,7 +84,7 @@ def _as_meant(values: NDArray[np.float64], poisson: bool) -> tuple[NDArray[np.fl
     if not long_axes:
         return values, []
     warnings = []
-    if _centre_of(values) == values.min() < np.median(values) == values.max():
+    if _is_black_on_white(values, long_axes):
         values = values.max() - values
         warnings.append("The PSF is drawn black on white, so it was inverted.")
     if _is_laid_out_for_fft(values, long_axes):
@@ -102,6 +102,17 @@ def _centre_of(values: NDArray[Any]) -> float:
     return float(values[tuple(side // 2 for side in values.shape)])
 
 
+def _ring(values: NDArray[Any], long_axes: list[int], depth: int) -> NDArray[Any]:
+    """Return the values that lie `depth` pixels inside the kernel's border."""
+    return np.concatenate([values.take([depth, -1 - depth], axis).ravel() for axis in long_axes])
+
+
+def _is_black_on_white(values: NDArray[Any], long_axes: list[int]) -> bool:
+    """Return whether most of the kernel, and most of its border, is paper of the brightest value."""
+    white = values.max()
+    return bool(values.min() < white == np.median(values) == np.quantile(_ring(values, long_axes, 0), 0.25))
+
+
 def _is_laid_out_for_fft(values: NDArray[Any], long_axes: list[int]) -> bool:
     """Return whether the peak lies at index 0, and its flanks wrap around to the far ends."""
     faint = values.max() / 100
@@ -113,9 +124,7 @@ def _is_laid_out_for_fft(values: NDArray[Any], long_axes: list[int]) -> bool:
 
 def _even_background(values: NDArray[Any], long_axes: list[int]) -> float:
     """Return the level of the kernel's border, or 0 if it still rises inwards, as the tail of a cropped blur does."""
-    border, inside = (
-        float(np.median(np.concatenate([values.take([depth, -1 - depth], axis).ravel() for axis in long_axes])))
-        for depth in (0, 2)
-    )
+    border = float(np.median(_ring(values, long_axes, 0)))
+    inside = float(np.median(_ring(values, long_axes, 2)))
     is_even = abs(inside - border) <= _EVEN_WITHIN * border
     return border if is_even and 0 < border < values.max() / 2 else 0

@@ -22,6 +22,7 @@ from pdvision.solvers.restoration.priors import Denoise
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO, Regulariser
 
 Ratio = Annotated[float, Field(ge=1e-3, le=1e3), NUMBER]
+# RGB to brightness and two colour differences.
 # What is left to remove is far from the white noise that the colour model knows. The grey one does better on these.
 _OPPONENT = (np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]) / np.sqrt([[3], [2], [6]])).astype(np.float32)
 _LARGEST_WEIGHT = 1e6  # of the image's range
@@ -62,14 +63,14 @@ class RestoringOptions(StackOptions, _RegulariserOptions):
             raise InputError("conflicting_options", detail, for_solver[0])
         model = store.find("denoise", self.model or "denoise-grey")
         if model.card.colours not in (1, stack.channels):
-            raise InputError("not_trained", f"It takes 3 channels, and the image has {stack.channels}.", "model")
+            raise InputError("not_trained", f"This model takes 3 channels, not {stack.channels}.", "model")
         return model
 
 
-def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
+def denoising_with(model: Model, device: Device, denoise_chroma: bool) -> Denoise:
     """Return the function that denoises an image on the device by the model.
 
-    A grey model gets RGB as brightness and two colour differences. Without `colours` it leaves those two as they are.
+    A grey model gets RGB as brightness and two colour differences. It changes those two only with `denoise_chroma`.
     """
 
     to_opponent = device.upload(_OPPONENT)
@@ -86,7 +87,7 @@ def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
         is_rgb = image.shape[2] == 3
         planes = image @ to_opponent.T if is_rgb else image.copy()
         count = image.shape[2]
-        if is_rgb and not colours:
+        if is_rgb and not denoise_chroma:
             count = 1
             noise_level *= math.sqrt(3)  # The gain of the brightness plane.
         for channel in range(count):
@@ -98,14 +99,14 @@ def denoising_with(model: Model, device: Device, colours: bool) -> Denoise:
 
 
 @dataclass(frozen=True)
-class Spacing:
+class SolverSpacing:
     """The distances between pixels, as the solver takes them: each axis's `relative` to the `least`."""
 
     relative: tuple[float, ...]
     least: float
 
     @classmethod
-    def of(cls, stack: Stack, options: StackOptions) -> "Spacing":
+    def of(cls, stack: Stack, options: StackOptions) -> "SolverSpacing":
         sides = [1 / weight for weight in axis_weights(1, options.spacing_of(stack), len(stack.space))]
         if not 1e-6 <= min(sides) <= max(sides) <= 1e6:
             raise InputError("out_of_range", "Each must lie from 1e-6 to 1e6. Use another unit.", "spacing")

@@ -18,7 +18,7 @@ from pdvision.solvers.noise import estimate_sigma
 from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, rings, spikes
 from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
 from pdvision.solvers.restoration.priors import deblur_by_denoiser
-from pdvision.tasks.restore.restoring import RestoringOptions, Spacing, denoising_with, solved
+from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, denoising_with, solved
 
 _RANGE_IN_DEVIATIONS = 5  # As in the photos on which the weight's formula was fitted.
 _LEAST_WEIGHT = 1e-7  # of that range
@@ -56,7 +56,7 @@ class Sharpening:
     weight: float | None  # the request's
     model: Model | None
     options: RestoringOptions
-    spacing: Spacing
+    spacing: SolverSpacing
     stack: Stack
     is_grey: bool
     device: Device
@@ -74,7 +74,7 @@ class Sharpening:
             mended, spike_count = self._without_spikes(frame, strength.noise_level * span)
             blurred = Blurred(scale.down(mended.values), mended.missing, self.psf, self.poisson)
             clipped = clipped_highlights(mended.values, strength.noise_level * span)
-            denoise = denoising_with(self.model, self.device, colours=True)
+            denoise = denoising_with(self.model, self.device, denoise_chroma=True)
             sharp = deblur_by_denoiser(blurred, clipped, strength.noise_level, denoise, progress)
             report = Report(method="network", model=self.model.name)
         else:
@@ -122,8 +122,9 @@ class Sharpening:
     def _by_solver(
         self, frame: Frame, blurred: Blurred, scale: Scale, weight: float, progress: Progress
     ) -> tuple[DeviceArray, Report]:
+        # This weight already allows for the spacing, by which `regulariser` divides.
         regulariser = self.spacing.regulariser(weight * self.spacing.least, self.options.ratio)
-        if self.poisson:  # The solver counts this energy from each pixel's least.
+        if self.poisson:  # The solver subtracts each pixel's minimum from the energy, and `offset` adds it back.
             counts = frame.known_values / self.stack.unit
             factor = scale.span / self.stack.unit
             offset = float((counts - self.device.special.xlogy(counts, counts)).sum(dtype=float))

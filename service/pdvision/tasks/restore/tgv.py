@@ -18,7 +18,7 @@ from pdvision.pipeline.task import Context, Inputs, Job, Task
 from pdvision.progress import Progress
 from pdvision.solvers import tgv
 from pdvision.solvers.restoration.regularisers import DEFAULT_RATIO
-from pdvision.tasks.restore.restoring import Ratio, Spacing, check_weight, solver_memory, solver_report
+from pdvision.tasks.restore.restoring import Ratio, SolverSpacing, check_weight, solver_memory, solver_report
 from pdvision.tasks.smooth import SMOOTHED, WEIGHT
 
 
@@ -32,7 +32,7 @@ class TgvOptions(StackOptions, _EnergyOptions):
 
 
 def _smooth(
-    frame: Frame, unit: float, spacing: Spacing, options: TgvOptions, device: Device, progress: Progress
+    frame: Frame, unit: float, spacing: SolverSpacing, options: TgvOptions, device: Device, progress: Progress
 ) -> tuple[DeviceArray, Report]:
     """Return one frame's minimiser, with its proof."""
     least = float(frame.values.min())
@@ -57,7 +57,7 @@ def _plan(inputs: Inputs, options: TgvOptions, context: Context) -> Job:
     if options.asks_for_network():
         raise InputError("not_trained", "No network was trained for TGV. Use method=solver.", "method")
     stack = options.stack(inputs, context)
-    spacing = Spacing.of(stack, options)
+    spacing = SolverSpacing.of(stack, options)
     for series in stack.series:
         if series.scale.span:
             check_weight(in_image_values(options.weight, series.scale, stack.unit) / series.scale.span / spacing.least)
