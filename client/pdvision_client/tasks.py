@@ -796,11 +796,12 @@ class Tasks(ABC, Generic[Answer]):
         calibration
             OpenCV's, ROS's, Middlebury's or KITTI's file. Raw views are rectified with it.
         min_disparity
-            The least disparity to try. It may be negative.
+            The least disparity to try. It may be negative. With max_disparity=auto, 0 lets it be found.
         max_disparity
             The greatest disparity to try. auto finds both ends. Default: 127.
         method
-            The learned CRF, the NCC energy with its bound, or the 3D network. Default: auto.
+            The learned CRF, the NCC energy with its bound, or the 3D network. auto is the CRF, but with a tolerance
+            and no model it is the NCC energy. Default: auto.
         quality
             fast works at half the size. Default: best.
         weight
@@ -830,7 +831,7 @@ class Tasks(ABC, Generic[Answer]):
         -------
         Result
             `disparity`: The left view's, in pixels, as float32.
-            `confidence`: The chance of being within 2 pixels.
+            `confidence`: The chance of being within 2 pixels. Without the finishing network it only ranks pixels.
             `occluded`: Where the right view does not see the pixel.
             `depth`: In the baseline's unit.
             `preview`: The disparity in colours.

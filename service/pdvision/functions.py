@@ -792,11 +792,12 @@ def stereo(
     calibration
         OpenCV's, ROS's, Middlebury's or KITTI's file. Raw views are rectified with it.
     min_disparity
-        The least disparity to try. It may be negative.
+        The least disparity to try. It may be negative. With max_disparity=auto, 0 lets it be found.
     max_disparity
         The greatest disparity to try. auto finds both ends.
     method
-        The learned CRF, the NCC energy with its bound, or the 3D network.
+        The learned CRF, the NCC energy with its bound, or the 3D network. auto is the CRF, but with a tolerance and
+        no model it is the NCC energy.
     quality
         fast works at half the size.
     weight
@@ -828,7 +829,7 @@ def stereo(
     -------
     Result
         `disparity`: The left view's, in pixels, as float32.
-        `confidence`: The chance of being within 2 pixels.
+        `confidence`: The chance of being within 2 pixels. Without the finishing network it only ranks pixels.
         `occluded`: Where the right view does not see the pixel.
         `depth`: In the baseline's unit.
         `preview`: The disparity in colours.

@@ -137,7 +137,9 @@ class Ticket:
 
     def _await_room(self, total: int) -> None:
         admission = self._admission
-        self._worker.release()
+        holds_worker = self._worker.is_held_by_this_thread()
+        if holds_worker:
+            self._worker.release()
         self.stage = "short of memory"
         self._awaited_bytes = total
         try:
@@ -148,8 +150,9 @@ class Ticket:
                 self._check_wanted()
         finally:
             self.stage = "admitted"
-        self.claimed = total
-        self._worker.acquire()
+        self.claimed = max(self.claimed, total)
+        if holds_worker:
+            self._worker.acquire()
 
     def claim(self, size: int) -> None:
         """Hold at least `size` bytes beside the body. It waits for as long as other requests may yet free some."""

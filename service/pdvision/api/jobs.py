@@ -29,7 +29,7 @@ class JobStatus(BaseModel):
     progress: float = Field(description="From 0 to 1, as far as it is known. A solver may finish long before 1.")
 
 
-class Job:
+class AsyncJob:
     """A request whose answer is kept for its `owner`, the key that sent it."""
 
     def __init__(self, task: str, owner: str, ticket: Ticket) -> None:
@@ -71,7 +71,7 @@ class Jobs:
     def __init__(self, admission: Admission, lifetime: float) -> None:
         self._admission = admission
         self._lifetime = lifetime
-        self._jobs: dict[str, Job] = {}
+        self._jobs: dict[str, AsyncJob] = {}
 
     def require_place(self) -> None:
         """Refuse if the jobs have used up their share of the queue or of the memory."""
@@ -83,7 +83,7 @@ class Jobs:
         if kept_bytes > _KEPT_SHARE * admission.room:
             raise admission.busy("memory_full", "The memory for finished jobs, which DELETE frees,")
 
-    async def _keep_answer(self, job: Job, answer: asyncio.Future[Response]) -> None:
+    async def _keep_answer(self, job: AsyncJob, answer: asyncio.Future[Response]) -> None:
         try:
             job.answer = await answer
         except asyncio.CancelledError:
@@ -102,7 +102,7 @@ class Jobs:
         await asyncio.sleep(self._lifetime)
         self.delete(job)
 
-    def start(self, job: Job, answer: asyncio.Future[Response]) -> None:
+    def start(self, job: AsyncJob, answer: asyncio.Future[Response]) -> None:
         """List the job, and keep its `answer` when that comes."""
         self._jobs[job.id] = job
         job.work = asyncio.ensure_future(self._keep_answer(job, answer))
@@ -112,7 +112,7 @@ class Jobs:
         """How many jobs are unfinished, or so new that their caller may be about to fetch them."""
         return sum(job.ended > time.monotonic() - _FETCHING_SECONDS for job in self._jobs.values())
 
-    def find(self, name: str, owner: str) -> Job:
+    def find(self, name: str, owner: str) -> AsyncJob:
         """Return the job with that id, if it belongs to `owner`."""
         job = self._jobs.get(name)
         if not job or job.owner != owner:
@@ -120,7 +120,7 @@ class Jobs:
             raise RefusalError(404, "unknown_job", detail)
         return job
 
-    def delete(self, job: Job) -> None:
+    def delete(self, job: AsyncJob) -> None:
         """Stop the job's work, and free its answer."""
         del self._jobs[job.id]
         job.work.cancel()

@@ -64,13 +64,13 @@ class WorkerClaim:
                 self._holding_thread = None
                 self._scheduler.changed.notify_all()
 
-    def _is_held_by_this_thread(self) -> bool:
-        """The pool's threads, which help a request, call its `progress` too."""
+    def is_held_by_this_thread(self) -> bool:
+        """Return False on the pool's threads, which help a request and call its `progress` too."""
         return self._holding_thread == threading.get_ident()
 
     def let_better_ranks_pass(self) -> None:
         """Wait while requests of a better rank need the worker."""
-        if self._scheduler.waiting and self._is_held_by_this_thread():
+        if self._scheduler.waiting and self.is_held_by_this_thread():
             with self._scheduler.changed:
                 self.release()
                 self.acquire()
@@ -78,7 +78,7 @@ class WorkerClaim:
     @contextmanager
     def lent(self) -> Iterator[None]:
         """Free the worker for the time of a block that needs no core."""
-        if not self._is_held_by_this_thread():
+        if not self.is_held_by_this_thread():
             yield
             return
         self.release()

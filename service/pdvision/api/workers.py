@@ -20,7 +20,7 @@ from pdvision.api.answers import respond
 from pdvision.api.bodies import BODY_COPIES, Body, declared_length, media_types, read_body
 from pdvision.api.connections import CountedResponse
 from pdvision.api.freed_memory import resident_bytes, return_freed_memory
-from pdvision.api.jobs import Job, Jobs
+from pdvision.api.jobs import AsyncJob, Jobs
 from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
@@ -170,7 +170,7 @@ class Workers:
             raise
         return ticket, partial(self._work, task, [body], _wants_json(request, body), ticket)
 
-    async def _start_job(self, job: Job, answer: asyncio.Future[Response]) -> Response:
+    async def _start_job(self, job: AsyncJob, answer: asyncio.Future[Response]) -> Response:
         self.jobs.start(job, answer)
         await asyncio.sleep(0)  # The job and its work have both begun before anyone can cancel them.
         headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
@@ -183,7 +183,7 @@ class Workers:
         ticket, work = await self._admitted(task, request, deadline)
         computing = self._computed(work, ticket, deadline, request.state)
         if _wants_a_job(request):
-            return await self._start_job(Job(task.name, owner, ticket), asyncio.ensure_future(computing))
+            return await self._start_job(AsyncJob(task.name, owner, ticket), asyncio.ensure_future(computing))
         response = await _unless_client_leaves(asyncio.ensure_future(computing), request)
         ticket.hold_answer(len(response.body), "sending")
         return CountedResponse(response, ticket.release)

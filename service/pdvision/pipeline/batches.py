@@ -44,16 +44,19 @@ def plan_items(plan: Callable[[Inputs, Context], Job], inputs: Inputs, context: 
     """Plan each item by itself, and return one job whose outputs are the items', stacked."""
     count = _common_count(inputs)
     progresses: list[Progress] = [context.progress] * count  # Each item's own is known only once it runs.
+    batch_memory = _PLANNED_BYTES_PER_VALUE * sum(raster.values.size for raster in inputs.values())
+    # What an item claims comes on top of what the batch holds by then.
+    item_limits = dataclasses.replace(context.limits, claim=lambda size: context.limits.claim(batch_memory + size))
     jobs = []
     for number in range(count):
         context.limits.go_on()
-        item_context = dataclasses.replace(context, progress=_late_bound(progresses, number))
+        item_context = dataclasses.replace(context, limits=item_limits, progress=_late_bound(progresses, number))
         try:
             jobs.append(plan(_inputs_of(inputs, number), item_context))
         except InputError as error:
             raise type(error)(error.code, f"Item {number}: {error.detail}", error.field) from None
     largest = max(job.memory for job in jobs)
-    are_small = largest <= _SMALL_JOB
+    are_small = largest <= _SMALL_JOB and not any(job.may_grow for job in jobs)
 
     def compute(device: Device) -> Answer:
         def run(number: int, progress: Progress) -> Answer:
@@ -65,9 +68,8 @@ def plan_items(plan: Callable[[Inputs, Context], Job], inputs: Inputs, context: 
         return Answer(outputs, combined([answer.report for answer in answers], [1] * count))
 
     expected = {name: _expected(raster, count) for name, raster in jobs[0].expected.items()}
-    memory = largest * (THREADS if are_small else 1)
-    memory += _PLANNED_BYTES_PER_VALUE * sum(raster.values.size for raster in inputs.values())
-    memory += 2 * sum(raster.values.nbytes for raster in expected.values())  # The items' outputs, and their stack.
+    batch_memory += 2 * sum(raster.values.nbytes for raster in expected.values())  # The outputs, and their stack.
+    memory = batch_memory + largest * (THREADS if are_small else 1)
     gpu_memory = max((job.gpu_memory for job in jobs if job.gpu_memory is not None), default=None)
     return Job(expected, compute, memory, gpu_memory)
 

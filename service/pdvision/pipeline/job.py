@@ -40,10 +40,12 @@ class Job:
     """Work that has been checked, and not yet done.
 
     `expected` has the outputs' shapes and types, so that a format is refused before the work is done. `memory` and
-    `gpu_memory` estimate its peaks in bytes, from above. Without the latter it stays on the CPU.
+    `gpu_memory` estimate its peaks in bytes, from above. Without the latter it stays on the CPU. A job that
+    `may_grow` learns its size as it runs, and then claims the rest through `Limits.claim`.
     """
 
     expected: dict[str, Raster]
     compute: Callable[[Device], Answer]
     memory: int
     gpu_memory: int | None = None
+    may_grow: bool = False

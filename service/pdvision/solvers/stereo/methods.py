@@ -1,4 +1,4 @@
-"""The ways to a pair's disparity: the learned CRF, the paper's energy, and the 3D network."""
+"""The ways to a pair's disparity: the learned CRF, the NCC energy, and the 3D network."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -117,11 +117,11 @@ class Pair:
         return cost_volume(matching, self.progress), gradient_weights(self.views[side]), linear
 
     def by_solver(self) -> Match:
-        """Minimise the paper's energy by TRW-S."""
+        """Minimise the NCC energy by TRW-S."""
         return self._from_both_views(lambda side: self._minimise(*self._paper_energy(side)))
 
     def by_network(self, model: Smoother) -> Match:
-        """Minimise the paper's energy by the 3D network at half the size and, given a tolerance, go on by TRW-S."""
+        """Minimise the NCC energy by the 3D network at half the size and, given a tolerance, go on by TRW-S."""
 
         def match_view(side: int) -> OneView:
             costs, weights, linear = self._paper_energy(side)

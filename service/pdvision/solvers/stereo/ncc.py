@@ -1,4 +1,4 @@
-"""The paper's stereo energy: normalised cross-correlation, and total variation that gives way at the image's edges."""
+"""The NCC energy: normalised cross-correlation, and total variation that gives way at the image's edges."""
 
 from typing import Any
 

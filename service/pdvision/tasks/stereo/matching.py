@@ -26,7 +26,7 @@ _FINISH_PADDING = 32  # The most pixels that the finishing network adds to a sid
 class Method:
     """How a pair of `space` is matched, at a size `scale` times smaller. Each `count` is of the pair's disparities."""
 
-    model: Model | FeatureModel | None
+    model: Model | FeatureModel | None  # the 3D network, a learned CRF, or None for the NCC energy
     space: tuple[int, ...]
     scale: int
     tolerance: float | None
@@ -43,6 +43,7 @@ class Method:
         limits.check_labels(count, "max_disparity")
         pixels = math.prod(self.space)
         overhead = self.scale * (_SWEEPS_OVERHEAD if self.sweeps else _SOLVER_OVERHEAD)
+        # A smaller size shrinks both axes and the labels.
         most = self.scale**3 * (limits.max_stereo_costs if self.sweeps else limits.max_costs)
         if pixels * (count + overhead) <= most:
             return

@@ -31,17 +31,24 @@ Ends = tuple[int, int]  # the least disparity and the greatest
 _USUAL_MOST = 127
 _DISPARITY_PNG_SCALE = 256  # as in KITTI's files
 _DEPTH_PNG_SCALE = 1000  # millimetres, for a baseline in metres
+_BYTES_PER_PIXEL, _BYTES_PER_PIXEL_WITH_RIG = 100, 180  # Of the views and outputs. A rig adds depth and points.
+_LIKELY_RANGE = 0.25  # Of the width: what auto is expected to find, for the GPU's budget.
 _NO_RANGE = "Too little matches surely to find the range. Give min_disparity and max_disparity."
 _GEOMETRY = "calibration or (focal_length and baseline)"
 
 
 class _MatchingOptions(Options):
-    min_disparity: Disparity = Field(0, description="The least disparity to try. It may be negative.")
+    min_disparity: Disparity = Field(
+        0,
+        description="The least disparity to try. It may be negative. With max_disparity=auto, 0 lets it be found.",
+    )
     max_disparity: Disparity | Literal["auto"] = Field(
         _USUAL_MOST, description="The greatest disparity to try. auto finds both ends."
     )
     method: Literal["auto", "crf", "solver", "network"] = Field(
-        "auto", description="The learned CRF, the NCC energy with its bound, or the 3D network."
+        "auto",
+        description="The learned CRF, the NCC energy with its bound, or the 3D network. auto is the CRF, but with a "
+        "tolerance and no model it is the NCC energy.",
     )
     quality: Literal["best", "fast"] = Field("best", description="fast works at half the size.")
     weight: Annotated[float, Field(ge=0, le=1e6), NUMBER] = Field(1.0, description="A factor on the smoothness.")
@@ -151,7 +158,7 @@ class _Request:
     @property
     def picture_memory(self) -> int:
         """The bytes of the views and the outputs."""
-        return math.prod(self.method.space) * (180 if self.rig else 100)
+        return math.prod(self.method.space) * (_BYTES_PER_PIXEL_WITH_RIG if self.rig else _BYTES_PER_PIXEL)
 
     def compute(self, device: Device) -> Answer:
         """Rectify the views, choose the range, match them, and derive each output from the match."""
@@ -173,12 +180,12 @@ class _Request:
         match = pair.at_full_size(match, full_size)
 
         arrays = _without_unseen(match.disparity.clip(least, most), match.confidence, match.occluded, left, right)
-        arrays |= self._derived(arrays, left, ends)
+        arrays |= self._derived(arrays, left, (least, most))
         report = dataclasses.replace(report, disparity_range=[least, most])
         return Answer(self._rasters(arrays), with_warnings(report, warnings))
 
     def _find_range(self, views: tuple[Floats, Floats]) -> tuple[Ends, list[str]]:
-        """Return the views' range with any warning, and claim its memory. A min_disparity that was given stays."""
+        """Return the views' range with any warning, and claim its memory. A min_disparity other than 0 stays."""
         method, limits = self.method, self.context.limits
         matcher = method.model if isinstance(method.model, FeatureModel) and method.sweeps else _shipped_matcher()
         found = stereo.disparity_range(views, matcher, lambda _: self.context.progress(0))
@@ -188,7 +195,8 @@ class _Request:
 
         count = len(_disparities(ends, method.space[1]))
         method.check_size(count, limits)
-        limits.claim(2 * self.picture_memory + method.memory(count))
+        encoding_memory = self.picture_memory
+        limits.claim(self.picture_memory + encoding_memory + method.memory(count))
         return ends, [] if found else [_NO_RANGE]
 
     def _derived(self, match: dict[str, NDArray[Any]], left: View, ends: Ends) -> dict[str, NDArray[Any]]:
@@ -246,10 +254,9 @@ def _plan(inputs: Inputs, options: StereoOptions, context: Context) -> Job:
     method.check_size(count, context.limits)
     expected = _expected(inputs, left.values, rig, asked)
     request = _Request(left, right, rig, method, asked, expected, options, context)
-    likely_count = space[1] // 4 + 1 if request.finds_range else count
-    return Job(
-        expected, request.compute, request.picture_memory + method.memory(count), method.gpu_memory(likely_count)
-    )
+    likely_count = int(_LIKELY_RANGE * space[1]) + 1 if request.finds_range else count
+    memory = request.picture_memory + method.memory(count)
+    return Job(expected, request.compute, memory, method.gpu_memory(likely_count), may_grow=request.finds_range)
 
 
 STEREO = Task(
@@ -278,7 +285,9 @@ STEREO = Task(
     options=StereoOptions,
     returns=(
         Output("disparity", "The left view's, in pixels, as float32."),
-        Output("confidence", "The chance of being within 2 pixels."),
+        Output(
+            "confidence", "The chance of being within 2 pixels. Without the finishing network it only ranks pixels."
+        ),
         Output("occluded", "Where the right view does not see the pixel."),
         Output("depth", "In the baseline's unit.", needs=_GEOMETRY),
         Output("preview", "The disparity in colours."),
