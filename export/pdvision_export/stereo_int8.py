@@ -37,6 +37,7 @@ _CALIBRATION_PAIRS = 24
 _CALIBRATION_SPACE = (96, 192)
 _SPARE_LABELS = 16  # Above a scene's greatest disparity.
 _FEWEST_CHANNELS = 4  # A layer with fewer inputs reads the view itself, or costs nothing.
+_LAST_LAYER = "levels.0.choose"  # In 8 bits, its outputs would leave the confidence only a few values.
 _WRONG = 2  # pixels
 _ALLOWED_LOSS = 0.2  # In percentage points of wrong pixels.
 
@@ -71,7 +72,7 @@ def _integer_layers(network: nn.Module) -> dict[str, nn.Conv2d]:
     return {
         name: layer
         for name, layer in layers.items()
-        if layer.in_channels >= _FEWEST_CHANNELS and not name.startswith("finisher.")
+        if layer.in_channels >= _FEWEST_CHANNELS and not name.startswith("finisher.") and name != _LAST_LAYER
     }
 
 
