@@ -36,8 +36,13 @@ def _network(function, *inputs, **options):
 
 # Each name has its task, the rest of its recipe, its data folder, and its request.
 KINDS = {
-    "rof": ("rof", _TV, "photos", _network("rof", GREY)),
-    "wrof": ("wrof", _TV.replace("channels", 'form = "paper", channels'), "photos", _network("wrof", GREY, GREY)),
+    "rof": ("rof", _TV, "photos", _network("rof", GREY, weight=0.1)),
+    "wrof": (
+        "wrof",
+        _TV.replace("channels", 'form = "paper", channels'),
+        "photos",
+        _network("wrof", GREY, GREY, weight=1),
+    ),
     "tv-l1": ("tv-l1", _TV, "photos", _network("tv_l1", GREY)),
     "denoise": ("denoise", _DENOISER + "\ndata = {crops = [16]}", "photos", _network("denoise", NOISY)),
     "pairs": ("denoise", _DENOISER + "\ndata = {crops = [16], pairs = true}", "pairs", _network("denoise", NOISY)),

@@ -92,7 +92,7 @@ def test_linear_costs_equal_the_papers_lifting_to_weighted_rof(random):
     lifted = np.stack([np.concatenate([costs + 4, costs[:1]]), *(np.broadcast_to(along, (6, 8, 9)) for along in edges)])
     ends = np.zeros((6, 8, 9))
     ends[0], ends[-1] = -100, 100
-    labels = (pdvision.wrof(ends, lifted, volume=True, tolerance=1e-6).image[1:] < 0).sum(0)
+    labels = (pdvision.wrof(ends, lifted, weight=1, volume=True, tolerance=1e-6).image[1:] < 0).sum(0)
     assert np.array_equal(pdvision.mrf(costs, edges, pairwise="linear").labels, labels)
 
 

@@ -127,21 +127,25 @@ def test_training_without_clean_images_removes_stripes(supervision, folders, pho
     assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 3
 
 
-def test_a_blind_denoiser_and_an_estimator_train_on_every_kind_of_noise(photos, tmp_path, colour, random):
+def test_a_blind_denoiser_and_its_helpers_train_on_every_kind_of_noise(photos, tmp_path, colour, random):
     (photos / "real/desk").mkdir(parents=True)
     np.save(photos / "real/desk/mean.npy", colour / 255)
     np.save(photos / "real/desk/noisy.npy", colour / 255 + 0.03 * random.standard_normal(colour.shape))
-    data = f"real_pairs = 'real'\nmix = {{{', '.join(f'{kind} = 1' for kind in get_args(NoiseKind))}}}"
+    data = f"real_pairs = 'real'\nphone_pairs = 'real'\nmicroscope_pairs = 'real'\n"
+    data += f"mix = {{{', '.join(f'{kind} = 1' for kind in get_args(NoiseKind))}}}"
     network = "network = {colours = 3, iterations = [1], levels = 1}"
+    estimator = "network = {width = 8, extended = true}"
     recipes = {
         "blind": f"task = 'denoise'\nloss.psnr = 1\n{network}\n[data]\ncrops = [32]\n{data}",
-        "noise-level": f"task = 'noise-level'\nnetwork.width = 8\n[data]\nsamples = 96\ncrop = 48\n{data}",
+        "noise-level": f"task = 'noise-level'\n{estimator}\n[data]\nsamples = 96\ncrop = 48\n{data}",
+        "noise-tone": "task = 'noise-tone'\nnetwork.width = 8\n[data]\nsamples = 32\ncrop = 32\nmix = {phone = 1}",
     }
     for name, recipe in recipes.items():
         (tmp_path / f"{name}.toml").write_text(f"{recipe}\n[training]\nsteps = 30\n")
         assert main([f"{name}.toml", "--data", "photos", "--threads", "1"]) == export([f"{name}.pt"]) == 0
-    history = Checkpoint.load(tmp_path / "noise-level.pt").history
-    assert history[-1].loss < history[0].loss
+    for name in ("noise-level", "noise-tone"):
+        history = Checkpoint.load(tmp_path / f"{name}.pt").history
+        assert history[-1].loss < history[0].loss
     noisy = colour / 255 + 0.1 * random.standard_normal(colour.shape)
     assert psnr(pdvision.denoise(noisy, model="blind", models="models").image, colour / 255) > 22
 
@@ -215,7 +219,7 @@ def test_a_denoiser_in_integers_is_as_good_or_is_refused(tmp_path, grey, random,
     assert 45 < psnr(in_integers, served()) < 100
     assert psnr(in_integers, clean) > psnr(served(), clean) - 0.05
 
-    monkeypatch.setattr(int8, "_rounded", lambda network, _: type(network)(network.shape, network.needs))
+    monkeypatch.setattr(int8, "round_weights", lambda layers, _: [layer.reset_parameters() for layer in layers])
     assert export(["mine.pt", "--int8", "photos", "-o", "untrained"]) == 1
     assert "In integers this network loses" in capsys.readouterr().err
     assert not (tmp_path / "untrained").exists()

@@ -76,9 +76,8 @@ class Model:
         if isinstance(device, Gpu):
             kind = GpuImageNetwork if self.card.axes == 2 else GpuVolumeNetwork
             return kind(unrolled(self._stored, levels), self.card, device)
-        if self._int8 and levels == self.card.levels:
-            return CpuNetwork(self._int8, self.card)
-        return CpuNetwork(unrolled(self._stored, levels).SerializeToString(), self.card)
+        int8 = self._int8 if levels == self.card.levels else None
+        return CpuNetwork(lambda: unrolled(self._stored, levels).SerializeToString(), int8, self.card)
 
     def tiles(self, space: tuple[int, ...]) -> list[Tile]:
         """Return the tiles in which an input of that size is computed."""

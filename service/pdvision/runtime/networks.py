@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +16,8 @@ from pdvision.runtime.padding import FREE, PaddedGraph, padded, padded_side
 from pdvision.runtime.sessions import BLOCK, open_session, opened_once, run_session
 from pdvision.threads import THREADS, free_threads, run_parts
 
+# In standard deviations. A hot pixel or a star beyond this would overflow an 8-bit graph, so its tile runs in floats.
+INT8_REACH = 10.0
 _PIXELS_PER_THREAD = 2**16  # Of a batch on the CPU. More would leave the cache.
 _LARGEST_BATCHED_PLANE = 2**18  # The threads share the work of a larger one well, in less memory.
 _GPU_BATCH_PIXELS = 2**20  # This many keep a GPU busy.
@@ -50,9 +53,17 @@ class Network(Protocol):
 class CpuNetwork:
     """Gives each thread planes of its own if there are enough, which is faster than sharing each operator."""
 
-    def __init__(self, graph: bytes, card: Card) -> None:
+    def __init__(self, float_graph: Callable[[], bytes], int8_graph: bytes | None, card: Card) -> None:
         thin = all(card.recipe["network"][width] < BLOCK for width in ("channels", "features"))
-        self._session = opened_once(lambda threads: open_session(graph, thin=thin, threads=threads))
+        self._in_floats = opened_once(lambda threads: open_session(float_graph(), thin=thin, threads=threads))
+        self._in_integers = None
+        if int8_graph:
+            self._in_integers = opened_once(lambda threads: open_session(int8_graph, thin=thin, threads=threads))
+
+    def _run(self, f: DeviceArray, lam: DeviceArray, threads: int, memory: int) -> DeviceArray:
+        fits_integers = max(f.max(), -f.min()) <= INT8_REACH
+        session = self._in_integers if self._in_integers and fits_integers else self._in_floats
+        return run_session(session(threads), {"f": f, "lam": lam}, memory)["change"]
 
     def batch_size(self, space: tuple[int, ...], count: int) -> int:
         return cpu_batch_size(space, count)
@@ -60,11 +71,9 @@ class CpuNetwork:
     def change(self, f: DeviceArray, lam: DeviceArray, memory: int) -> DeviceArray:
         threads = free_threads()
         if threads == 1 or len(f) < threads:
-            return run_session(self._session(threads), {"f": f, "lam": lam}, memory)["change"]
-        feeds = zip(np.array_split(f, threads), np.array_split(lam, threads), strict=True)
-        shares = [{"f": planes, "lam": weights} for planes, weights in feeds]
-        changes = run_parts(lambda part: run_session(self._session(1), shares[part], memory)["change"], threads)
-        return np.concatenate(changes)
+            return self._run(f, lam, threads, memory)
+        planes, weights = np.array_split(f, threads), np.array_split(lam, threads)
+        return np.concatenate(run_parts(lambda part: self._run(planes[part], weights[part], 1, memory), threads))
 
 
 class GpuVolumeNetwork:

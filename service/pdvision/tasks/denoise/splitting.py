@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from pdvision.arrays import BLOCK_SIDE
 from pdvision.devices import DeviceArray, namespace_of
 from pdvision.progress import Progress, part_of
 from pdvision.solvers.denoising.blocks import MaskedImage, spread_blocks
@@ -23,6 +24,7 @@ from pdvision.tasks.denoise.series import denoised_series
 
 DenoisedFrames = Iterator[DeviceArray]
 _UNRELATED = 0.5  # The chance from which three channels are denoised apart.
+_UNLIKE_SCALES = 12  # So they are if their standard deviations differ by this factor.
 _BLOCKS_FOR_THE_RANGE = 200
 _USUAL_SHARE = 0.94  # The middle share of the values, which spans the usual range.
 _FAR = 6  # How many usual ranges beyond that range an outlier lies.
@@ -72,17 +74,26 @@ def _split_channels_if_unrelated(frames: FrameReader, request: Request, progress
     """Denoise grey frames, or three channels unless their pixels show that they are no RGB."""
     if frames.channels == 1 or request.has_own_model(colours=3) or not can_judge(frames):
         return denoised_series(frames, request, progress)
+    if _have_unlike_scales(frames):
+        return _channels_apart(frames, request, progress)
     noise = judge_noise(frames, request)
     if noise.unrelated > _UNRELATED:
         return _channels_apart(frames, request, progress)
     return denoised_series(frames, request, progress, noise)
 
 
+def _have_unlike_scales(frames: FrameReader) -> bool:
+    """Return whether one channel varies so much more than another that it would hide that one's noise."""
+    blocks = spread_blocks(frames.sample, _BLOCKS_FOR_THE_RANGE, BLOCK_SIDE)
+    deviations = blocks.astype(np.float64).std((0, 2, 3))
+    return bool(deviations.max() > _UNLIKE_SCALES * deviations.min())
+
+
 def _outlier_limits(frames: FrameReader) -> tuple[float, float] | None:
     """Return the values beyond which a few pixels lie so far that they hide the noise of all others."""
     if not can_judge(frames):
         return None
-    values = spread_blocks(frames.sample, _BLOCKS_FOR_THE_RANGE, least_stride=16).astype(np.float64)
+    values = spread_blocks(frames.sample, _BLOCKS_FOR_THE_RANGE, BLOCK_SIDE).astype(np.float64)
     xp = namespace_of(values)
     low, high = (float(xp.quantile(values, 0.5 + side * _USUAL_SHARE / 2)) for side in (-1, 1))
     limits = low - _FAR * (high - low), high + _FAR * (high - low)
