@@ -131,7 +131,7 @@ def test_a_blind_denoiser_and_its_helpers_train_on_every_kind_of_noise(photos, t
     (photos / "real/desk").mkdir(parents=True)
     np.save(photos / "real/desk/mean.npy", colour / 255)
     np.save(photos / "real/desk/noisy.npy", colour / 255 + 0.03 * random.standard_normal(colour.shape))
-    data = f"real_pairs = 'real'\nphone_pairs = 'real'\nmicroscope_pairs = 'real'\n"
+    data = "real_pairs = 'real'\nphone_pairs = 'real'\nmicroscope_pairs = 'real'\n"
     data += f"mix = {{{', '.join(f'{kind} = 1' for kind in get_args(NoiseKind))}}}"
     network = "network = {colours = 3, iterations = [1], levels = 1}"
     estimator = "network = {width = 8, extended = true}"

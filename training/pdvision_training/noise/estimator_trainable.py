@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from pdvision.solvers.denoising.estimator import standardised_blocks
 from pdvision_training.networks.estimator import NoiseEstimator
-from pdvision_training.noise.sampling import sometimes
+from pdvision_training.noise.sampling import chance, sometimes
 from pdvision_training.noise.simple import drawn, in_bytes
 from pdvision_training.noise.sources import NoiseSource, NoisyBatch, open_sources
 from pdvision_training.recipe import EstimatorRecipe
@@ -61,7 +61,10 @@ class EstimatorTrainable:
             mix["bands"] += mix.pop("photons", 0) + mix.pop("real_microscope", 0)
         batch = source.mixture(mix, _IMAGES_AT_ONCE, self.data.crop, colours)
         as_saved = sometimes(0.04, drawn(batch.image), sometimes(0.8, in_bytes(batch.image), batch.image))
-        return batch._replace(image=torch.where(batch.level > 0, batch.image, as_saved))
+        images = torch.where(batch.level > 0, batch.image, as_saved)
+        # Otherwise 8 bits would tell the network that a smooth grain is no noise.
+        is_grain_in_bytes = batch.is_of("resampled", "correlated") & chance(images, 0.7)
+        return batch._replace(image=torch.where(is_grain_in_bytes, in_bytes(images), images))
 
     def _examples(self, source: NoiseSource, count: int) -> Examples:
         rows = []

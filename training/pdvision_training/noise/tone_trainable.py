@@ -19,7 +19,7 @@ from pdvision_training.recipe import ToneRecipe
 _DENOISER = "denoise-blind-colour"
 _IMAGES_AT_ONCE = 4
 _VALIDATION_SHARE = 0.06
-_FAINTEST_LEVEL = 0.008  # The service corrects no fainter noise.
+_FAINTEST_LEVEL = 0.008  # The denoiser is told at least this, also of a crop that is clipped all over.
 _INVISIBLE_ERROR = 2e-5  # A mean square. Without a floor, crops with nothing in them would decide the gradient.
 
 

@@ -66,7 +66,7 @@ class Denoiser:
         if not self._model.card.learned_from_pairs:
             self._keep_light(estimate, plane)
         if self._may_be_detail:
-            kept = share_that_is_noise(estimate, plane)
+            kept = share_that_is_noise(estimate, plane, self.noise_level)
             strength *= kept
             if kept < 1:
                 self._request.warnings.add(_PUT_BACK)

@@ -12,12 +12,12 @@ from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.request import Request
 
 # Chosen on validation photos.
-_SURELY_NOISY, _SURELY_CLEAN = 0.15, 0.6  # Chances of no noise. Between them, a share of the noise is removed.
+_SURELY_NOISY, _SURELY_CLEAN = 0.3, 0.8  # Chances of no noise. Between them, a share of the noise is removed.
 _FAINTEST_NOISE = 0.008  # Of the standard deviation. Below it, the networks would add more error than they remove.
 _PERHAPS_WHITE, _SURELY_WHITE = 0.2, 0.85
 _SAME_LEVEL = (0.94, 1.15)  # The ratios within which the spectrum's level and the estimator's agree.
 _CAMERA_CHANCES = (0.5, 0.8)
-_TONE_LEVELS = (0.008, 0.016)  # Shares of white. Fainter noise shifts the tone by nothing that shows.
+_TONE_LEVELS = (0.025, 0.04)  # Shares of white. Under fainter noise, the shift is smaller than the error in finding it.
 
 
 class Choice(NamedTuple):
