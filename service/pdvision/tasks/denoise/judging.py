@@ -11,8 +11,8 @@ from pdvision.solvers.noise import estimate_sigma
 from pdvision.tasks.denoise.frames import FrameReader
 from pdvision.tasks.denoise.request import Request
 
-# Chosen on validation photos.
-_SURELY_NOISY, _SURELY_CLEAN = 0.3, 0.8  # Chances of no noise. Between them, a share of the noise is removed.
+# Chosen on validation photos, and in doubt so as to leave a clean picture alone.
+_SURELY_NOISY, _SURELY_CLEAN = 0.3, 0.6  # Chances of no noise. Between them, a share of the noise is removed.
 _FAINTEST_NOISE = 0.008  # Of the standard deviation. Below it, the networks would add more error than they remove.
 _PERHAPS_WHITE, _SURELY_WHITE = 0.2, 0.85
 _SAME_LEVEL = (0.94, 1.15)  # The ratios within which the spectrum's level and the estimator's agree.
