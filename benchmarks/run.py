@@ -1,6 +1,6 @@
-"""Runs the benchmarks, and writes what they print into docs/benchmarks.md.
+"""Runs the benchmarks, and writes what they print into the pages in docs/benchmarks.
 
-That page names each command in a comment, `<!-- script.py ARGUMENTS -->`, and its output goes between that and the next
+A page names each command in a comment, `<!-- script.py ARGUMENTS -->`, and its output goes between that and the next
 `<!-- end -->`. The commands run in the data folder, one at a time, each in a fresh process.
 """
 
@@ -17,7 +17,7 @@ from pdvision.files import write_atomically
 from pdvision.threads import THREADS
 
 SCRIPTS = ROOT / "benchmarks"
-PAGE = ROOT / "docs/benchmarks.md"
+PAGES = [ROOT / "docs/benchmarks.md", *sorted((ROOT / "docs/benchmarks").glob("*.md"))]
 BLOCK = re.compile(r"<!-- (\w+\.py.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
@@ -31,7 +31,7 @@ def machine() -> str:
 
 
 def measure(command: str, data: Path) -> str | None:
-    """Run one of the page's commands, and return what it printed, or None if it failed."""
+    """Run one of the pages' commands, and return what it printed, or None if it failed."""
     name, *words = shlex.split(command)
     (script,) = SCRIPTS.rglob(name)
     search_path = os.pathsep.join(filter(None, [str(SCRIPTS), os.environ.get("PYTHONPATH")]))
@@ -42,19 +42,19 @@ def measure(command: str, data: Path) -> str | None:
     return run.stdout if run.returncode == 0 else None
 
 
-def record(command: str, output: str) -> None:
+def record(page: Path, command: str, output: str) -> None:
     """Replace the command's block on the page."""
     block = f"<!-- {command} -->\n`{command}`, on {machine()}:\n\n{output.strip()}\n\n<!-- end -->"
-    page = BLOCK.sub(lambda found: block if found[1] == command else found[0], PAGE.read_text(encoding="utf-8"))
-    with write_atomically(PAGE) as file:
-        file.write(page.encode())
+    text = BLOCK.sub(lambda found: block if found[1] == command else found[0], page.read_text(encoding="utf-8"))
+    with write_atomically(page) as file:
+        file.write(text.encode())
 
 
 def main() -> None:
-    options = parser(__doc__, "the data sets, laid out as that page says")
+    options = parser(__doc__, "the data sets, laid out as docs/benchmarks.md says")
     options.add_argument("only", nargs="*", help="run only the commands that hold one of these words")
     arguments = options.parse_args()
-    commands = BLOCK.findall(PAGE.read_text(encoding="utf-8"))
+    commands = {command: page for page in PAGES for command in BLOCK.findall(page.read_text(encoding="utf-8"))}
     chosen = [command for command in commands if not arguments.only or any(word in command for word in arguments.only)]
     if not chosen:
         sys.exit("No command holds those words. The commands are:\n" + "\n".join(commands))
@@ -65,7 +65,7 @@ def main() -> None:
         if output is None:
             failed.append(command)
         else:
-            record(command, output)
+            record(commands[command], command, output)
     if failed:
         sys.exit("These failed, and keep their old figures:\n" + "\n".join(failed))
 

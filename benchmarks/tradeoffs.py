@@ -212,7 +212,7 @@ def main() -> None:
         axis.grid(alpha=0.3)
         axis.legend(fontsize=8)
         save_plot(figure, f"time-{name}")
-        print(f"![{contest.title}: accuracy against time](plots/time-{name}.png)", flush=True)
+        print(f"![{contest.title}: accuracy against time](../plots/time-{name}.png)", flush=True)
 
 
 if __name__ == "__main__":

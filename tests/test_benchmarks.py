@@ -29,6 +29,7 @@ def test_output_replaces_its_own_block_and_a_failure_keeps_the_old_figures(tmp_p
     assert page.read_text().endswith(f", 1 thread:\n\n4.2 \\1\n\n<!-- end -->\n{failing}")
 
 
-def test_the_page_runs_every_benchmark():
-    named = set(re.findall(r"<!-- (\w+\.py)", (ROOT / "docs/benchmarks.md").read_text(encoding="utf-8")))
+def test_the_pages_run_every_benchmark():
+    pages = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs").rglob("*.md"))
+    named = set(re.findall(r"<!-- (\w+\.py)", pages))
     assert named == {path.name for path in (ROOT / "benchmarks").rglob("*.py")} - {"common.py", "run.py"}

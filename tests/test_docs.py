@@ -18,7 +18,7 @@ from pdvision.tasks import TASKS
 from pdvision_client import Client
 from pdvision_training.recipe import read_recipe
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def python_blocks(page):

@@ -22,7 +22,7 @@ def main() -> None:
     figure.axes[0].set(ylabel="Validation PSNR, dB")
     save_plot(figure, "training")
     print_table(["Model", "Parameters", "Steps", "Minutes", "Trained on"], rows)
-    print("![Validation PSNR against training steps](plots/training.png)")
+    print("![Validation PSNR against training steps](../plots/training.png)")
 
 
 if __name__ == "__main__":
