@@ -1,22 +1,21 @@
 """The server's routes."""
 
-import hmac
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from pdvision.api.jobs import Jobs, JobStatus
+from pdvision.api.keys import key_check, owner_of
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
-from pdvision.api.problems import RefusalError, answer_errors_as_problems
+from pdvision.api.problems import answer_errors_as_problems
 from pdvision.api.schemas import operation, problems
 from pdvision.api.settings import Settings
 from pdvision.api.workers import Workers
@@ -27,28 +26,9 @@ from pdvision.tasks import TASKS
 
 _PLAYGROUND = Path(__file__).parent / "playground"
 _OWN_HOST_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
-_BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
 
 
-def _key_check(keys: tuple[str, ...]) -> Any:
-    """Return a dependency that checks the caller's key and gives it, since the key owns the caller's jobs."""
-
-    async def check(given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> str:
-        offered = given.credentials if given else ""
-        # Every key is compared, so that the time does not tell which one matched.
-        matches = [hmac.compare_digest(offered.encode(), key.encode()) for key in keys]
-        if not any(matches):
-            detail = "Send a valid key, in the header Authorization: Bearer KEY."
-            raise RefusalError(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
-        return offered
-
-    async def anyone() -> str:
-        return ""
-
-    return Depends(check if keys else anyone)
-
-
-def _add_task(router: APIRouter, task: Task[Any], workers: Workers, key: Any) -> None:
+def _add_task(router: APIRouter, task: Task[Any], workers: Workers) -> None:
     @router.post(
         f"/{task.name}",
         operation_id=task.name,
@@ -57,33 +37,32 @@ def _add_task(router: APIRouter, task: Task[Any], workers: Workers, key: Any) ->
         response_class=Response,
         openapi_extra=operation(task),
     )
-    async def run(request: Request, owner: str = key) -> Response:
-        return await workers.answer(task, request, owner)
+    async def run(request: Request) -> Response:
+        return await workers.answer(task, request, owner_of(request))
 
 
-def _add_jobs(router: APIRouter, jobs: Jobs, key: Any) -> None:
+def _add_jobs(router: APIRouter, jobs: Jobs) -> None:
     @router.get("/jobs/{job}", tags=["jobs"], responses=problems(401, 404))
-    async def job_status(job: str, owner: str = key) -> JobStatus:
+    async def job_status(job: str, request: Request) -> JobStatus:
         """The state of a task that was sent with the header `Prefer: respond-async`."""
-        return jobs.find(job, owner).status()
+        return jobs.find(job, owner_of(request)).status()
 
     @router.get("/jobs/{job}/result", tags=["jobs"], responses=problems(401, 404, 409, 413, 422, 503, 504))
-    async def job_result(job: str, owner: str = key) -> Response:
+    async def job_result(job: str, request: Request) -> Response:
         """The answer or the error that the task would have given at once."""
-        return jobs.find(job, owner).result()
+        return jobs.find(job, owner_of(request)).result()
 
     @router.delete("/jobs/{job}", tags=["jobs"], status_code=204, responses=problems(401, 404))
-    async def delete_job(job: str, owner: str = key) -> None:
+    async def delete_job(job: str, request: Request) -> None:
         """Stops the work, and frees the answer."""
-        jobs.delete(jobs.find(job, owner))
+        jobs.delete(jobs.find(job, owner_of(request)))
 
 
 def _version_1(workers: Workers) -> APIRouter:
-    key = _key_check(workers.settings.api_keys)
-    router = APIRouter(prefix="/v1", dependencies=[key])
+    router = APIRouter(prefix="/v1", dependencies=[key_check(workers.settings.api_keys)])
     for task in TASKS.values():
-        _add_task(router, task, workers, key)
-    _add_jobs(router, workers.jobs, key)
+        _add_task(router, task, workers)
+    _add_jobs(router, workers.jobs)
 
     @router.get("/models", tags=["service"], responses=problems(401))
     async def models() -> dict[str, Any]:

@@ -18,6 +18,7 @@ from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
 Body = dict[str, Any] | bytes  # A form's fields, or JSON that is not yet parsed.
+Chunks = AsyncGenerator[bytes, None]
 JSON_COPIES = 3  # As bytes, as text, and parsed.
 BODY_COPIES = 2  # As it arrives, and whole.
 _MOST_PARTS = 64
@@ -39,7 +40,7 @@ def declared_length(request: Request, limits: Limits) -> int:
     return length
 
 
-async def _limited(
+async def limited_chunks(
     request: Request, limits: Limits, hold: Callable[[int], None], timeout: float
 ) -> AsyncGenerator[bytes, None]:
     """Yield the body in pieces, for as long as it keeps arriving and stays within the limits."""
@@ -91,7 +92,8 @@ async def _content(part: str | UploadFile) -> str | bytes | None:
     return await part.read()
 
 
-async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limits: Limits) -> dict[str, Any]:
+async def read_form(request: Request, chunks: Chunks, limits: Limits) -> dict[str, Any]:
+    """Return the fields of a multipart form: bytes for a file, and text otherwise."""
     parser = _FormParser(request.headers, chunks, max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
     parser.spool_max_size = limits.max_bytes  # Files are decoded from memory anyway.
     try:
@@ -107,19 +109,21 @@ async def _read_form(request: Request, chunks: AsyncGenerator[bytes, None], limi
         await form.close()
 
 
-async def read_body(request: Request, limits: Limits, hold: Callable[[int], None], timeout: float) -> Body:
-    """Return a form's fields, or JSON for `parse_json` to read off the event loop.
+async def read_bytes(request: Request, chunks: Chunks, limits: Limits) -> bytes:
+    """Return the whole body as it is."""
+    return b"".join([chunk async for chunk in chunks])
 
-    `hold` is told the memory that the body takes so far.
-    """
+
+async def read_body(request: Request, chunks: Chunks, limits: Limits) -> Body:
+    """Return a form's fields, or JSON for `parse_json` to read off the event loop."""
     if request.query_params:
         name = next(iter(request.query_params))
         raise InputError("unknown_field", "Options go in the body, not in the URL.", name[:_LONGEST_ECHOED_NAME])
     kind = media_types(request.headers.get("content-type", ""))[0]
     if kind == "multipart/form-data":
-        return await _read_form(request, _limited(request, limits, hold, timeout), limits)
+        return await read_form(request, chunks, limits)
     if kind == "application/json":
-        return b"".join([chunk async for chunk in _limited(request, limits, hold, timeout)])
+        return await read_bytes(request, chunks, limits)
     raise RefusalError(415, "unsupported_media_type", "Send multipart/form-data or application/json.")
 
 

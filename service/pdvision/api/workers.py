@@ -4,11 +4,11 @@ import asyncio
 import dataclasses
 import logging
 import re
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from fastapi import Request, Response
 from fastapi.responses import JSONResponse
@@ -17,7 +17,7 @@ from starlette.requests import ClientDisconnect
 
 from pdvision.api.admission import Admission, Ticket
 from pdvision.api.answers import respond
-from pdvision.api.bodies import BODY_COPIES, Body, declared_length, media_types, read_body
+from pdvision.api.bodies import BODY_COPIES, Body, Chunks, declared_length, limited_chunks, media_types, read_body
 from pdvision.api.connections import CountedResponse
 from pdvision.api.freed_memory import resident_bytes, return_freed_memory
 from pdvision.api.jobs import AsyncJob, Jobs
@@ -25,6 +25,7 @@ from pdvision.api.problems import RefusalError
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
 from pdvision.errors import SetupError
+from pdvision.limits import Limits
 from pdvision.pipeline.report import Report
 from pdvision.pipeline.task import Context, Task
 from pdvision.runtime.sessions import KEPT_BYTES
@@ -35,7 +36,10 @@ _log = logging.getLogger("pdvision")
 _RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 _UNESTIMATED_BYTES = 50_000_000  # What no request claims: connections, and the sessions of more depths.
 _DRAIN_POLL_SECONDS = 0.1
-Work = Callable[[], tuple[Response, Report]]
+BodyT = TypeVar("BodyT")
+Read = Callable[[Request, Chunks, Limits], Awaitable[BodyT]]
+Compute = Callable[[BodyT, Context], tuple[Response, Report | None]]
+Work = Callable[[], tuple[Response, Report | None]]
 
 
 def _wants_a_job(request: Request) -> bool:
@@ -120,13 +124,13 @@ class Workers:
         if not self.ready:
             raise RefusalError(503, "not_ready", "The service is starting. Try again shortly.", {"Retry-After": "2"})
 
-    def _work(self, task: Task[Any], bodies: list[Body], as_json: bool, ticket: Ticket) -> tuple[Response, Report]:
+    def _work(self, compute: Compute[BodyT], bodies: list[BodyT], ticket: Ticket) -> tuple[Response, Report | None]:
         """Compute the answer. It takes the body out of its list, so that nothing else keeps that in memory."""
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
             context = Context(self.store, self.device, limits, ticket.progress)
             return_freed_memory(self._idle_bytes)  # Failed work frees its arrays only once it has been answered.
-            answer = respond(task, bodies.pop(), as_json, context)
+            answer = compute(bodies.pop(), context)
             return_freed_memory(self._idle_bytes)
             return answer
 
@@ -150,25 +154,29 @@ class Workers:
             future.add_done_callback(lambda _: ticket.release())  # Work keeps its memory until it has stopped.
             del future  # The traceback holds this frame, and would hold its own arrays until a collection.
             raise
-        self.on_answer(state.task, state.report, asyncio.get_running_loop().time() - state.started)
+        if state.report:
+            self.on_answer(state.task, state.report, asyncio.get_running_loop().time() - state.started)
         return response
 
-    async def _admitted(self, task: Task[Any], request: Request, deadline: float) -> tuple[Ticket, Work]:
+    async def _admitted(
+        self, request: Request, read: Read[BodyT], compute: Compute[BodyT], deadline: float, as_job: bool
+    ) -> tuple[Ticket, Work]:
         """Read the request's body, and give it a place in the queue."""
-        if _wants_a_job(request):
+        if as_job:
             self.jobs.require_place()
         ticket = self.admission.expect(BODY_COPIES * declared_length(request, self.limits))
         try:
             async with self._until(deadline):
-                body = await read_body(request, self.limits, ticket.hold_body, self.settings.patience)
-            if _wants_a_job(request):
+                chunks = limited_chunks(request, self.limits, ticket.hold_body, self.settings.patience)
+                body = await read(request, chunks, self.limits)
+            if as_job:
                 self.require_ready()  # The server may have begun to stop.
                 self.jobs.require_place()
             ticket.admit()
         except BaseException:
             ticket.release()
             raise
-        return ticket, partial(self._work, task, [body], _wants_json(request, body), ticket)
+        return ticket, partial(self._work, compute, [body], ticket)
 
     async def _start_job(self, job: AsyncJob, answer: asyncio.Future[Response]) -> Response:
         self.jobs.start(job, answer)
@@ -176,26 +184,40 @@ class Workers:
         headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
         return JSONResponse(job.status().model_dump(), 202, headers)
 
-    async def _answer(self, task: Task[Any], request: Request, owner: str) -> Response:
-        request.state.task = task.name
+    async def _answer(
+        self, request: Request, name: str, read: Read[BodyT], compute: Compute[BodyT], owner: str | None
+    ) -> Response:
+        self.require_ready()
+        request.state.task = name
         request.state.started = asyncio.get_running_loop().time()
         deadline = request.state.started + self.settings.time_limit
-        ticket, work = await self._admitted(task, request, deadline)
-        computing = self._computed(work, ticket, deadline, request.state)
-        if _wants_a_job(request):
-            return await self._start_job(AsyncJob(task.name, owner, ticket), asyncio.ensure_future(computing))
-        response = await _unless_client_leaves(asyncio.ensure_future(computing), request)
-        ticket.hold_answer(len(response.body), "sending")
-        return CountedResponse(response, ticket.release)
-
-    async def answer(self, task: Task[Any], request: Request, owner: str) -> Response:
-        """Return the task's answer to a request, or a job that belongs to `owner`."""
-        self.require_ready()
         try:
-            return await self._answer(task, request, owner)
+            ticket, work = await self._admitted(request, read, compute, deadline, owner is not None)
+            computing = self._computed(work, ticket, deadline, request.state)
+            if owner is not None:
+                return await self._start_job(AsyncJob(name, owner, ticket), asyncio.ensure_future(computing))
+            response = await _unless_client_leaves(asyncio.ensure_future(computing), request)
         except asyncio.CancelledError:  # By uvicorn, at the end of the grace.
             detail = "The server had to stop before the answer. Send it again."
             raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
+        ticket.hold_answer(len(response.body), "sending")
+        return CountedResponse(response, ticket.release)
+
+    async def run(self, request: Request, name: str, read: Read[BodyT], compute: Compute[BodyT]) -> Response:
+        """Answer a request under the server's limits and admission. Its router must depend on `key_check`.
+
+        `read` takes the body from the connection. `compute` turns that into the response, on a worker's thread, and
+        claims its memory through `context.limits.claim`. `name` is the task in the log and the metrics.
+        """
+        return await self._answer(request, name, read, compute, None)
+
+    async def answer(self, task: Task[Any], request: Request, owner: str) -> Response:
+        """Return the task's answer to a request, or a job that belongs to `owner`."""
+
+        def compute(body: Body, context: Context) -> tuple[Response, Report]:
+            return respond(task, body, _wants_json(request, body), context)
+
+        return await self._answer(request, task.name, read_body, compute, owner if _wants_a_job(request) else None)
 
     async def drain(self, must_end: Callable[[], bool]) -> None:
         """Take no more work, and wait for the jobs, which need the server to listen until they are fetched."""

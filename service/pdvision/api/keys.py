@@ -1,0 +1,38 @@
+"""Who is calling: the check of API keys."""
+
+import hashlib
+import hmac
+from typing import Annotated, Any
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from pdvision.api.problems import RefusalError
+
+_BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
+_ANYONE = "anyone"
+
+
+def key_check(keys: tuple[str, ...]) -> Any:
+    """Return a router's dependency that refuses a caller without one of the keys, if there are any."""
+    owners = [hashlib.sha256(key.encode()).hexdigest() for key in keys]
+
+    async def check(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
+        offered = given.credentials if given else ""
+        # Every key is compared, so that the time does not tell which one matched.
+        matches = [hmac.compare_digest(offered.encode(), key.encode()) for key in keys]
+        if not any(matches):
+            detail = "Send a valid key, in the header Authorization: Bearer KEY."
+            raise RefusalError(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
+        request.state.owner = owners[matches.index(True)]
+
+    async def anyone(request: Request) -> None:
+        request.state.owner = _ANYONE
+
+    return Depends(check if keys else anyone)
+
+
+def owner_of(request: Request) -> str:
+    """Return the name under which the caller's requests and jobs are counted. The key cannot be read from it."""
+    owner: str = request.state.owner
+    return owner
