@@ -1,4 +1,4 @@
-"""`deblur`, `inpaint` and `tgv` beside their peers, in dB over whole images.
+"""`deblur` and `tgv` beside their peers, in dB over whole images.
 
 A blurred photo is what a camera would see of the scene: its borders hold light from beyond the frame. Each peer gets a
 mirrored margin, and the setting that is best for the set. pdvision gets its defaults.
@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.signal import fftconvolve
-from skimage.restoration import inpaint_biharmonic, richardson_lucy, wiener
+from skimage.restoration import richardson_lucy, wiener
 
 import pdvision
 from common import SAMPLE, parser, photos, print_table, psnr, timed
@@ -33,9 +33,7 @@ PEER_MARGIN = 24
 WIENER_BALANCES = (0.003, 0.006, 0.01, 0.02, 0.04, 0.08)
 RICHARDSON_LUCY_ITERATIONS = (8, 15, 25)
 
-SCRATCHES = 8
 MISSING_SHARE = 0.7
-TELEA_RADIUS = 3
 
 DISPARITY_NOISE = 0.03
 SMOOTHING_WEIGHTS = (0.027, 0.037, 0.05, 0.07)
@@ -101,36 +99,8 @@ def deblurring(images: list[Array]) -> None:
     print_table(["Blur, with 1% noise", "Wiener", "Richardson–Lucy", "Our solver", "Our default"], rows)
 
 
-def scratches(shape: tuple[int, ...], random: np.random.Generator) -> Array:
-    mask = np.zeros(shape, np.uint8)
-    for _ in range(SCRATCHES):
-        start, end = random.integers(0, shape[::-1], (2, 2)).tolist()
-        cv2.line(mask, start, end, color=1, thickness=int(random.integers(1, 5)))
-    return mask > 0
-
-
 def scattered_pixels(shape: tuple[int, ...], random: np.random.Generator) -> Array:
     return random.random(shape) < MISSING_SHARE
-
-
-def telea(image: Array, mask: Array) -> Array:
-    return cv2.inpaint(np.uint8(255 * image + 0.5), np.uint8(mask), TELEA_RADIUS, cv2.INPAINT_TELEA) / 255
-
-
-def inpainting(images: list[Array]) -> None:
-    random = np.random.default_rng(0)
-    methods = {
-        "Telea": telea,
-        "Biharmonic": inpaint_biharmonic,
-        "Our solver": ours(pdvision.inpaint, "solver"),
-        "Our default": ours(pdvision.inpaint, "auto"),
-    }
-    rows = []
-    for name, draw in {f"{SCRATCHES} scratches": scratches, f"{MISSING_SHARE:.0%} at random": scattered_pixels}.items():
-        masks = [draw(image.shape, random) for image in images]
-        cases = [Case(image, image * ~mask, mask) for image, mask in zip(images, masks, strict=True)]
-        rows.append([name, *(score(method, cases) for method in methods.values())])
-    print_table(["Missing", *methods], rows)
 
 
 def best_smoothing(smooth: Callable[..., Any], noisy: Array, truth: Array) -> float:
@@ -215,7 +185,7 @@ def speed(image: Array) -> None:
 
 def main() -> None:
     options = parser(__doc__, "the data sets")
-    options.add_argument("part", choices=["deblur", "inpaint", "tgv", "speed"])
+    options.add_argument("part", choices=["deblur", "tgv", "speed"])
     options.add_argument("--tuning", action="store_true", help="on some training photos in place of BSD68")
     arguments = options.parse_args()
     if arguments.part == "tgv":
@@ -226,8 +196,6 @@ def main() -> None:
     pdvision.inpaint(np.eye(3), np.eye(3), method="solver")  # Loads the kernels.
     if arguments.part == "deblur":
         deblurring(images)
-    elif arguments.part == "inpaint":
-        inpainting(images)
     else:
         speed(images[0])
 
