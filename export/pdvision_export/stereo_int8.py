@@ -18,11 +18,10 @@ from pdvision.devices import CPU
 from pdvision.progress import silent
 from pdvision.runtime.card import FINISH_FILE, FINISH_INT8_FILE, GRAPH_FILE, INT8_FILE, Card, FeatureCard
 from pdvision.runtime.features import FeatureModel, Graphs
-from pdvision.solvers.stereo import Pair, learned
-from pdvision.solvers.stereo.cues import gathered_cues
-from pdvision.solvers.stereo.finishing import fill
+from pdvision.solvers.stereo import Pair
 from pdvision_export.features import features_to_onnx, finisher_to_onnx
 from pdvision_export.quantising import quantised, round_weights
+from pdvision_training.crf.joint import cues_of_scene
 from pdvision_training.crf.matcher import Matcher
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.scenes import Scene, read_scene, split_paths, standardised_scene
@@ -56,17 +55,6 @@ def _labels(scene: Scene) -> range:
     return range(int(np.nanmax(scene.truth, initial=0)) + _SPARE_LABELS)
 
 
-@torch.no_grad()
-def _cues(matcher: Matcher, scene: Scene) -> Tensor:
-    outputs = (matcher(torch.from_numpy(view)) for view in (scene.left, scene.right))
-    left, right = ({name: part.contiguous().numpy() for name, part in maps.items()} for maps in outputs)
-    space = scene.truth.shape
-    left_estimate = learned.swept(learned.matching_of(left, right, space, _labels(scene), 1), left)
-    right_estimate = learned.swept(learned.matching_of(right, left, space, _labels(scene), -1), right)
-    filled = fill(left_estimate, right_estimate)
-    return torch.from_numpy(gathered_cues(scene.left, [left, right], left_estimate, right_estimate, filled))
-
-
 def _integer_layers(network: nn.Module) -> dict[str, nn.Conv2d]:
     layers = {name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d)}
     return {
@@ -91,7 +79,7 @@ def _to_int8(matcher: Matcher, card: FeatureCard, calibration: list[Scene]) -> d
     views = [torch.from_numpy(scene.left) for scene in calibration]
     files = {INT8_FILE: _in_integers(matcher, partial(features_to_onnx, card=card), views, _MATCHER_PERCENTILE)}
     if matcher.finisher:
-        cues = [_cues(matcher, scene) for scene in calibration]
+        cues = [cues_of_scene(matcher, scene, len(_labels(scene))) for scene in calibration]
         files[FINISH_INT8_FILE] = _in_integers(matcher.finisher, finisher_to_onnx, cues, _FINISHER_PERCENTILE)
     return files
 

@@ -5,6 +5,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import pdvision
@@ -12,9 +13,12 @@ from conftest import ROOT
 from pdvision_export.cli import main as export
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
+from pdvision_training.crf.joint import cues_of_scene, joint_loss
+from pdvision_training.crf.matcher import Matcher
+from pdvision_training.datasets.hard_pixels import hard_pixels
 from pdvision_training.datasets.lifted import signed_distance
-from pdvision_training.datasets.scenes import _warped, read_scene
-from pdvision_training.datasets.varied_pairs import VariedPairs
+from pdvision_training.datasets.scenes import Scene, _warped, read_scene
+from pdvision_training.datasets.varied_pairs import VariedPairs, _swapped
 
 VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
 LEFT, RIGHT, SHIFT = VIEW[:, 200:320], VIEW[:, 206:326], 6
@@ -113,3 +117,36 @@ def test_a_warped_snippet_matches_where_its_truth_says(scene, random):
 def test_the_distance_to_a_flat_surface_is_its_height():
     distance = signed_distance(np.full((4, 5), 4.25, np.float32), 9)
     assert distance[:, 2, 2] == pytest.approx(np.clip((np.arange(10) - 0.5 - 4.25) / 3, -1, 1))
+
+
+def test_a_swapped_pair_has_the_right_views_truth():
+    views = np.arange(2 * 8.0).reshape(2, 1, 8, 1)
+    # A thing at disparity 3 stands before a wall at 1, and hides the wall's pixels 2 and 3 from the right view.
+    truth = np.array([[1, 1, 1, 1, 3, 3, 1, 1]], np.float32)
+    swapped_views, swapped_truth = _swapped(views, truth)
+    assert np.array_equal(swapped_views[0, 0, :, 0], np.arange(15, 7, -1))
+    np.testing.assert_array_equal(swapped_truth[0, ::-1], [1, 3, 3, np.nan, np.nan, 1, 1, np.nan])
+
+
+def test_hard_pixels_are_those_where_matching_contradicts_the_truth(scene):
+    left, right, truth = read_scene(scene)
+    truth[30:40, 60:90] += 10
+    rows, columns = hard_pixels(Scene(left, right, truth)).T
+    is_contradicted = truth[rows, columns] > SHIFT
+    assert is_contradicted.sum() == 10 * 30
+    assert (~is_contradicted).sum() < 0.01 * truth.size  # The matcher's own mistakes.
+
+
+def test_the_finish_sees_the_services_cues_and_its_gradient_reaches_the_matcher(scene, random, monkeypatch):
+    state = Checkpoint.load(ROOT / "training/checkpoints/stereo.pt")
+    matcher = Matcher(state.recipe)
+    matcher.load_state_dict(state.weights)
+    pair = VariedPairs([read_scene(scene)], [], 0).pair(random, (32, 96), 24)
+    seen = []
+    finish = matcher.finisher.finish
+    monkeypatch.setattr(matcher.finisher, "finish", lambda cues: seen.append(cues) or finish(cues))
+    joint_loss(matcher, *(torch.from_numpy(part)[None] for part in pair), labels=24, likelihood=0).backward()
+    agrees = torch.isclose(seen[0][0], cues_of_scene(matcher, pair, 24), atol=0.02)
+    assert agrees.float().mean((1, 2)).min() > 0.98  # Rounding may tip a few of the sweeps' decisions.
+    assert matcher.describe.weight.grad.any()
+    assert matcher.weigh.weight.grad.any()

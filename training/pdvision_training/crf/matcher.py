@@ -19,7 +19,7 @@ from pdvision_training.networks.operators import channels_last
 
 _DESCRIPTOR = 16  # One vector of the kernels, and one block of onnxruntime's fast layout.
 _NEAR = 1.5  # Labels this close to the truth are no error.
-_MOST_PLACES = 1700  # About, of a crop in the likelihood: dense truth would otherwise drown sparse truth.
+_MOST_PLACES = 2500  # About, of a crop in the likelihood: dense truth would otherwise drown sparse truth.
 _CENSUS_STEEPNESS = 8
 _CHANCE_FLOOR = 1e-4  # It limits what an occluded pixel costs.
 _EXACT_SHARE = 0.15  # The weight of the cross-entropy of the exact disparity, beside that of being near it.
@@ -42,7 +42,7 @@ def _doubled(x: Tensor) -> Tensor:
     return F.interpolate(x, scale_factor=2.0, mode="nearest")
 
 
-def _unit_length(descriptors: Tensor) -> Tensor:
+def unit_length(descriptors: Tensor) -> Tensor:
     """Normalise (batch, channels, height, width) descriptors, and move their channels to the end."""
     vectors = descriptors.permute(0, 2, 3, 1)
     return vectors * (vectors.square().sum(3, keepdim=True) + FAINTNESS).rsqrt()
@@ -59,7 +59,7 @@ def _known_places(truth: Tensor) -> Tensor:
 
 
 def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
-    """Score (places, labels) by the chance of being near the truth, and by that of the two labels that share it."""
+    """Score each of (places, labels) by the chance of being near the truth, and of the two labels that share it."""
     labels = logits.shape[1]
     beside = truth[:, None].floor() + torch.arange(-2, 4, device=truth.device)
     distances = torch.where((beside >= 0) & (beside < labels), (beside - truth[:, None]).abs(), torch.inf)
@@ -67,7 +67,7 @@ def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
     nearness = (_NEAR + 1 - distances).clamp(0, 1)
     roughly = ((chances * nearness).sum(1) + _CHANCE_FLOOR).log()
     exactly = (F.relu(1 - distances) * (chances + _CHANCE_FLOOR).log()).sum(1)
-    return -(roughly + _EXACT_SHARE * exactly).sum() / (len(chances) + _PRIOR_PLACES)
+    return -(roughly + _EXACT_SHARE * exactly)
 
 
 class Matcher(nn.Module):
@@ -94,7 +94,7 @@ class Matcher(nn.Module):
         self.log_gains = nn.Parameter(torch.tensor([[1.5, 2.5], [1.5, 2.0]]))
         self.finisher = Finisher(recipe.network.finish) if recipe.network.finish else None
 
-    def _maps(self, views: Tensor) -> tuple[Tensor, Tensor]:
+    def maps(self, views: Tensor) -> tuple[Tensor, Tensor]:
         """Return the descriptors and the edge weights of a batch of views."""
         # Steep, saturating differences, as in a census transform: faint texture counts, and exposure hardly does.
         filters = self.first.weight
@@ -105,7 +105,7 @@ class Matcher(nn.Module):
         hidden = F.relu(self.detail(signs) + _doubled(self.context(half + _doubled(self.quarter_size(half)))))
         return self.describe(hidden), 4 * torch.exp(3 * torch.tanh(self.weigh(hidden) / 3))
 
-    def _constants(self) -> dict[str, Tensor]:
+    def constants(self) -> dict[str, Tensor]:
         step = torch.sigmoid(self.step_logit)
         return {
             "scale": self.log_scale.exp(),
@@ -116,47 +116,57 @@ class Matcher(nn.Module):
         }
 
     def forward(self, view: Tensor) -> dict[str, Tensor]:
-        descriptors, weights = (maps.flatten(0, 1) for maps in self._maps(view[None]))  # ONNX copies for [0].
-        return {"descriptors": descriptors, "edge_weights": weights, **self._constants()}
+        descriptors, weights = (maps.flatten(0, 1) for maps in self.maps(view[None]))  # ONNX copies for [0].
+        return {"descriptors": descriptors, "edge_weights": weights, **self.constants()}
 
-    def _energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
-        """Return the costs (batch, height, width, labels) and the edge weights of a batch of `Crop`s."""
-        constants = self._constants()
+    def _costs(self, ours: Tensor, theirs: Tensor, inside: Tensor) -> Tensor:
+        """Return the costs (batch, height, width, labels) of unit descriptors, laid out as a `Crop`'s views are."""
+        constants = self.constants()
         scale = constants["scale"]
-        labels = right.shape[3] - left.shape[3] + 1
-        ours, weights = self._maps(left)
-        theirs, _ = self._maps(F.pad(right, (0, 1, 0, 0), "replicate"))  # One more column makes a multiple of 4.
-        within = F.pad(inside, (0, 1))[..., None]
-        costs = products(-scale * _unit_length(ours), within * _unit_length(theirs), labels)
-        if inside.all():
-            return costs + scale, weights
+        labels = theirs.shape[2] - ours.shape[2] + 1
+        costs = products(-scale * ours, inside[..., None] * theirs, labels)
         # A match outside the view has no product, and so only this part.
         rest = scale * torch.where(inside > 0, 1, 1 - constants["outside"])
-        return costs + rest.flip(2).unfold(2, labels, 1).flip(2), weights
+        return costs + rest.flip(2).unfold(2, labels, 1).flip(2).contiguous()
+
+    def energy(self, left: Tensor, right: Tensor, inside: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the costs and the edge weights of a batch of `Crop`s."""
+        ours, weights = self.maps(left)
+        theirs, _ = self.maps(F.pad(right, (0, 1, 0, 0), "replicate"))  # One more column makes a multiple of 4.
+        return self._costs(unit_length(ours), unit_length(theirs)[:, :, :-1], inside), weights
+
+    def costs_of_pair(self, ours: Tensor, theirs: Tensor, labels: int) -> Tensor:
+        """Return the left view's costs, from the unit descriptors of two views of one size."""
+        inside = F.pad(theirs.new_ones(1, 1, theirs.shape[2]), (labels - 1, 0))
+        return self._costs(ours, F.pad(theirs, (0, 0, labels - 1, 0)), inside)
 
     def beliefs(self, costs: Tensor, weights: Tensor) -> Tensor:
         """Compute what the service's sweeps do: min-marginals along the rows, and then of those along the columns."""
-        down, across = self._constants()["sweep_penalties"]
+        down, across = self.constants()["sweep_penalties"]
         along_rows = min_marginals(costs, weights[:, 1], step=across[0], jump=across[1])
         return min_marginals(along_rows, weights[:, 0], step=down[0], jump=down[1], axis=-2)
 
-    def negative_log_likelihood(self, left: Tensor, right: Tensor, inside: Tensor, truth: Tensor) -> Tensor:
-        """Return the cross-entropy of the sweeps' beliefs, plus a little of that of the costs alone."""
-        costs, weights = self._energy(left, right, inside)
+    def negative_log_likelihood(self, costs: Tensor, weights: Tensor, truth: Tensor, emphasis: Tensor) -> Tensor:
+        """Return the cross-entropy of the sweeps' beliefs, plus a little of that of the costs alone.
+
+        Each pixel counts by its `emphasis`.
+        """
         places = _known_places(truth)
         known_truth = truth.flatten()[places]
         known_beliefs = self.beliefs(costs, weights).flatten(0, 2).index_select(0, places)
         known_costs = costs.flatten(0, 2).index_select(0, places)
         of_beliefs = _cross_entropy(-self.log_sharpness.exp() * known_beliefs, known_truth)
-        return of_beliefs + _RAW_SHARE * _cross_entropy(-_RAW_SHARPNESS * known_costs, known_truth)
+        of_costs = _cross_entropy(-_RAW_SHARPNESS * known_costs, known_truth)
+        losses = emphasis.flatten()[places] * (of_beliefs + _RAW_SHARE * of_costs)
+        return losses.sum() / (len(places) + _PRIOR_PLACES)
 
     def problem(self, crop: list[Tensor]) -> Problem:
         """State the problem of a batch of one `Crop` for the learner."""
         left, right, inside, disparity = crop
-        (costs,), (weights,) = self._energy(left, right, inside)
+        (costs,), (weights,) = self.energy(left, right, inside)
         labels = torch.arange(costs.shape[2], device=costs.device)
         apart = (labels[:, None] - labels).abs()
-        pairwise = (apart > 1) + (apart == 1) * self._constants()["step"]
+        pairwise = (apart > 1) + (apart == 1) * self.constants()["step"]
         truth = disparity[0].round().nan_to_num(-1).long()
         loss = self.learning.margin * ((labels[:, None, None] - truth).abs() > _NEAR)
         potentials = {"costs": costs.permute(2, 0, 1), "edge_weights": weights, "pairwise": pairwise}

@@ -7,14 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pdvision.solvers.stereo.cues import CUES, gathered_cues
-from pdvision.solvers.stereo.finishing import fill
-from pdvision.solvers.stereo.learned import matching_of, swept
-from pdvision.solvers.stereo.views import padded
+from pdvision.solvers.stereo.cues import CUES
+from pdvision_training.crf.joint import cues_of_scene, joint_loss
 from pdvision_training.crf.matcher import Matcher
 from pdvision_training.crf.trainables import HingeTrainable
 from pdvision_training.crf_recipe import CrfRecipe
-from pdvision_training.datasets.scenes import Scene, draw_crop, read_scene, split_paths, standardised_scene
+from pdvision_training.datasets.scenes import draw_crop, read_scene, split_paths, standardised_scene
 from pdvision_training.datasets.varied_pairs import VariedPairs, read_textures
 
 _SPARE_LABELS = 16  # Searched beyond the largest true disparity, as users leave room too.
@@ -53,28 +51,24 @@ class StereoTrainable(HingeTrainable):
         crops = [self._crop(random, height, width, labels) for _ in range(count)]
         return [torch.from_numpy(np.stack(part)).to(self.device) for part in zip(*crops, strict=True)]
 
-    @torch.no_grad()
-    def _cues(self, scene: Scene, labels: int) -> Tensor:
-        """Return what the service would hand to the finishing network."""
-        views = [torch.from_numpy(padded(view)).to(self.device) for view in scene[:2]]
-        maps = [{name: part.contiguous().cpu().numpy() for name, part in self.model(view).items()} for view in views]
-        left_maps, right_maps = maps
-        left = swept(matching_of(left_maps, right_maps, scene.truth.shape, range(labels), 1), left_maps)
-        right = swept(matching_of(right_maps, left_maps, scene.truth.shape, range(labels), -1), right_maps)
-        return torch.from_numpy(gathered_cues(scene.left, maps, left, right, fill(left, right))).to(self.device)
+    def _matcher_loss(self, random: np.random.Generator) -> Tensor:
+        left, right, inside, truth = self._draw(random, self.learning.batch, self.half_side, self.side, self.labels)
+        costs, weights = self.model.energy(left, right, inside)
+        return self.model.negative_log_likelihood(costs, weights, truth, emphasis=torch.ones_like(truth))
+
+    def _joint_loss(self, random: np.random.Generator) -> Tensor:
+        labels = self.labels + _SPARE_LABELS
+        scenes = [self.pairs.pair(random, (self.side, 2 * self.side), labels) for _ in range(self.learning.batch)]
+        left, right, truth = (torch.from_numpy(np.stack(part)).to(self.device) for part in zip(*scenes, strict=True))
+        return joint_loss(self.model, left, right, truth, labels, self.learning.likelihood)
 
     def loss(self, step: int, random: np.random.Generator) -> Tensor:
         learning = self.learning
         loss = torch.zeros((), device=self.device)
-        if learning.likelihood:
-            batch = self._draw(random, learning.batch, self.half_side, self.side, self.labels)
-            loss = loss + learning.likelihood * self.model.negative_log_likelihood(*batch)
         if self.model.finisher:
-            labels = self.labels + _SPARE_LABELS
-            scenes = [self.pairs.pair(random, (self.side, 2 * self.side), labels) for _ in range(learning.batch)]
-            cues = torch.stack([self._cues(scene, labels) for scene in scenes])
-            truth = torch.from_numpy(np.stack([scene.truth for scene in scenes])).to(self.device)
-            loss = loss + self.model.finisher.loss(cues, truth)
+            loss = loss + self._joint_loss(random)
+        elif learning.likelihood:
+            loss = loss + learning.likelihood * self._matcher_loss(random)
         if learning.hinge:
             loss = loss + learning.hinge * super().loss(step, random)
         return loss
@@ -87,7 +81,7 @@ class StereoTrainable(HingeTrainable):
         """Return the share of wrong disparities after the finishing network or, without one, after the sweeps."""
         wrong = []
         for scene in self.validation:
-            cues = self._cues(scene, int(np.nanmax(scene.truth)) + _SPARE_LABELS)
+            cues = cues_of_scene(self.model, scene, int(np.nanmax(scene.truth)) + _SPARE_LABELS)
             height, width = scene.truth.shape
             found = self.model.finisher(cues)["disparity"][0] if self.model.finisher else cues[CUES.index("swept")]
             errors = np.abs(found[:height, :width].cpu().numpy() - scene.truth)

@@ -22,6 +22,7 @@ _COARSE_CANDIDATES = 5  # A pixel's own plane, and the four nearest coarser ones
 _FINE_CANDIDATES = 8  # The filled disparity, three other cues, and the four nearest coarser planes.
 _SLOPE_DAMPING = 30  # Of the corrections of a plane's slopes.
 _SUPERVISED_LEVELS = 3  # Of the coarser ones.
+_PRIOR_DENSITY = 0.1  # Added to a crop's share of known pixels: sparse truth counts almost as much as dense truth.
 
 
 class _Planes(NamedTuple):
@@ -213,21 +214,20 @@ class Finisher(nn.Module):
         finish = self.finish(cues[None])
         return {"disparity": finish.disparity.flatten(0, 1), "chances": finish.odds.sigmoid().flatten(0, 1)}
 
-    def loss(self, cues: Tensor, truth: Tensor) -> Tensor:
-        """Return the training loss. `truth` is (batch, height, width), and NaN where it is unknown."""
-        finish = self.finish(cues)
-        known = truth[:, None].isfinite()
-        truth = truth[:, None].nan_to_num(0)
-        # Sparse truth counts less than dense truth, but not in proportion.
-        weights = known / (known.sum((2, 3), keepdim=True) * known[0].numel() + 1e6).sqrt() / len(known)
 
-        errors = finish.disparity - truth
-        is_right = torch.cat([errors.abs() < tolerance for tolerance in _TOLERANCES], 1).float()
-        odds_loss = F.binary_cross_entropy_with_logits(finish.odds, is_right, reduction="none").mean(1, keepdim=True)
-        squares = (finish.candidates - truth).square()
-        choice_loss = _mixed(finish.shares, (squares / (squares + 9)).detach())
-        loss = (weights * (_harm(errors) + 0.3 * choice_loss + 0.25 * odds_loss)).sum()
-        for depth, disparity in enumerate(finish.coarser[:_SUPERVISED_LEVELS], 1):
-            corners = ..., slice(None, None, 2**depth), slice(None, None, 2**depth)
-            loss = loss + 0.3 / depth**2 * 4**depth * (weights[corners] * _harm(disparity - truth[corners])).sum()
-        return loss
+def finish_loss(finish: Finish, truth: Tensor) -> Tensor:
+    """Return the training loss. `truth` is (batch, height, width), and NaN where it is unknown."""
+    known = truth[:, None].isfinite()
+    truth = truth[:, None].nan_to_num(0)
+    weights = known / (known.sum((2, 3), keepdim=True) + _PRIOR_DENSITY * known[0].numel()) / len(known)
+
+    errors = finish.disparity - truth
+    is_right = torch.cat([errors.abs() < tolerance for tolerance in _TOLERANCES], 1).float()
+    odds_loss = F.binary_cross_entropy_with_logits(finish.odds, is_right, reduction="none").mean(1, keepdim=True)
+    squares = (finish.candidates - truth).square()
+    choice_loss = _mixed(finish.shares, (squares / (squares + 9)).detach())
+    loss = (weights * (_harm(errors) + 0.3 * choice_loss + 0.25 * odds_loss)).sum()
+    for depth, disparity in enumerate(finish.coarser[:_SUPERVISED_LEVELS], 1):
+        corners = ..., slice(None, None, 2**depth), slice(None, None, 2**depth)
+        loss = loss + 0.3 / depth**2 * 4**depth * (weights[corners] * _harm(disparity - truth[corners])).sum()
+    return loss
