@@ -174,6 +174,17 @@ def score(variant: Variant, weight: float, training: Path, test: Path) -> Score:
     return Score(*np.mean(scores, 0))
 
 
+def cells(mean: Score, rivals: list[Score]) -> list[str]:
+    """Return a score's figures. Each is bold if there are rivals, and none of them is better."""
+    texts = [f"{mean.psnr:.2f}", f"{mean.difference:.4f}", f"{mean.energy:.1%}"]
+    is_best = [
+        all(mean.psnr >= rival.psnr for rival in rivals),
+        all(round(mean.difference, 4) <= round(rival.difference, 4) for rival in rivals),
+        all(mean.energy <= rival.energy for rival in rivals),
+    ]
+    return [f"**{text}**" if best and rivals else text for text, best in zip(texts, is_best, strict=True)]
+
+
 def main() -> None:
     options = parser(__doc__, "BSD432")
     options.add_argument("test", type=Path, help="BSD68")
@@ -187,10 +198,13 @@ def main() -> None:
             cases = [(f"Weight {weight}", Variant(), [weight], figure) for weight, figure in BY_WEIGHT.items()]
         else:
             cases = [(name, kind, TV_WEIGHTS[kind.task], figure) for name, (kind, figure) in STUDIES[study].items()]
-        for index, (name, variant, weights, figure) in enumerate(cases):
-            mean = Score(*np.mean([score(variant, weight, arguments.folder, arguments.test) for weight in weights], 0))
-            ours = f"**{mean.psnr:.2f}**", f"{mean.difference:.4f}", f"{mean.energy:.1%}"
-            rows.append(["" if index else study, name, *ours, figure])
+        means = {
+            name: Score(*np.mean([score(variant, weight, arguments.folder, arguments.test) for weight in weights], 0))
+            for name, variant, weights, _ in cases
+        }
+        for index, (name, variant, _, figure) in enumerate(cases):
+            rivals = [means[other] for other, kind, _, _ in cases if kind != variant and kind.task == variant.task]
+            rows.append(["" if index else study, name, *cells(means[name], rivals), figure])
     print_table(["Study", "Variant", "PSNR, dB", "Mean absolute difference", "Energy, of the least", "The paper"], rows)
 
 

@@ -39,8 +39,9 @@ def main() -> None:
         scores, differences = np.mean(measured, 1).T
         untried = ["–"] * (len(PAPER_WEIGHTS) - len(scores))
         by_weight = [f"{score:.2f}" for score in scores]
-        overall = [f"**{scores.mean():.2f}**", PUBLISHED[task], f"{differences.mean():.4f}"]
-        rows.append([f"`{task}`", *untried, *by_weight, *overall])
+        means = scores.mean(), PUBLISHED[task]
+        overall = [f"**{mean:.2f}**" if mean == max(means) else f"{mean:.2f}" for mean in means]
+        rows.append([f"`{task}`", *untried, *by_weight, *overall, f"{differences.mean():.4f}"])
         if arguments.record:
             record_scores(task, {"bsd68_psnr": scores.mean()})
     print_table(["Weight", *PAPER_WEIGHTS, "Mean", "The paper", "Mean absolute difference"], rows)
