@@ -12,6 +12,7 @@ from fastapi.staticfiles import StaticFiles
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+from pdvision.api.inference import add_inference_protocol
 from pdvision.api.jobs import Jobs, JobStatus
 from pdvision.api.keys import key_check, owner_of
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
@@ -117,6 +118,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
     answer_errors_as_problems(app)
     app.add_middleware(ObservabilityMiddleware, metrics=metrics)
     app.include_router(_version_1(workers))
+    add_inference_protocol(app, workers)
     _add_monitoring(app, workers, metrics)
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
 
