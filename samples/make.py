@@ -1,9 +1,10 @@
-"""Makes the playground's samples, and the stereo pair, from the CC0 photos that come with scikit-image."""
+"""Makes the samples of the manual and the playground from the CC0 photos that come with scikit-image."""
 
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import tifffile
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.ndimage import gaussian_filter, map_coordinates
@@ -62,9 +63,18 @@ def render(camera: float) -> NDArray[np.uint8]:
     return np.uint8(255 * colours.clip(0, 1).reshape(HEIGHT, _RAYS, WIDTH, _RAYS, 3).mean((1, 3)))
 
 
+def time_lapse() -> NDArray[np.uint16]:
+    """Return nine frames of photon counts, in which the scene drifts by a pixel a frame."""
+    light = 30 * (data.chelsea()[..., 1] / 255) ** 2
+    frames = [light[60:188, 110 + drift : 270 + drift] for drift in range(9)]
+    return np.random.default_rng(0).poisson(frames).astype(np.uint16)
+
+
 def main() -> None:
+    tifffile.imwrite(HERE / "time-lapse.tif", time_lapse(), imagej=True, metadata={"axes": "TYX"}, compression="zlib")
     noisy = data.chelsea() + np.random.default_rng(0).normal(0, 25, data.chelsea().shape)
-    Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(PLAYGROUND / "noisy-cat.png")
+    for folder in (HERE, PLAYGROUND):
+        Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(folder / "noisy-cat.png")
     blurred = gaussian_filter(1.0 * data.chelsea()[40:280, 80:400], (1.6, 1.6, 0))
     Image.fromarray(np.uint8(blurred.round())).save(PLAYGROUND / "blurred-cat.png")
     Image.fromarray(data.coffee()).save(PLAYGROUND / "coffee.jpg", quality=88)

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import pdvision
@@ -85,6 +86,8 @@ def test_a_command_gives_a_result(command, url, tmp_path):
     )
     if "-o out.png" in command:
         assert np.ptp(Image.open(tmp_path / "out.png")) > 50
+    elif "-o out.tif" in command:
+        assert np.ptp(tifffile.imread(tmp_path / "out.tif")) > 0
     elif command.endswith("/"):
         written = [tmp_path / json.loads(line)["output"] for line in printed.splitlines()]
         assert {Image.open(path).format for path in written} == {"JPEG"}
@@ -92,10 +95,21 @@ def test_a_command_gives_a_result(command, url, tmp_path):
         assert json.loads(printed)["outputs"]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\(([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def anchors(page):
+    """Return the names that GitHub gives to a page's headings."""
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https?:)([^)]+)\)", page.read_text(encoding="utf-8")):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors(target)):
+            broken.append(link)
+    assert broken == []
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "training/recipes").glob("*.toml")), ids=lambda path: path.stem)
