@@ -22,6 +22,7 @@ class Limits:
     max_points: int = 10_000
     max_labels: int = 2**16
     max_json_depth: int = 32
+    max_batch_items: int = 1024
     # Told how many bytes the work is about to take. It may wait for them, or refuse.
     claim: Callable[[int], None] = lambda size: None
 

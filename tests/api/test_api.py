@@ -120,7 +120,7 @@ def raw(content, kind="application/json"):
         (raw(PNG), 422, "malformed_request", None),
         (raw(b"SECRET", "multipart/form-data; boundary=x"), 422, "malformed_request", None),
         (raw(b"SECRET", "multipart/form-data"), 422, "malformed_request", None),
-        (raw(PNG, "image/png"), 415, "unsupported_media_type", None),
+        (raw(PNG, "text/plain"), 415, "unsupported_media_type", None),
     ],
 )
 def test_errors_are_problems_and_the_next_request_succeeds(request_, status, code, field, client):

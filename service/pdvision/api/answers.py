@@ -1,15 +1,15 @@
-"""From a request's fields to its response."""
+"""From a request's fields to its encoded outputs, as a file or as JSON."""
 
 import base64
 import dataclasses
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from fastapi import Response
 from pydantic_core import to_json
 
-from pdvision.api.bodies import JSON_COPIES, LISTED_VALUE_BYTES, Body, input_source, parse_json
+from pdvision.api.bodies import LISTED_VALUE_BYTES, input_source
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import MEDIA_TYPES, Format, Raster, encode
 from pdvision.limits import Limits
@@ -20,6 +20,7 @@ from pdvision.pipeline.task import Context, PreparedJob, Task
 # Of an output's bytes, while it is encoded and sent. Base64 and JSON make further copies.
 _FILE_COPIES = 3
 _BASE64_COPIES = 6
+_SHOWN_BY_BROWSERS = ("png", "jpeg", "webp")
 
 
 def _require_one_file(names: Collection[str], delivery: Delivery) -> None:
@@ -45,25 +46,11 @@ def _in_json(result: Raster, kind: Format, quality: int) -> Any:
     return base64.b64encode(encode(result, kind, quality)).decode()
 
 
-def _response(answer: Answer, formats: dict[str, Format], quality: int, as_json: bool) -> Response:
-    report = dataclasses.asdict(delivered_report(answer, formats))
-    if as_json:
-        outputs = {name: _in_json(answer.outputs[name], kind, quality) for name, kind in formats.items()}
-        content = to_json({"outputs": outputs, "report": report}, inf_nan_mode="null")
-        return Response(content, media_type="application/json")
-    [(name, kind)] = formats.items()
-    content = encode(answer.outputs[name], kind, quality)
-    return Response(content, headers={"X-Report": json.dumps(report)}, media_type=MEDIA_TYPES[kind])
-
-
-def respond(task: Task[Any], body: Body, as_json: bool, context: Context) -> tuple[Response, Report]:
-    """Decode a request, compute, and encode the answer. It blocks, so it runs off the event loop."""
-    if isinstance(body, bytes):
-        fields = parse_json(body, context.limits)
-        parsed_memory = JSON_COPIES * len(body)
-    else:
-        fields = body
-        parsed_memory = 0
+def _solve(
+    task: Task[Any], given: Mapping[str, Any], as_json: bool, context: Context
+) -> tuple[Answer, dict[str, Format], int]:
+    """Return the task's answer, the format of each output that is wanted, and the quality for lossy formats."""
+    fields = dict(given)
     delivery = Delivery.parse({name: fields.pop(name, None) for name in Delivery.model_fields})
     names = delivery.names(task)
     if not as_json:
@@ -72,6 +59,24 @@ def respond(task: Task[Any], body: Body, as_json: bool, context: Context) -> tup
 
     job = task.prepare(fields, dataclasses.replace(context, outputs=names))
     formats = {name: delivery.format_of(task, job, name) for name in names}
-    context.limits.claim(parsed_memory + job.memory + _encoding_memory(job, formats, as_json, context.limits))
-    answer = job.run()
-    return _response(answer, formats, delivery.jpeg_quality, as_json), answer.report
+    context.limits.claim(job.memory + _encoding_memory(job, formats, as_json, context.limits))
+    return job.run(), formats, delivery.jpeg_quality
+
+
+def answer_in_json(task: Task[Any], fields: Mapping[str, Any], context: Context) -> tuple[bytes, Report]:
+    """Run the task, and return its outputs and its report as one JSON object."""
+    answer, formats, quality = _solve(task, fields, True, context)
+    outputs = {name: _in_json(answer.outputs[name], kind, quality) for name, kind in formats.items()}
+    report = dataclasses.asdict(delivered_report(answer, formats))
+    return to_json({"outputs": outputs, "report": report}, inf_nan_mode="null"), answer.report
+
+
+def answer_as_file(task: Task[Any], fields: Mapping[str, Any], context: Context) -> tuple[Response, Report]:
+    """Run the task, and return its one output as a file, with the report in a header."""
+    answer, formats, quality = _solve(task, fields, False, context)
+    [(name, kind)] = formats.items()
+    headers = {"X-Report": json.dumps(dataclasses.asdict(delivered_report(answer, formats)))}
+    if kind not in _SHOWN_BY_BROWSERS:
+        headers["Content-Disposition"] = f"attachment; filename={task.name}-{name}.{kind}"
+    content = encode(answer.outputs[name], kind, quality)
+    return Response(content, headers=headers, media_type=MEDIA_TYPES[kind]), answer.report

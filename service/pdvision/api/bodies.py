@@ -1,4 +1,4 @@
-"""A multipart or JSON body as a task's fields. An input becomes bytes or lists, and never a path."""
+"""A request's body as a task's fields. An input becomes bytes or lists, and never a path."""
 
 import asyncio
 import base64
@@ -17,12 +17,12 @@ from pdvision.api.problems import RefusalError
 from pdvision.errors import InputError, TooLargeError
 from pdvision.limits import Limits
 
-Body = dict[str, Any] | bytes  # A form's fields, or JSON that is not yet parsed.
+Parts = list[tuple[str, str | bytes | None]]  # Of a form, in order: bytes for a file, and None for a blank field.
 Chunks = AsyncGenerator[bytes, None]
 JSON_COPIES = 3  # As bytes, as text, and parsed.
 BODY_COPIES = 2  # As it arrives, and whole.
-_MOST_PARTS = 64
-_LONGEST_ECHOED_NAME = 64
+MOST_PARTS = 64
+LONGEST_ECHOED_NAME = 64
 LISTED_VALUE_BYTES = 80  # Of a number or a list, as Python's objects.
 _NO_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 _DATA_URL = re.compile(r"data:[^,]{0,200};base64,")
@@ -66,12 +66,13 @@ async def limited_chunks(
         yield piece
 
 
-def _each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def each_once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Return the pairs as fields, and refuse a name that is repeated."""
     fields: dict[str, Any] = {}
     for name, value in pairs:
         if name in fields:
             raise InputError(
-                "repeated_field", "It is given twice. Send one request for each.", name[:_LONGEST_ECHOED_NAME]
+                "repeated_field", "It is given twice. Send one request for each.", name[:LONGEST_ECHOED_NAME]
             )
         fields[name] = value
     return fields
@@ -92,39 +93,33 @@ async def _content(part: str | UploadFile) -> str | bytes | None:
     return await part.read()
 
 
-async def read_form(request: Request, chunks: Chunks, limits: Limits) -> dict[str, Any]:
-    """Return the fields of a multipart form: bytes for a file, and text otherwise."""
-    parser = _FormParser(request.headers, chunks, max_files=_MOST_PARTS, max_fields=_MOST_PARTS)
+async def read_parts(request: Request, chunks: Chunks, limits: Limits, most: int = MOST_PARTS) -> Parts:
+    """Return the parts of a multipart form that has at most `most` files."""
+    parser = _FormParser(request.headers, chunks, max_files=most, max_fields=most)
     parser.spool_max_size = limits.max_bytes  # Files are decoded from memory anyway.
     try:
         form = await parser.parse()
-    except MultiPartException:
+    except MultiPartException as error:
+        if error.message.startswith("Too many"):
+            raise TooLargeError("too_large", f"The form has more than {most:,} parts. Split it.") from None
         detail = "The multipart body is malformed, lacks its boundary, or has an input that is not sent as a file."
         raise InputError("malformed_request", detail) from None
     try:
         if not parser.ended:
             raise InputError("malformed_request", "The multipart body ends before its closing boundary. Send it whole.")
-        return _each_once([(name, await _content(part)) for name, part in form.multi_items()])
+        return [(name, await _content(part)) for name, part in form.multi_items()]
     finally:
         await form.close()
+
+
+async def read_form(request: Request, chunks: Chunks, limits: Limits) -> dict[str, Any]:
+    """Return the fields of a multipart form: bytes for a file, and text otherwise."""
+    return each_once(await read_parts(request, chunks, limits))
 
 
 async def read_bytes(request: Request, chunks: Chunks, limits: Limits) -> bytes:
     """Return the whole body as it is."""
     return b"".join([chunk async for chunk in chunks])
-
-
-async def read_body(request: Request, chunks: Chunks, limits: Limits) -> Body:
-    """Return a form's fields, or JSON for `parse_json` to read off the event loop."""
-    if request.query_params:
-        name = next(iter(request.query_params))
-        raise InputError("unknown_field", "Options go in the body, not in the URL.", name[:_LONGEST_ECHOED_NAME])
-    kind = media_types(request.headers.get("content-type", ""))[0]
-    if kind == "multipart/form-data":
-        return await read_form(request, chunks, limits)
-    if kind == "application/json":
-        return await read_bytes(request, chunks, limits)
-    raise RefusalError(415, "unsupported_media_type", "Send multipart/form-data or application/json.")
 
 
 def _check_json(body: bytes, limits: Limits) -> None:
@@ -146,7 +141,7 @@ def parse_json(body: bytes, limits: Limits) -> dict[str, Any]:
     """Return the fields of a JSON body."""
     _check_json(body, limits)
     try:
-        fields = json.loads(body, object_pairs_hook=_each_once)
+        fields = json.loads(body, object_pairs_hook=each_once)
     except json.JSONDecodeError as error:
         raise InputError(
             "malformed_request", f"The JSON is malformed at line {error.lineno}, column {error.colno}."

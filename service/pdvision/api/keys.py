@@ -1,5 +1,6 @@
 """Who is calling: the check of API keys."""
 
+import functools
 import hashlib
 import hmac
 from typing import Annotated, Any
@@ -11,11 +12,19 @@ from pdvision.api.problems import RefusalError
 
 _BEARER = HTTPBearer(auto_error=False, scheme_name="apiKey")
 _ANYONE = "anyone"
+_HASH_ROUNDS = 50_000  # An owner's name is stored with its shared jobs, so guessing the key from it must be slow.
+
+
+@functools.cache
+def owners_of(keys: tuple[str, ...]) -> tuple[str, ...]:
+    """Return a name for each key, which is the same on every replica. Without keys, all callers are one owner."""
+    hashes = (hashlib.pbkdf2_hmac("sha256", key.encode(), b"pdvision owner", _HASH_ROUNDS, 16) for key in keys)
+    return tuple(digest.hex() for digest in hashes) or (_ANYONE,)
 
 
 def key_check(keys: tuple[str, ...]) -> Any:
     """Return a router's dependency that refuses a caller without one of the keys, if there are any."""
-    owners = [hashlib.sha256(key.encode()).hexdigest() for key in keys]
+    owners = owners_of(keys)
 
     async def check(request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]) -> None:
         offered = given.credentials if given else ""

@@ -14,12 +14,15 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from pdvision.api.admission import Stage
-from pdvision.api.problems import internal_error
+from pdvision.api.jobs import Jobs
+from pdvision.api.problems import as_problem
 from pdvision.api.workers import Workers
 from pdvision.pipeline.report import Report
 
 _log = logging.getLogger("pdvision")
 _REQUEST_ID = re.compile(r"[A-Za-z0-9_.:-]{1,64}")
+# W3C Trace Context: a version, the trace's id, the parent's id, and flags. Later versions may add more.
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})(?P<trace>[0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}(-.*)?")
 _LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300)
 _IN_TRANSFER: tuple[Stage, ...] = ("arriving", "sending")
 _UNLOGGED_PATHS = ("/healthz", "/readyz", "/metrics")  # They are polled.
@@ -34,10 +37,17 @@ class _JsonLines(logging.Formatter):
         return json.dumps(line | getattr(record, "fields", {}) | trace)
 
 
+class _TextLines(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:
+        trace_id = getattr(record, "fields", {}).get("trace_id")
+        line = f"{record.levelname}: {record.message}"
+        return f"{line} (trace {trace_id})" if trace_id else line
+
+
 def start_logging(kind: str) -> None:
     """Send the log to standard error, as "json" or as "text"."""
     handler = logging.StreamHandler()
-    handler.setFormatter(_JsonLines() if kind == "json" else logging.Formatter("%(levelname)s: %(message)s"))
+    handler.setFormatter(_JsonLines() if kind == "json" else _TextLines())
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     for name in ("pdvision", "uvicorn"):
@@ -47,7 +57,7 @@ def start_logging(kind: str) -> None:
 class Metrics:
     """What `/metrics` shows."""
 
-    def __init__(self, workers: Workers) -> None:
+    def __init__(self, workers: Workers, jobs: Jobs) -> None:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         ours: dict[str, Any] = {"namespace": "pdvision", "registry": self.registry}
@@ -71,9 +81,20 @@ class Metrics:
         add_gauge("memory_claimed_bytes", "Estimated for the admitted requests.", lambda: queue.claimed)
         add_gauge("memory_room_bytes", "What requests may claim together.", lambda: queue.room)
         add_gauge("ready", "1 once the warm-up is done.", lambda: workers.ready)
+        for name, (description, read) in jobs.gauges().items():
+            add_gauge(name, description, read)
 
     def _observe_answer(self, task: str, report: Report, seconds: float) -> None:
         self._latency.labels(task, report.method, report.device).observe(seconds)
+
+
+def _ids_of(headers: Headers) -> dict[str, str]:
+    """Return the ids by which a request is found in the log."""
+    given = headers.get("x-request-id", "")
+    ids = {"request_id": given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex}
+    if traceparent := _TRACEPARENT.fullmatch(headers.get("traceparent", "")):
+        ids["trace_id"] = traceparent["trace"]
+    return ids
 
 
 class ObservabilityMiddleware:
@@ -86,10 +107,10 @@ class ObservabilityMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
-        given = Headers(scope=scope).get("x-request-id", "")
-        request_id = given if _REQUEST_ID.fullmatch(given) else uuid.uuid4().hex
         started = time.perf_counter()
         state = scope.setdefault("state", {})
+        state["ids"] = _ids_of(Headers(scope=scope))
+        request_id = state["ids"]["request_id"]
         status = 0  # Until the answer begins.
 
         async def send_with_id(message: Message) -> None:
@@ -101,20 +122,22 @@ class ObservabilityMiddleware:
 
         try:
             await self.app(scope, receive, send_with_id)
-        except Exception:
+        except Exception as error:
             state["code"] = "internal_error"
-            _log.exception("Request %s failed.", request_id, extra={"fields": {"request_id": request_id}})
+            _log.exception("Request %s failed.", request_id, extra={"fields": state["ids"]})
             if not status:
-                await internal_error()(scope, receive, send_with_id)
+                await as_problem(error)(scope, receive, send_with_id)
         if scope["path"] not in _UNLOGGED_PATHS:
-            self._record(scope, request_id, status, time.perf_counter() - started)
+            self._record(scope, status, time.perf_counter() - started)
 
-    def _record(self, scope: Scope, request_id: str, status: int, seconds: float) -> None:
+    def _record(self, scope: Scope, status: int, seconds: float) -> None:
         state = scope["state"]
         path = scope["path"][:_LONGEST_LOGGED_PATH]
-        fields = {"request_id": request_id, "path": path, "status": status, "ms": round(1000 * seconds, 1)}
+        fields = state["ids"] | {"path": path, "status": status, "ms": round(1000 * seconds, 1)}
         if report := state.get("report"):
             fields |= {"task": state["task"], "method": report.method, "device": report.device}
+        if job := state.get("job"):
+            fields["job"] = job
         if code := state.get("code"):
             self.metrics.refusals.labels(status, code).inc()
             fields["code"] = code

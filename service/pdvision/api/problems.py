@@ -35,14 +35,6 @@ class RefusalError(Exception):
         self.headers = headers
 
 
-def _problem(
-    status: int, code: str, detail: str, field: str | None = None, headers: Mapping[str, str] | None = None
-) -> Response:
-    title = responses.get(status, "Client Closed Request")  # nginx's 499 is in no standard.
-    body = Problem(title=title, status=status, code=code, field=field, detail=detail)
-    return Response(json.dumps(body.model_dump()), status, headers, MEDIA_TYPE)
-
-
 def _as_refusal(error: Exception) -> RefusalError:
     if isinstance(error, RefusalError):
         return error
@@ -53,21 +45,27 @@ def _as_refusal(error: Exception) -> RefusalError:
         return RefusalError(error.status_code, HTTPStatus(error.status_code).name.lower(), detail, error.headers)
     if isinstance(error, ClientDisconnect):
         return RefusalError(499, "client_left", "The client left before the answer.")
-    return RefusalError(413, "too_large", "The server or its GPU has too little memory for this. Crop or shrink it.")
+    if isinstance(error, MemoryError):
+        detail = "The server or its GPU has too little memory for this. Crop or shrink it."
+        return RefusalError(413, "too_large", detail)
+    return RefusalError(500, "internal_error", "The server failed, and has logged why.")
 
 
 EXPECTED = (RefusalError, InputError, HTTPException, ClientDisconnect, MemoryError)
 
 
-def internal_error() -> Response:
-    """Return the answer to an error that was not expected. It says nothing of the cause, which belongs in the log."""
-    return _problem(500, "internal_error", "The server failed, and has logged why.")
+def problem_of(error: Exception) -> Problem:
+    """Return the document that tells a caller of an error."""
+    refusal = _as_refusal(error)
+    title = responses.get(refusal.status, "Client Closed Request")  # nginx's 499 is in no standard.
+    field = error.field if isinstance(error, InputError) else None
+    return Problem(title=title, status=refusal.status, code=refusal.code, field=field, detail=refusal.detail)
 
 
 def as_problem(error: Exception) -> Response:
-    """Return the answer to one of the `EXPECTED` errors."""
-    refusal = _as_refusal(error)
-    return _problem(refusal.status, refusal.code, refusal.detail, getattr(error, "field", None), refusal.headers)
+    """Return the answer to an error. Log it first, unless it is one of the `EXPECTED`."""
+    problem = problem_of(error)
+    return Response(json.dumps(problem.model_dump()), problem.status, _as_refusal(error).headers, MEDIA_TYPE)
 
 
 async def _answer(request: Request, error: Exception) -> Response:

@@ -1,78 +1,104 @@
-"""Chooses which admitted requests compute now: those that have computed least, so short ones pass long ones."""
+"""Chooses which admitted requests compute now.
+
+A free worker goes to the caller who holds the fewest. Among that caller's requests it goes to the one that has computed
+least, so short ones pass long ones.
+"""
 
 import itertools
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 _SHORT_SECONDS = 0.5  # Work falls back a rank after this long, and then each time that its total has about doubled.
 
 
+class Caller(NamedTuple):
+    """Whoever gets one share of the workers: a key's direct calls, or that key's jobs."""
+
+    owner: str = ""
+    is_job: bool = False
+
+
 class Scheduler:
-    """Lets `workers` requests compute at once. `changed` guards its state, and that of the `Admission` that owns it."""
+    """Lets `workers` requests compute at once. `lock` guards its state, and that of the `Admission` that owns it."""
 
     def __init__(self, workers: int) -> None:
         self.workers = workers
-        self.changed = threading.Condition()
+        self.lock = threading.RLock()
         self.arrivals = itertools.count()
         self.running: set[WorkerClaim] = set()
         self.waiting: set[WorkerClaim] = set()
+
+    def hand_out_workers(self) -> None:
+        """Give each free worker to the best claim that waits, and wake only that one."""
+        while self.waiting and len(self.running) < self.workers:
+            held = Counter(claim.caller for claim in self.running)
+            best = min(self.waiting, key=lambda claim: (held[claim.caller], claim.rank, claim.arrival))
+            self.waiting.remove(best)
+            self.running.add(best)
+            best.wake()
 
 
 class WorkerClaim:
     """One request's claim to a worker. `check_wanted` raises once nobody waits for the request's answer."""
 
-    def __init__(self, scheduler: Scheduler, check_wanted: Callable[[], None]) -> None:
+    def __init__(self, scheduler: Scheduler, caller: Caller, check_wanted: Callable[[], None]) -> None:
+        self.caller = caller
+        self.arrival = next(scheduler.arrivals)
         self.seconds = 0.0  # For which it has held a worker.
+        self.rank = 0
         self._scheduler = scheduler
         self._check_wanted = check_wanted
-        self._arrival = next(scheduler.arrivals)
+        self._woken = threading.Condition(scheduler.lock)
         self._held_since = 0.0
         self._holding_thread: int | None = None
 
-    def _rank(self) -> tuple[int, int]:
-        return int(math.log2(1 + self.seconds / _SHORT_SECONDS)), self._arrival
-
-    def _is_next(self) -> bool:
-        scheduler = self._scheduler
-        return len(scheduler.running) < scheduler.workers and min(scheduler.waiting, key=WorkerClaim._rank) is self
+    def wake(self) -> None:
+        """Make a waiting `acquire` look whether it has a worker, and whether it is still wanted."""
+        with self._woken:
+            self._woken.notify()
 
     def acquire(self) -> None:
-        """Wait until a worker is free and no request of a better rank wants it."""
+        """Wait until a worker is free and no better claim wants it."""
         scheduler = self._scheduler
-        with scheduler.changed:
+        with scheduler.lock:
             scheduler.waiting.add(self)
+            scheduler.hand_out_workers()
             try:
-                while not self._is_next():
+                while self not in scheduler.running:
                     self._check_wanted()
-                    scheduler.changed.wait()
+                    self._woken.wait()
             finally:
-                scheduler.waiting.remove(self)
-                scheduler.changed.notify_all()
-            scheduler.running.add(self)
+                scheduler.waiting.discard(self)
             self._held_since = time.monotonic()
             self._holding_thread = threading.get_ident()
 
+    def _stop_running(self) -> None:
+        self._scheduler.running.remove(self)
+        self._holding_thread = None
+        self.seconds += time.monotonic() - self._held_since
+        self.rank = int(math.log2(1 + self.seconds / _SHORT_SECONDS))
+
     def release(self) -> None:
         """Free the worker, if it holds one."""
-        with self._scheduler.changed:
+        with self._scheduler.lock:
             if self in self._scheduler.running:
-                self._scheduler.running.remove(self)
-                self.seconds += time.monotonic() - self._held_since
-                self._holding_thread = None
-                self._scheduler.changed.notify_all()
+                self._stop_running()
+                self._scheduler.hand_out_workers()
 
     def is_held_by_this_thread(self) -> bool:
         """Return False on the pool's threads, which help a request and call its `progress` too."""
         return self._holding_thread == threading.get_ident()
 
-    def let_better_ranks_pass(self) -> None:
-        """Wait while requests of a better rank need the worker."""
+    def let_better_claims_pass(self) -> None:
+        """Wait while better claims need the worker."""
         if self._scheduler.waiting and self.is_held_by_this_thread():
-            with self._scheduler.changed:
-                self.release()
+            with self._scheduler.lock:
+                self._stop_running()
                 self.acquire()
 
     @contextmanager

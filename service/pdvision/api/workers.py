@@ -3,52 +3,55 @@
 import asyncio
 import dataclasses
 import logging
-import re
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import Request, Response
-from fastapi.responses import JSONResponse
-from starlette.datastructures import State
 from starlette.requests import ClientDisconnect
 
-from pdvision.api.admission import Admission, Ticket
-from pdvision.api.answers import respond
-from pdvision.api.bodies import BODY_COPIES, Body, Chunks, declared_length, limited_chunks, media_types, read_body
+from pdvision.api.admission import MOST_UNDER_WAY, Admission, Ticket
+from pdvision.api.bodies import BODY_COPIES, Chunks, declared_length, limited_chunks
 from pdvision.api.connections import CountedResponse
 from pdvision.api.freed_memory import resident_bytes, return_freed_memory
-from pdvision.api.jobs import AsyncJob, Jobs
+from pdvision.api.keys import owner_of, owners_of
 from pdvision.api.problems import RefusalError
+from pdvision.api.scheduler import Caller
 from pdvision.api.settings import Settings
 from pdvision.devices import Device
 from pdvision.errors import SetupError
 from pdvision.limits import Limits
 from pdvision.pipeline.report import Report
-from pdvision.pipeline.task import Context, Task
+from pdvision.pipeline.task import Context
 from pdvision.runtime.sessions import KEPT_BYTES
 from pdvision.runtime.store import ModelStore
 from pdvision.tasks import compile_kernels
 
 _log = logging.getLogger("pdvision")
-_RESPOND_ASYNC = re.compile(r"(^|,)\s*respond-async\s*($|[,;])", re.IGNORECASE)
 _UNESTIMATED_BYTES = 50_000_000  # What no request claims: connections, and the sessions of more depths.
-_DRAIN_POLL_SECONDS = 0.1
 BodyT = TypeVar("BodyT")
+Outcome = tuple[Response, Report | None]
 Read = Callable[[Request, Chunks, Limits], Awaitable[BodyT]]
-Compute = Callable[[BodyT, Context], tuple[Response, Report | None]]
-Work = Callable[[], tuple[Response, Report | None]]
+Compute = Callable[[BodyT, Context], Outcome]
+Work = Callable[[Context], Outcome]
 
 
-def _wants_a_job(request: Request) -> bool:
-    return bool(_RESPOND_ASYNC.search(",".join(request.headers.getlist("prefer"))))
+def now() -> float:
+    """Return the event loop's time, in seconds."""
+    return asyncio.get_running_loop().time()
 
 
-def _wants_json(request: Request, body: Body) -> bool:
-    sent_json = isinstance(body, bytes)
-    return sent_json or media_types(request.headers.get("accept", ""))[0] == "application/json"
+@contextmanager
+def refusing_at_shutdown() -> Iterator[None]:
+    """Answer with a 503 if uvicorn cancels the request, as it does at the end of the grace period."""
+    try:
+        yield
+    except asyncio.CancelledError:
+        detail = "The server had to stop before the answer. Send it again."
+        raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
 
 
 async def _until_disconnect(request: Request) -> None:
@@ -56,7 +59,7 @@ async def _until_disconnect(request: Request) -> None:
         pass
 
 
-async def _unless_client_leaves(answer: asyncio.Future[Response], request: Request) -> Response:
+async def _unless_client_leaves(answer: asyncio.Future[Outcome], request: Request) -> Outcome:
     disconnect = asyncio.ensure_future(_until_disconnect(request))
     disconnect.add_done_callback(answer.cancel)
     try:
@@ -72,21 +75,24 @@ async def _unless_client_leaves(answer: asyncio.Future[Response], request: Reque
 
 
 class Workers:
-    """The server's state: its device and models, its queue and jobs, and the threads that compute."""
+    """The server's state: its device and models, its queue, and the threads that compute."""
 
     def __init__(self, store: ModelStore, device: Device, settings: Settings) -> None:
         self.store = store
         self.device = device
         self.settings = settings
         self.limits = settings.limits
-        self.admission = Admission(settings.max_queue, settings.memory, settings.workers)
-        # Work that waits for a worker keeps its thread.
+        self.owners = frozenset(owners_of(settings.api_keys))
+        self.admission = Admission(
+            settings.max_queue, settings.memory, settings.workers, settings.max_wait, len(self.owners)
+        )
+        # Work that waits for a worker keeps its thread, so each caller gets only so many.
         self.pool = ThreadPoolExecutor(settings.max_queue + 1, thread_name_prefix="request")
-        self.jobs = Jobs(self.admission, settings.job_lifetime)
+        self._threads: dict[Caller, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(MOST_UNDER_WAY))
         self.on_answer: Callable[[str, Report, float], None] = lambda task, report, seconds: None
         self.ready = False
         self._warm_up_failed = False
-        self._draining = False
+        self.is_stopping = False
         self._idle_bytes = 0  # The most that the process keeps between requests.
 
     def warm_up(self) -> None:
@@ -117,91 +123,71 @@ class Workers:
 
     def require_ready(self) -> None:
         """Refuse while the server starts or stops."""
-        if self._draining:
+        if self.is_stopping:
             raise RefusalError(503, "shutting_down", "The server is stopping. Send it again.", {"Retry-After": "1"})
         if self._warm_up_failed:
             raise RefusalError(503, "not_ready", "The warm-up failed; the log says why.", {"Retry-After": "2"})
         if not self.ready:
             raise RefusalError(503, "not_ready", "The service is starting. Try again shortly.", {"Retry-After": "2"})
 
-    def _work(self, compute: Compute[BodyT], bodies: list[BodyT], ticket: Ticket) -> tuple[Response, Report | None]:
-        """Compute the answer. It takes the body out of its list, so that nothing else keeps that in memory."""
+    def _work(self, work: Work, ticket: Ticket) -> Outcome:
         with ticket.work():
             limits = dataclasses.replace(self.limits, claim=ticket.claim)
             context = Context(self.store, self.device, limits, ticket.progress)
             return_freed_memory(self._idle_bytes)  # Failed work frees its arrays only once it has been answered.
-            answer = compute(bodies.pop(), context)
+            outcome = work(context)
             return_freed_memory(self._idle_bytes)
-            return answer
+            return outcome
 
     @asynccontextmanager
-    async def _until(self, deadline: float) -> AsyncIterator[None]:
+    async def _within_time_limit(self, started: float) -> AsyncIterator[None]:
         try:
-            async with asyncio.timeout_at(deadline):
+            async with asyncio.timeout_at(started + self.settings.time_limit):
                 yield
         except TimeoutError:
             detail = f"It took longer than the limit of {self.settings.time_limit:g} s."
             raise RefusalError(504, "time_limit", f"{detail} Shrink it, or loosen the tolerance.") from None
 
-    async def _computed(self, work: Work, ticket: Ticket, deadline: float, state: State) -> Response:
-        """Return the work's response, and leave the ticket to the caller. After an error, release it here."""
-        future = self.pool.submit(work)
+    @asynccontextmanager
+    async def _thread_for(self, ticket: Ticket) -> AsyncIterator[None]:
+        threads = self._threads[ticket.caller]
+        with ticket.queued() if threads.locked() else nullcontext():
+            await threads.acquire()
         try:
-            async with self._until(deadline):
-                response, state.report = await asyncio.wrap_future(future)
+            yield
+        finally:
+            threads.release()
+
+    async def receive(self, request: Request, read: Read[BodyT], caller: Caller) -> tuple[Ticket, BodyT]:
+        """Read a request's body, and return it with the ticket that holds its memory."""
+        self.require_ready()
+        ticket = self.admission.expect(BODY_COPIES * declared_length(request, self.limits), caller)
+        with ticket.released_on_error():
+            async with self._within_time_limit(now()):
+                chunks = limited_chunks(request, self.limits, ticket.hold_body, self.settings.patience)
+                return ticket, await read(request, chunks, self.limits)
+
+    async def compute(self, name: str, work: Work, ticket: Ticket, started: float) -> Outcome:
+        """Do the work of an admitted ticket on a thread, within the time limit, which counts from `started`.
+
+        After an error the ticket is released here. Otherwise it is the caller's, to hold the answer.
+        """
+        future = None
+        try:
+            async with self._within_time_limit(started), self._thread_for(ticket):
+                future = self.pool.submit(self._work, work, ticket)
+                response, report = await asyncio.wrap_future(future)
         except BaseException:
             ticket.stop()
-            future.add_done_callback(lambda _: ticket.release())  # Work keeps its memory until it has stopped.
+            if future:
+                future.add_done_callback(lambda _: ticket.release())  # Work keeps its memory until it has stopped.
+            else:
+                ticket.release()
             del future  # The traceback holds this frame, and would hold its own arrays until a collection.
             raise
-        if state.report:
-            self.on_answer(state.task, state.report, asyncio.get_running_loop().time() - state.started)
-        return response
-
-    async def _admitted(
-        self, request: Request, read: Read[BodyT], compute: Compute[BodyT], deadline: float, as_job: bool
-    ) -> tuple[Ticket, Work]:
-        """Read the request's body, and give it a place in the queue."""
-        if as_job:
-            self.jobs.require_place()
-        ticket = self.admission.expect(BODY_COPIES * declared_length(request, self.limits))
-        try:
-            async with self._until(deadline):
-                chunks = limited_chunks(request, self.limits, ticket.hold_body, self.settings.patience)
-                body = await read(request, chunks, self.limits)
-            if as_job:
-                self.require_ready()  # The server may have begun to stop.
-                self.jobs.require_place()
-            ticket.admit()
-        except BaseException:
-            ticket.release()
-            raise
-        return ticket, partial(self._work, compute, [body], ticket)
-
-    async def _start_job(self, job: AsyncJob, answer: asyncio.Future[Response]) -> Response:
-        self.jobs.start(job, answer)
-        await asyncio.sleep(0)  # The job and its work have both begun before anyone can cancel them.
-        headers = {"Location": f"/v1/jobs/{job.id}", "Preference-Applied": "respond-async"}
-        return JSONResponse(job.status().model_dump(), 202, headers)
-
-    async def _answer(
-        self, request: Request, name: str, read: Read[BodyT], compute: Compute[BodyT], owner: str | None
-    ) -> Response:
-        self.require_ready()
-        request.state.task = name
-        request.state.started = asyncio.get_running_loop().time()
-        deadline = request.state.started + self.settings.time_limit
-        try:
-            ticket, work = await self._admitted(request, read, compute, deadline, owner is not None)
-            computing = self._computed(work, ticket, deadline, request.state)
-            if owner is not None:
-                return await self._start_job(AsyncJob(name, owner, ticket), asyncio.ensure_future(computing))
-            response = await _unless_client_leaves(asyncio.ensure_future(computing), request)
-        except asyncio.CancelledError:  # By uvicorn, at the end of the grace.
-            detail = "The server had to stop before the answer. Send it again."
-            raise RefusalError(503, "shutting_down", detail, {"Retry-After": "1"}) from None
-        ticket.hold_answer(len(response.body), "sending")
-        return CountedResponse(response, ticket.release)
+        if report:
+            self.on_answer(name, report, now() - started)
+        return response, report
 
     async def run(self, request: Request, name: str, read: Read[BodyT], compute: Compute[BodyT]) -> Response:
         """Answer a request under the server's limits and admission. Its router must depend on `key_check`.
@@ -209,25 +195,16 @@ class Workers:
         `read` takes the body from the connection. `compute` turns that into the response, on a worker's thread, and
         claims its memory through `context.limits.claim`. `name` is the task in the log and the metrics.
         """
-        return await self._answer(request, name, read, compute, None)
-
-    async def answer(self, task: Task[Any], request: Request, owner: str) -> Response:
-        """Return the task's answer to a request, or a job that belongs to `owner`."""
-
-        def compute(body: Body, context: Context) -> tuple[Response, Report]:
-            return respond(task, body, _wants_json(request, body), context)
-
-        return await self._answer(request, task.name, read_body, compute, owner if _wants_a_job(request) else None)
-
-    async def drain(self, must_end: Callable[[], bool]) -> None:
-        """Take no more work, and wait for the jobs, which need the server to listen until they are fetched."""
-        self._draining = True
-        if self.jobs.awaited:
-            _log.info("Waiting for jobs: %d.", self.jobs.awaited)
-        while self.jobs.awaited and not must_end():
-            await asyncio.sleep(_DRAIN_POLL_SECONDS)
-        if self.jobs.awaited:
-            _log.warning("Dropping jobs: %d.", self.jobs.awaited)
+        request.state.task = name
+        started = now()
+        with refusing_at_shutdown():
+            ticket, body = await self.receive(request, read, Caller(owner_of(request)))
+            with ticket.released_on_error():
+                ticket.admit(name)
+            computing = self.compute(name, partial(compute, body), ticket, started)
+            response, request.state.report = await _unless_client_leaves(asyncio.ensure_future(computing), request)
+        ticket.hold_answer(len(response.body), "sending")
+        return CountedResponse(response, ticket.release)
 
     def stop(self) -> None:
         """Stop all work, without waiting for it."""

@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -75,7 +75,7 @@ class Task(Generic[OptionsT]):
 
     def prepare(self, given: Mapping[str, Any], context: Context) -> PreparedJob:
         """Check the inputs and options in `given`, cheapest first, and return their job."""
-        self._check_names(given)
+        self.check_names(given)
         options = self.options.parse({name: given.get(name) for name in self.options.model_fields})
         inputs = self._read_inputs(given, context.limits)
         job = self._plan_batch(inputs, options, context) if options.batch else self.plan(inputs, options, context)
@@ -83,7 +83,8 @@ class Task(Generic[OptionsT]):
         memory = job.memory + sum(raster.values.nbytes for raster in inputs.values())
         return PreparedJob(job.expected, memory, lambda: _run(job, context, warnings))
 
-    def _check_names(self, given: Mapping[str, Any]) -> None:
+    def check_names(self, given: Iterable[str]) -> None:
+        """Refuse a field that is neither an input nor an option."""
         known = [item.name for item in self.inputs] + list(self.options.model_fields)
         for name in given:
             if name not in known:
