@@ -1,6 +1,6 @@
 # docker compose up          one server on the first GPU
 # docker compose up cpu      one server without a GPU
-# docker compose up proxy    two servers, one a GPU, behind nginx
+# docker compose up proxy    two servers, one a GPU, behind nginx, which share their jobs through Valkey
 name: pdvision
 
 x-server: &server
@@ -9,6 +9,7 @@ x-server: &server
   environment: &settings
     PDVISION_DEVICE: cuda
     PDVISION_API_KEYS: ${PDVISION_API_KEYS:-}
+    PDVISION_CORS_ORIGINS: ${PDVISION_CORS_ORIGINS:-}
     PDVISION_MEMORY: ${PDVISION_MEMORY:-}
     PDVISION_GPU_MEMORY: ${PDVISION_GPU_MEMORY:-}
     PDVISION_MAX_QUEUE: ${PDVISION_MAX_QUEUE:-}
@@ -21,6 +22,15 @@ x-server: &server
   init: true
   restart: unless-stopped
   stop_grace_period: 5m  # Past the server's own grace.
+
+x-replica: &replica
+  <<: *server
+  profiles: [replicas]
+  environment:
+    <<: *settings
+    PDVISION_QUEUE_URL: redis://:${PDVISION_VALKEY_PASSWORD:-}@valkey:6379
+  networks: [default, jobs]
+  depends_on: [valkey]
 
 x-ports: &ports ["${PDVISION_PUBLISH:-127.0.0.1:8000}:8000"]
 
@@ -58,20 +68,34 @@ services:
     depends_on: [replica-0, replica-1]
 
   replica-0:
-    <<: *server
-    profiles: [replicas]
+    <<: *replica
     image: pdvision:gpu-0
     deploy: *first-gpu
 
   replica-1:
-    <<: *server
-    profiles: [replicas]
+    <<: *replica
     image: pdvision:gpu-1
     deploy:
       resources:
         reservations:
           devices: [{ driver: nvidia, device_ids: ["${PDVISION_SECOND_GPU:-1}"], capabilities: [gpu] }]
 
+  valkey:
+    profiles: [replicas]
+    image: valkey/valkey:9
+    command: [valkey-server, /etc/pdvision/valkey.conf, --dir, /data, --requirepass, "${PDVISION_VALKEY_PASSWORD:-}"]
+    volumes: ["./docker/kubernetes/valkey.conf:/etc/pdvision/valkey.conf:ro", "jobs:/data"]
+    networks: [jobs]
+    user: "999:999"
+    read_only: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    restart: unless-stopped
+
+networks:
+  jobs: { internal: true }  # Valkey publishes no port, and only the replicas are on this network.
+
 volumes:
+  jobs:
   kernels:
   spool:

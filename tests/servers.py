@@ -11,6 +11,7 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import redis
 
 from pdvision.api.app import create_app
 from pdvision.api.connections import http_server
@@ -19,7 +20,10 @@ from pdvision.runtime.store import ModelStore
 from pdvision_client import Client
 from support import program
 
+ROOT = Path(__file__).parent.parent
 STORE = ModelStore()
+NO_MODELS = ModelStore()  # A server that only solves starts much sooner with this.
+NO_MODELS.models = {}
 
 
 def free_port():
@@ -52,10 +56,10 @@ def metric(url, name):
 
 
 @contextmanager
-def in_thread(**settings):
+def in_thread(store=STORE, **settings):
     port = free_port()
     chosen = Settings(port=port, grace=2, **settings)
-    server = http_server(create_app(STORE, chosen), chosen)
+    server = http_server(create_app(store, chosen), chosen)
     thread = threading.Thread(target=server.run)
     thread.start()
     try:
@@ -77,10 +81,40 @@ def as_process(log, *flags, **variables):
             process.kill()
 
 
+class Valkey:
+    """A real server with the shipped configuration, on loopback. It keeps its files in `folder` across restarts."""
+
+    def __init__(self, folder):
+        self.port = free_port()
+        self.url = f"redis://:secret-word@127.0.0.1:{self.port}"
+        self.client = redis.Redis.from_url(self.url)
+        self._command = [program("valkey-server"), ROOT / "docker/kubernetes/valkey.conf", "--dir", folder]
+        self._command += ["--bind", "127.0.0.1", "--port", str(self.port), "--requirepass", "secret-word"]
+
+    def start(self):
+        def answers():
+            with suppress(redis.RedisError):
+                return self.client.ping()
+
+        self.process = subprocess.Popen(self._command, stdout=subprocess.DEVNULL)
+        eventually(answers)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+
 @contextmanager
 def nginx_before(replicas, folder, resolver="127.0.0.1:9"):
     """The shipped configuration, with these two URLs as its servers."""
-    port, text = free_port(), (Path(__file__).parent.parent / "docker/nginx.conf").read_text()
+    port, text = free_port(), (ROOT / "docker/nginx.conf").read_text()
     changes = {"/tmp/": f"{folder}/", "listen 8000": f"listen 127.0.0.1:{port}", "127.0.0.11": resolver}
     changes |= {f"replica-{number}:8000": url.removeprefix("http://") for number, url in enumerate(replicas)}
     for old, new in changes.items():

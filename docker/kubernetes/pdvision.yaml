@@ -42,6 +42,10 @@ spec:
             - name: PDVISION_API_KEYS
               valueFrom:
                 secretKeyRef: { name: pdvision, key: api-keys, optional: true }
+            - name: VALKEY_PASSWORD
+              valueFrom:
+                secretKeyRef: { name: pdvision-valkey, key: password }
+            - { name: PDVISION_QUEUE_URL, value: "redis://:$(VALKEY_PASSWORD)@pdvision-valkey:6379" }
             # There is no CPU limit to follow, so it would start a thread for each of the node's cores.
             - name: NUMBA_NUM_THREADS
               valueFrom:
@@ -84,17 +88,6 @@ spec:
   ports:
     - { name: http, port: 80, targetPort: http }
 ---
-# For callers with jobs, which live on the pod that took them.
-apiVersion: v1
-kind: Service
-metadata:
-  name: pdvision-jobs
-spec:
-  selector: { app: pdvision }
-  sessionAffinity: ClientIP
-  ports:
-    - { name: http, port: 80, targetPort: http }
----
 apiVersion: autoscaling/v2
 kind: HorizontalPodAutoscaler
 metadata:
@@ -108,7 +101,8 @@ spec:
     - type: Pods
       pods:
         metric: { name: pdvision_queue_depth }
-        target: { type: AverageValue, averageValue: "2" }
+        # While jobs wait in Valkey, each pod holds at least two that do not compute yet.
+        target: { type: AverageValue, averageValue: 1500m }
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

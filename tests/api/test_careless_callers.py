@@ -12,6 +12,7 @@ import pytest
 
 import pdvision
 import pdvision_client
+from api.test_job_routes import submit
 from api.test_operation import ENDLESS, NOISE, TINY
 from pdvision import host
 from pdvision.api.app import create_app
@@ -21,22 +22,12 @@ from pdvision.errors import InputError
 from pdvision.formats import decode, uai
 from pdvision.limits import Limits
 from pdvision_client import AsyncClient, Client
-from servers import STORE, connection, eventually, free_port, in_thread, metric, unread_request, wait_until_ready
+from servers import NO_MODELS, connection, eventually, free_port, in_thread, metric, unread_request, wait_until_ready
 from support import refusal, saved, tiff
-
-AS_JOB = {"Prefer": "wait=1, respond-async"}
-
-
-@pytest.fixture(scope="module")
-def strict():
-    with in_thread(patience=1.5, max_queue=4, workers=2, job_lifetime=4, api_keys="mine,yours") as url:
-        with httpx.Client(base_url=url, headers={"Authorization": "Bearer mine"}, timeout=60) as http:
-            yield url, http
-        eventually(lambda: metric(url, "memory_claimed_bytes") == 0)
 
 
 def test_stalled_uploads_take_no_place_in_the_queue_and_slow_connections_are_dropped():
-    with in_thread(patience=1.5, max_queue=2) as url, ExitStack() as held:
+    with in_thread(NO_MODELS, patience=1.5, max_queue=2) as url, ExitStack() as held:
         uploads = [held.enter_context(connection(url, 10**6, b"{")) for _ in range(5)]
         headless = held.enter_context(socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=60))
         headless.sendall(b"POST /v1/rof HT")
@@ -64,50 +55,22 @@ def test_short_work_passes_endless_work(url):
     eventually(lambda: metric(url, "running") == metric(url, "queue_depth") == 0)
 
 
-def finished(http, accepted):
-    place = accepted.headers["location"]
-    eventually(lambda: http.get(place).json()["status"] in ("done", "failed"))
-    return http.get(f"{place}/result")
-
-
-def test_a_job_gives_the_usual_answer_to_its_own_key_until_it_expires(strict):
-    _, http = strict
-    accepted = http.post("/v1/rof", files={"image": NOISE}, headers=AS_JOB)
-    place, result = accepted.headers["location"], finished(http, accepted)
-    assert accepted.status_code == 202
-    assert http.get(place, headers={"Authorization": "Bearer yours"}).status_code == 404
-    assert http.get(f"{place}/result").content == result.content == http.post("/v1/rof", files={"image": NOISE}).content
-    assert "energy" in result.headers["x-report"]
-    eventually(lambda: http.get(place).json().get("code") == "unknown_job")
-    failed = finished(http, http.post("/v1/rof", json=TINY | {"weight": -1}, headers=AS_JOB))
-    assert (failed.status_code, failed.json()["field"]) == (422, "weight")
-
-
-def test_jobs_leave_half_the_queue_and_stop_when_deleted(strict):
-    url, http = strict
-    *jobs, refused = (http.post("/v1/rof", **ENDLESS, headers=AS_JOB) for _ in range(3))
-    assert refused.json()["code"] == "queue_full"
-    assert http.post("/v1/rof", json=TINY).is_success
-    for place in (job.headers["location"] for job in jobs):
-        eventually(lambda place=place: http.get(place).json()["status"] == "running")
-        assert http.get(f"{place}/result").status_code == 409
-        assert (http.delete(place).status_code, http.delete(place).status_code) == (204, 404)
-    eventually(lambda: metric(url, "running") == metric(url, "memory_claimed_bytes") == 0)
-
-
-def test_a_stopping_server_takes_no_more_work_and_lets_its_jobs_be_fetched():
+def test_a_stopping_server_takes_no_more_work_and_stays_until_its_answers_are_fetched():
     port = free_port()
-    server = http_server(create_app(STORE, chosen := Settings(port=port)), chosen)
+    server = http_server(create_app(NO_MODELS, chosen := Settings(port=port)), chosen)
     with ThreadPoolExecutor(1) as pool, httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=60) as http:
         running = pool.submit(server.run)
         try:
             wait_until_ready(f"http://127.0.0.1:{port}")
-            endless, short = (http.post("/v1/rof", **form, headers=AS_JOB) for form in (ENDLESS, {"json": TINY}))
+            endless, short = submit(http, **ENDLESS), submit(http, json=TINY)
             server.should_exit = True
             eventually(lambda: http.get("/readyz").status_code == 503)
             assert http.post("/v1/rof", json=TINY).json()["code"] == "shutting_down"
-            assert finished(http, short).is_success
-            assert [http.delete(job.headers["location"]).status_code for job in (short, endless)] == [204, 204]
+            assert http.delete(endless).status_code == 204
+            eventually(lambda: http.get(short).json()["status"] == "done")
+            time.sleep(0.5)
+            assert not running.done()
+            assert http.get(f"{short}/result").is_success
             running.result(60)
         finally:
             server.should_exit = server.force_exit = True

@@ -18,7 +18,7 @@ from pdvision.api.problems import RefusalError
 from pdvision.cli import main
 from pdvision.errors import TooLargeError
 from pdvision.solvers import tv
-from servers import as_process, connection, eventually, in_thread, metric, unread_request, wait_until_ready
+from servers import NO_MODELS, as_process, connection, eventually, in_thread, metric, unread_request, wait_until_ready
 from support import saved
 
 TINY = {"image": [[0, 1], [0, 1]], "weight": 0.25}
@@ -30,7 +30,7 @@ ENDLESS = {
 
 
 def test_a_full_queue_refuses_before_the_body_and_work_stops_when_its_client_leaves():
-    with in_thread(max_queue=2, workers=1) as url:
+    with in_thread(NO_MODELS, max_queue=2, workers=1) as url:
         with unread_request(url, **ENDLESS), unread_request(url, **ENDLESS):
             eventually(lambda: metric(url, "running") == metric(url, "queue_depth") == 1)
             with connection(url, 10**6) as third:
@@ -59,7 +59,7 @@ def test_probes_answer_head_and_a_form_cut_short_is_refused(url):
 
 
 def test_work_stops_when_its_time_is_up():
-    with in_thread(time_limit=0.5) as url:
+    with in_thread(NO_MODELS, time_limit=0.5) as url:
         answer = httpx.post(f"{url}/v1/rof", **ENDLESS, timeout=60)
         assert (answer.status_code, answer.json()["code"]) == (504, "time_limit")
         eventually(lambda: metric(url, "running") == 0)
@@ -81,7 +81,7 @@ def test_each_limit_can_be_set():
 
 
 def test_a_job_that_would_never_fit_in_memory_is_refused_from_its_header():
-    with in_thread(memory=psutil.Process().memory_info().rss + 10**9) as url:
+    with in_thread(NO_MODELS, memory=psutil.Process().memory_info().rss + 10**9) as url:
         answer = httpx.post(f"{url}/v1/rof", files={"image": b"P5 11000 11000 255 "})
         assert answer.status_code == 413
         assert "--memory" in answer.json()["detail"]
@@ -180,8 +180,66 @@ def test_many_callers_get_their_own_answer_or_a_503():
             assert answer.json()["outputs"]["image"][0] == pytest.approx([level + 0.25, level + 0.75], abs=0.01)
         return answer.status_code
 
-    with in_thread(max_queue=4) as url, httpx.Client(base_url=url, timeout=60) as http, ThreadPoolExecutor(40) as pool:
+    with (
+        in_thread(NO_MODELS, max_queue=4) as url,
+        httpx.Client(base_url=url, timeout=60) as http,
+        ThreadPoolExecutor(40) as pool,
+    ):
         assert {200} <= set(pool.map(call, range(40))) <= {200, 503}
+
+
+def test_a_burst_of_small_requests_waits_and_succeeds(monkeypatch):
+    count, solve = 150, tv.solve
+    all_admitted = threading.Event()
+
+    def solve_later(*inputs, **options):
+        assert all_admitted.wait(120)
+        return solve(*inputs, **options)
+
+    def call(level):
+        return http.post("/v1/rof", json={"image": [[level, level + 1]], "weight": 1}).json()["outputs"]["image"]
+
+    with (
+        in_thread(NO_MODELS) as url,
+        httpx.Client(base_url=url, timeout=120, limits=httpx.Limits(max_connections=None)) as http,
+        ThreadPoolExecutor(count) as pool,
+    ):
+        monkeypatch.setattr(tv, "solve", solve_later)
+        answers = pool.map(call, range(count))
+        eventually(lambda: metric(url, "queue_depth") + metric(url, "running") == count)
+        all_admitted.set()
+        assert np.allclose([image[0][0] for image in answers], np.arange(count) + 0.5, atol=0.01)
+
+
+def test_only_the_listed_origins_may_call_from_a_browser(client):
+    asking = {"Access-Control-Request-Method": "POST", "Access-Control-Request-Headers": "authorization,prefer"}
+    with in_thread(NO_MODELS, cors_origins="https://App.example.com:443/, http://localhost:3000", api_keys="k") as url:
+        for origin in ("https://app.example.com", "http://localhost:3000", "https://other.example.com"):
+            preflight = httpx.options(f"{url}/v1/rof", headers=asking | {"Origin": origin})
+            refusal = httpx.post(f"{url}/v1/rof", json=TINY, headers={"Origin": origin})
+            allowed = {answer.headers.get("access-control-allow-origin") for answer in (preflight, refusal)}
+            assert allowed == {None if "other" in origin else origin}
+        assert {"X-Report", "Location"} <= set(refusal.headers["access-control-expose-headers"].split(", "))
+    by_default = client.post("/v1/rof", json=TINY, headers={"Origin": "https://app.example.com"})
+    assert "access-control-allow-origin" not in by_default.headers
+
+
+@pytest.mark.parametrize(
+    ("traceparent", "is_valid"),
+    [
+        (f"00-{'a1' * 16}-{'b' * 16}-01", True),
+        (f"01-{'a1' * 16}-{'b' * 16}-01-more", True),
+        (f"00-{'00' * 16}-{'b' * 16}-01", False),
+        (f'00-"{"a1" * 15}a-{"b" * 16}-01', False),
+    ],
+)
+def test_a_valid_traceparents_id_is_logged(traceparent, is_valid, client, caplog):
+    caplog.set_level("INFO", "pdvision")
+    client.get("/v1/jobs", headers={"traceparent": traceparent})
+    [fields] = [
+        record.fields for record in caplog.records if "/v1/jobs" in record.message and record.name == "pdvision"
+    ]
+    assert fields.get("trace_id") == ("a1" * 16 if is_valid else None)
 
 
 def test_keys_logs_metrics_and_sigterm(tmp_path):
@@ -214,7 +272,17 @@ def test_keys_logs_metrics_and_sigterm(tmp_path):
     assert "second" not in log.read_text()
 
 
-@pytest.mark.parametrize(("name", "value"), [("MEMORY", "lots"), ("PORT", "tcp://x:80"), ("API_KEYS", "a,,b")])
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("MEMORY", "lots"),
+        ("PORT", "tcp://x:80"),
+        ("API_KEYS", "a,,b"),
+        ("CORS_ORIGINS", "app.example.com"),
+        ("QUEUE_URL", "valkey:6379"),
+        ("MAX_JOB_BYTES", "1GB"),
+    ],
+)
 def test_a_bad_variable_is_named(name, value, monkeypatch, capsys):
     monkeypatch.setenv(f"PDVISION_{name}", value)
     assert main(["serve"]) == 1

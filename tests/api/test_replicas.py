@@ -10,24 +10,7 @@ import httpx
 import pytest
 
 from pdvision_client import BusyError, Client, UnreachableError
-from servers import as_process, eventually, free_port, load_across_a_kill, metric, nginx_before, wait_until_ready
-
-
-def test_jobs_are_found_behind_nginx_and_killing_a_replica_loses_no_request(tmp_path, url):
-    with (
-        as_process(tmp_path / "log") as (doomed, process),
-        nginx_before([url, wait_until_ready(doomed)], tmp_path) as proxy,
-    ):
-        with Client(proxy, jobs=True, retries=0) as client:
-            assert [result.image.item() for result in client.map("rof", ([[n]] for n in range(8)))] == list(range(8))
-        served = []
-
-        def kill():
-            served.append(metric(doomed, "request_seconds_count"))
-            process.kill()
-
-        assert load_across_a_kill(proxy, 150, kill) <= 8
-    assert served[0] > 0
+from servers import eventually, free_port, nginx_before
 
 
 @contextmanager
@@ -42,7 +25,7 @@ def mock_replica(deliveries, address="127.0.0.1", port=0, busy=False, midway=Fal
 
         def do_POST(self):
             self.rfile.read(int(self.headers["content-length"]))
-            self.send_error(503) if busy else deliveries.append(self.path)
+            self.send_error(503) if busy else deliveries.append((self.path, self.headers["idempotency-key"]))
             if midway:
                 self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 200000\r\n\r\n" + bytes(100_000))
 
@@ -60,10 +43,20 @@ def test_a_request_that_kills_replicas_is_delivered_three_times(busy, tmp_path):
     with mock_replica(deliveries) as one, mock_replica(deliveries, busy=busy) as other:
         with nginx_before([one, other], tmp_path) as proxy, pytest.raises((UnreachableError, BusyError)):
             Client(proxy).rof([[1]])
-        assert deliveries == ["/v1/rof"] * 3
+        assert [path for path, _ in deliveries] == ["/v1/rof"] * 3
         with pytest.raises(UnreachableError):
             Client(one).rof([[1]])
         assert len(deliveries) == 6
+
+
+def test_a_job_that_nginx_sends_twice_has_one_idempotency_key(tmp_path):
+    deliveries = []
+    with mock_replica(deliveries) as one, mock_replica(deliveries) as two, nginx_before([one, two], tmp_path) as proxy:
+        for headers in ({}, {}, {"Idempotency-Key": "mine"}):
+            httpx.post(f"{proxy}/v1/rof", json={}, headers=headers)
+    keys = [key for _, key in deliveries]
+    assert keys[::2] == keys[1::2]
+    assert (len(set(keys)), keys[-1]) == (3, "mine")
 
 
 def test_an_answer_that_is_cut_off_is_asked_for_again(tmp_path, url):

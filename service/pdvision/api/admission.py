@@ -15,6 +15,7 @@ MOST_UNDER_WAY = 64  # Of one caller's requests. Each takes a thread, and the ca
 _BODIES_SHARE = 0.5  # Of the room. The rest stays free for the work that empties the queue.
 _SMALL_SHARE = 0.05  # Larger requests together leave this much to smaller ones.
 _JOBS_SHARE = 0.25  # Of the room, for the bodies and the answers of jobs, whose callers may never come back.
+_RUNNING_JOBS_SHARE = 0.5  # Of the room, for the work of one key's jobs, not counting its largest job.
 _LONGEST_RETRY_SECONDS = 30
 _NEWEST_WEIGHT = 0.1  # Of the latest request in the running mean of the time that such requests take.
 _UNNAMED_CALLER = Caller()
@@ -155,6 +156,18 @@ class Ticket:
             return others + total <= room - kept_for_small
         return others + total <= room
 
+    def _may_grow_to(self, total: int) -> bool:
+        """Return whether the work may take that much now. One key's long jobs must leave memory to other callers."""
+        if not self._fits(total):
+            return False
+        if not self.caller.is_job:
+            return True
+        others = [ticket for ticket in self._admission.in_queue(self.caller) if ticket is not self]
+        if not any(ticket.stage == "admitted" and ticket.claimed > ticket.body for ticket in others):
+            return True  # None of them is computing, so none would free memory.
+        sizes = [total - self.body, *(ticket.claimed - ticket.body for ticket in others)]
+        return sum(sizes) - max(sizes) <= _RUNNING_JOBS_SHARE * self._admission.room
+
     def require_room_for_body(self, size: int) -> None:
         """Refuse a body that does not fit now. It never waits, since the event loop calls it."""
         admission = self._admission
@@ -197,7 +210,7 @@ class Ticket:
 
     def _will_free_memory(self) -> bool:
         if self.stage == "short of memory":
-            return self._fits(self._awaited_bytes)
+            return self._may_grow_to(self._awaited_bytes)
         return self.stage in ("admitted", "sending")
 
     def _await_room(self, total: int) -> None:
@@ -207,8 +220,9 @@ class Ticket:
             self._worker.release()
         self.stage = "short of memory"
         self._awaited_bytes = total
+        admission.changed.notify_all()  # Its caller's other jobs may have been waiting for this one.
         try:
-            while not self._fits(total):
+            while not self._may_grow_to(total):
                 if not any(ticket._will_free_memory() for ticket in admission.tickets):
                     raise admission.busy(self.caller, "memory_full", "The server's memory")
                 admission.changed.wait()
@@ -224,7 +238,7 @@ class Ticket:
         total = self.body + size
         self.progress()
         with self._admission.changed:
-            if total > self.claimed and not self._fits(total):
+            if total > self.claimed and not self._may_grow_to(total):
                 self._await_room(total)
             self.claimed = max(self.claimed, total)
 
