@@ -762,6 +762,7 @@ def stereo(
     left: Source,
     right: Source | None = None,
     calibration: Source | Mapping[str, ArrayLike] | None = None,
+    second_calibration: Source | Mapping[str, ArrayLike] | None = None,
     *,
     min_disparity: int = 0,
     max_disparity: int | Literal["auto"] = 127,
@@ -773,6 +774,8 @@ def stereo(
     disparity_offset: float = 0.0,
     min_confidence: float = 0.0,
     layout: Literal["separate", "side-by-side"] = "separate",
+    views: Literal["auto", "raw", "rectified"] = "auto",
+    cameras: Sequence[str | int] | None = None,
     batch: bool = False,
     model: str | None = None,
     tolerance: float | None = None,
@@ -790,7 +793,9 @@ def stereo(
     right
         The right view, of the same size. Once rectified, left (x, y) matches right (x - disparity, y).
     calibration
-        OpenCV's, ROS's, Middlebury's or KITTI's file. Raw views are rectified with it.
+        A file from Kalibr, EuRoC, ZED, ROS, OpenCV, KITTI or Middlebury. Raw frames are rectified with it.
+    second_calibration
+        The other file of a calibration that comes as two, such as ROS's right.yaml or OpenCV's extrinsics.yml.
     min_disparity
         The least disparity to try. It may be negative. With max_disparity=auto, 0 lets it be found.
     max_disparity
@@ -809,9 +814,14 @@ def stereo(
     disparity_offset
         Added to the disparity, for depth.
     min_confidence
-        Below it, depth is NaN and there is no point.
+        Below it, depth is NaN and there is no point. Without a calibration or a baseline, the disparity is NaN
+        there.
     layout
         With side-by-side, left holds both views.
+    views
+        Whether the frames still need the calibration's rectification. auto tells from their rows.
+    cameras
+        For a calibration of more than two cameras: the left frame's and the right's, as cam2,cam3.
     batch
         The first axis of each array input counts separate problems.
     model
@@ -831,7 +841,7 @@ def stereo(
         `disparity`: The left view's, in pixels, as float32.
         `confidence`: The chance of being within 2 pixels. Without the finishing network it only ranks pixels.
         `occluded`: Where the right view does not see the pixel.
-        `depth`: In the baseline's unit.
+        `depth`: In the baseline's unit, which the report's depth_unit names if it is known.
         `preview`: The disparity in colours.
         `rectified`: The left view that all outputs refer to.
         `points`: A PLY file, or rows of x, y, z, red, green and blue.

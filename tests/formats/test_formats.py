@@ -16,7 +16,6 @@ import pdvision
 from conftest import ROOT
 from pdvision import InputError, TooLargeError
 from pdvision.formats import Raster, decode, encode
-from pdvision.formats.calibrations import read_entries
 from pdvision.limits import Limits
 from support import opened, psnr, refusal, saved, tiff
 
@@ -215,12 +214,6 @@ def test_points_in_csv_as_people_save_them(text):
 def test_a_column_of_text_is_named_in_a_warning():
     (warning,) = pdvision.cluster(b"0,a,0\n0,a,1\n9,b,9").report.warnings
     assert "left out: 2." in warning
-
-
-@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-def test_a_calibration_may_have_any_line_ends(end):
-    entries = read_entries(end.join(["cam0=[9 0 4; 0 9 3; 0 0 1]", "doffs=\N{MINUS SIGN}2", "baseline=7", ""]).encode())
-    assert [entries[name].sum() for name in ("cam0", "doffs", "baseline")] == [26, -2, 7]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """From raw frames and a calibration file to depth and points."""
 
-import datetime
+import base64
 import json
 
 import cv2
@@ -9,94 +9,188 @@ import pytest
 from PIL import Image
 
 import pdvision
+from calibration_files import (
+    D1,
+    D2,
+    EUROC,
+    HEIGHT,
+    KALIBR,
+    M1,
+    M2,
+    MIDDLEBURY,
+    P1,
+    P2,
+    POSE,
+    R1,
+    R2,
+    RAW,
+    ROS,
+    WIDTH,
+    R,
+    T,
+    kalibr,
+    kitti,
+    opencv,
+    pinhole,
+    projection,
+    raw_kitti,
+    ros,
+)
 from conftest import ROOT, SAMPLE
 from pdvision.cli import main
 from support import opened, refusal, saved
 
-WIDTH, HEIGHT, DISTANCE, BOM = 256, 160, 2.0, b"\xef\xbb\xbf"
-M1, M2 = np.array([[[300, 0, 131], [0, 302, 77], [0, 0, 1]], [[306, 0, 124], [0, 305, 83], [0, 0, 1.0]]])
-D1, D2 = np.array([[[-0.25, 0.08, 0.001, -0.002, 0]], [[-0.2, 0.05, 0, 0.001, 0]]])
-R, T = cv2.Rodrigues(np.radians([1.2, -1.2, 1.05]))[0], np.array([[-0.12], [0.002], [0.003]])  # 2 degrees in all
-RAW = {"M1": M1, "D1": D1, "M2": M2, "D2": D2, "R": R, "T": T}
-R1, R2, P1, P2 = cv2.stereoRectify(M1, D1, M2, D2, (WIDTH, HEIGHT), R, T, alpha=0)[:4]
+DISTANCE = 2.0
 
 
-def frame(matrix, distortion, rotation, shift, undistort=cv2.undistortPoints):
-    """Of a poster that lies across the left camera's axis."""
-    pixels = np.indices((WIDTH, HEIGHT), float).T.reshape(-1, 1, 2)
+def frame(matrix, distortion, rotation, shift, undistort=cv2.undistortPoints, size=(WIDTH, HEIGHT)):
+    """Of a poster that lies across the first camera's axis."""
+    pixels = np.indices(size, float).T.reshape(-1, 1, 2)
     rays = np.c_[undistort(pixels, matrix, distortion)[:, 0], np.ones(len(pixels))] @ rotation
     origin = -rotation.T @ shift[:, 0]
     hits = origin + rays * (DISTANCE - origin[2]) / rays[:, 2:]
-    places = np.float32(hits[:, :2] * 170 + [215, 150]).reshape(HEIGHT, WIDTH, 2)
+    places = np.float32(hits[:, :2] * 170 + [215, 150]).reshape(*size[::-1], 2)
     return cv2.remap(np.array(Image.open(SAMPLE)), places, None, cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
 
 
+def rectified(view, *camera):
+    return cv2.remap(view, *cv2.initUndistortRectifyMap(*camera, (WIDTH, HEIGHT), cv2.CV_32FC1), cv2.INTER_CUBIC)
+
+
+def distance_error(result, rotation=R1):
+    """The median relative error of the points' distance along the first camera's axis."""
+    assert len(result.points) > 0.6 * result.depth.size
+    return np.median(np.abs((result.points[:, :3] @ rotation)[:, 2] / DISTANCE - 1))
+
+
 FRAMES = frame(M1, D1, np.eye(3), 0 * T), frame(M2, D2, R, T)
+RECTIFIED = rectified(FRAMES[0], M1, D1, R1, P1), rectified(FRAMES[1], M2, D2, R2, P2)
 VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
 LEFT, RIGHT = VIEW[:, 200:320], VIEW[:, 208:328]
-MIDDLEBURY = (
-    b"cam0=[500 0 60; 0 500 40; 0 0 1]\ncam1=[500 0 62; 0 500 40; 0 0 1]\ndoffs=2\nbaseline=0.1\nwidth=120\nheight=80"
-)
-
-
-def opencv(suffix=".yml", **entries):
-    storage = cv2.FileStorage(suffix, cv2.FILE_STORAGE_WRITE | cv2.FILE_STORAGE_MEMORY)
-    for name, value in entries.items():
-        storage.write(name, value)
-    return storage.releaseAndGetString().encode()
-
-
-def ros(*matrices, model="plumb_bob"):
-    names = ("camera_matrix", "distortion_coefficients", "rectification_matrix", "projection_matrix")
-    blocks = (
-        f"{name}:\n  rows: {len(values)}\n  cols: {values.shape[1]}\n  data: {values.ravel().tolist()}\n"
-        for name, values in zip(names, matrices, strict=True)
-    )
-    return f"image_width: {WIDTH}\nimage_height: {HEIGHT}\ndistortion_model: {model}\n{''.join(blocks)}".encode()
-
-
-def kitti(**entries):
-    lines = (f"{name}: {' '.join(f'{value:e}' for value in np.ravel(values))}" for name, values in entries.items())
-    return "\n".join(["calib_time: 09-Jan-2012 13:57:47", *lines]).encode()
-
-
-def projection(centre, shift):
-    return np.array([[500, 0, centre, 500 * shift], [0, 500, 40, 0], [0, 0, 1, 0.0]])
-
-
-def raw_kitti(rectified_size):
-    entries = {}
-    for camera, parts in {2: (M1, D1, R1, P1), 3: (M2, D2, R2, P2)}.items():
-        names = (f"{name}_0{camera}" for name in ("K", "D", "R_rect", "P_rect", "S", "S_rect"))
-        entries |= zip(names, (*parts, (WIDTH, HEIGHT), rectified_size), strict=True)
-    return kitti(**entries)
 
 
 @pytest.mark.parametrize(
-    "calibration",
-    [
-        opencv(**RAW, image_width=WIDTH, image_height=HEIGHT),
-        opencv(M1=M1, D1=D1, M2=M2, D2=D2) + opencv(R=R, T=T, R1=R1, R2=R2, P1=P1, P2=P2),
-        opencv(cameraMatrixL=M1, distCoeffsL=D1, cameraMatrixR=M2, distCoeffsR=D2, R=cv2.Rodrigues(R)[0], T=T),
-        BOM + opencv(**RAW, camera_matrix=M2, projection_matrix=P2).replace(b"\n", b"\r\n"),
-        json.dumps({name: values.tolist() for name, values in RAW.items()}).encode(),
-        raw_kitti((240, 150)),
-        BOM + opencv(K0=M1, D0=D1, K1=M2, D1=D2, width=9, height=6) + BOM + opencv(Rot=R, Trns=T),
-        {"P3": P1, "rect1": [0, 0, 9, 9], "day": datetime.date.min, "P1": P1, "P2": P2, "k0": 1} | RAW,
-        {"CM1": M1, "dist1": D1, "CM2": M2, "dist2": D2, "RL": R1, "RR": R2, "PL": P1, "PR": P2},
-        opencv(".xml", M1=M1, D1=D1, M2=M2, D2=D2) + BOM + opencv(".xml", R=R, T=T, imageSize=(WIDTH, HEIGHT)),
-        ros(M1, D1, R1, P1).rstrip() + ros(M2, D2, R2, P2),
-    ],
-    ids=["opencv", "joined", "renamed", "windows", "json", "kitti", "from 0", "namesakes", "mapping", "xml", "ros"],
+    ("files", "unit"),
+    [([KALIBR], "m"), (ROS, "m"), (ROS[::-1], "m"), ([raw_kitti((240, 150))], "m"), ([RAW], None)],
+    ids=["kalibr", "ros", "ros, right first", "kitti", "opencv"],
 )
-def test_raw_frames_put_a_plane_at_its_true_depth(calibration):
-    result = pdvision.stereo(*FRAMES, calibration=calibration, max_disparity="auto", min_confidence=0.8)
-    assert result.report.warnings == []
+def test_raw_frames_put_a_plane_at_its_true_depth(files, unit):
+    result = pdvision.stereo(*FRAMES, *files, max_disparity="auto", min_confidence=0.8)
+    assert (result.report.warnings, result.report.views, result.report.depth_unit) == ([], "raw", unit)
     assert len(result.points) == np.isfinite(result.depth).sum() > 0.8 * result.depth.size
-    along_the_raw_axis = (result.points[:, :3] @ R1)[:, 2]
-    assert np.median(np.abs(along_the_raw_axis / DISTANCE - 1)) < 0.005
-    maps = cv2.initUndistortRectifyMap(M1, D1, R1, P1, result.depth.shape[::-1], cv2.CV_32FC1)
-    assert np.abs(result.rectified - cv2.remap(FRAMES[0], *maps, cv2.INTER_LINEAR).astype(int)).mean() < 2
+    assert distance_error(result) < 0.005
+    height, width = result.depth.shape
+    assert np.abs(result.rectified - RECTIFIED[0][:height, :width].astype(int)).mean() < 2
+
+
+def test_two_files_go_through_every_door(client, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    files = dict(
+        zip(("left", "right", "calibration", "second_calibration"), [*map(saved, FRAMES), *EUROC], strict=True)
+    )
+    options = {"max_disparity": 31, "quality": "fast"}
+    expected = pdvision.stereo(**files, **options)
+    assert distance_error(expected) < 0.01
+    options |= {"output": "depth", "format": "npy"}
+    by_form = opened(client.post("/v1/stereo", files=files, data=options).content)
+    encoded = {name: base64.b64encode(content).decode() for name, content in files.items()}
+    by_json = opened(base64.b64decode(client.post("/v1/stereo", json=encoded | options).json()["outputs"]["depth"]))
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    command = ["stereo", "left", "right", "--max-disparity=31", "--quality=fast", "--output=depth", "-o", "depth.npy"]
+        "stereo",
+        "left",
+        "right",
+        "--max-disparity",
+        "31",
+        "--quality",
+        "fast",
+        "--output",
+        "depth",
+        "-o",
+        "depth.npy",
+    ]
+    both = ["--calibration", "calibration", "--calibration", "second_calibration"]
+    assert main([*command, *both]) == 0
+    assert json.loads(capsys.readouterr().out)["depth_unit"] == "m"
+    for depth in (by_form, by_json, np.load("depth.npy")):
+        assert np.array_equal(depth, expected.depth, equal_nan=True)
+    assert main([*command, *both, "--second-calibration", "left"]) == 1
+    assert "one file or two" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("place", [(-0.12, 0), (0, 0.12), (0, -0.12)], ids=["left", "below", "above"])
+@pytest.mark.parametrize("first_as_left", [True, False])
+def test_the_second_camera_may_stand_on_any_side_and_either_frame_be_left(place, first_as_left):
+    shift = -R @ np.array([[*place, 0.002]]).T
+    frames = FRAMES[0], frame(M2, D2, R, shift)
+    *rotations, first, second = cv2.stereoRectify(M1, D1, M2, D2, (WIDTH, HEIGHT), R, shift, alpha=0)[:4]
+    left, camera = (0, (M1, D1, rotations[0], first)) if first_as_left else (1, (M2, D2, rotations[1], second))
+    result = pdvision.stereo(frames[left], frames[1 - left], RAW | {"T": shift}, max_disparity=31)
+    assert distance_error(result, rotations[0]) < 0.007
+    assert np.abs(result.rectified - rectified(frames[left], *camera).astype(int)).mean() < 2
+    is_swapped = first_as_left and place[0] < 0
+    assert ["swapped" in warning for warning in result.report.warnings] == ([True] if is_swapped else [])
+    # The other camera misses the strip of the view that lies away from it.
+    towards = np.sign(place) * (1 if first_as_left else -1)
+    rows, columns = np.nonzero(result.occluded)
+    assert np.dot([columns.mean() / WIDTH - 0.5, rows.mean() / HEIGHT - 0.5], towards) < -0.3
+
+
+def test_cameras_says_which_took_the_left_frame():
+    named = pdvision.stereo(*FRAMES[::-1], KALIBR, cameras="cam1,cam0", max_disparity=31)
+    mistaken = pdvision.stereo(*FRAMES[::-1], KALIBR, cameras=(0, 1), max_disparity=31)
+    assert distance_error(named) < 0.005
+    assert distance_error(mistaken) < 0.005
+    assert named.report.warnings == []
+    assert "order of cameras" in mistaken.report.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("files", "size", "words"),
+    [
+        ([KALIBR], (128, 80), []),
+        (ROS, (128, 80), []),
+        (ROS, (333, 208), ["was scaled"]),
+        ([RAW], (128, 80), ["scaled from 256 x 160"]),
+    ],
+)
+def test_resized_frames_give_the_same_depth(files, size, words):
+    frames = (cv2.resize(view, size, interpolation=cv2.INTER_AREA) for view in FRAMES)
+    result = pdvision.stereo(*frames, *files, max_disparity=31)
+    assert result.depth.shape == size[::-1]
+    assert distance_error(result) < 0.01
+    assert (
+        np.abs(result.rectified - cv2.resize(RECTIFIED[0], size, interpolation=cv2.INTER_AREA).astype(int)).mean() < 3
+    )
+    assert all(part in warning for part, warning in zip(words, result.report.warnings, strict=True))
+
+
+def test_the_cameras_may_differ_in_size():
+    larger = M2 * [[1.2], [1.2], [1]]
+    file = kalibr(pinhole(M1, D1), pinhole(larger, D2, size=(300, 220), T_cn_cnm1=POSE))
+    result = pdvision.stereo(FRAMES[0], frame(larger, D2, R, T, size=(300, 220)), file, max_disparity=47)
+    assert (result.depth.shape, result.report.warnings) == ((HEIGHT, WIDTH), [])
+    assert distance_error(result) < 0.007
+
+
+@pytest.mark.parametrize(
+    ("files", "views", "words"),
+    [(ROS, "auto", ["views=rectified"]), (ROS, "rectified", []), ([KALIBR], "auto", ["assumes", "views=rectified"])],
+)
+def test_rectified_frames_are_not_rectified_again(files, views, words):
+    result = pdvision.stereo(*RECTIFIED, *files, views=views, max_disparity=31)
+    assert np.array_equal(result.rectified, RECTIFIED[0])
+    assert distance_error(result) < 0.005
+    assert result.report.views == "rectified"
+    assert all(part in warning for part, warning in zip(words, result.report.warnings, strict=True))
+
+
+def test_views_overrules_the_rows_and_blank_frames_count_as_raw():
+    report = pdvision.stereo(*RECTIFIED, *ROS, views="raw", max_disparity=31).report
+    assert (report.views, "calibration" in report.warnings[0]) == ("raw", True)
+    blank = np.full((HEIGHT, WIDTH), 99, np.uint8)
+    assert pdvision.stereo(blank, blank, *ROS, max_disparity=3, quality="fast").report.views == "raw"
 
 
 @pytest.mark.parametrize("bends", [np.array([[-0.05, 0.02, 0.01, -0.004]]), np.zeros((1, 4))])
@@ -104,7 +198,7 @@ def test_fisheye_frames_put_a_plane_at_its_true_depth(bends):
     cameras = (M1, bends, np.eye(3), 0 * T), (M2, bends, R, T)
     frames = [frame(*camera, cv2.fisheye.undistortPoints) for camera in cameras]
     for calibration in (
-        opencv(**RAW | {"D1": bends, "D2": bends}, distortion_model="fisheye"),
+        kalibr(pinhole(M1, bends, "equidistant"), pinhole(M2, bends, "equidistant", T_cn_cnm1=POSE)),
         ros(M1, bends, R1, P1, model="equidistant") + ros(M2, bends, R2, P2, model="equidistant"),
     ):
         result = pdvision.stereo(*frames, calibration=calibration, max_disparity=31, min_confidence=0.8)
@@ -151,34 +245,28 @@ def test_rectified_views_are_left_alone_and_their_points_project_back(calibratio
 
 
 @pytest.mark.parametrize(
-    ("calibration", "code", "words"),
+    ("options", "code", "field", "words"),
     [
-        (MIDDLEBURY, "shape_mismatch", "120 x 80 pixels, and the views have 256 x 160"),
-        (opencv(M1=M1, D1=D1, M2=M2, D2=D2), "invalid_calibration", "no R"),
-        (opencv(R=R, T=T, R1=R1, R2=R2, P1=P1, P2=P2), "invalid_calibration", "M1 and M2"),
-        (opencv(**RAW).decode(), "unsupported_type", "as bytes"),
-        (opencv(**RAW | {"T": -T}), "invalid_calibration", "left camera first"),
-        (opencv(**RAW | {"T": T[[1, 0, 2]]}), "invalid_calibration", "vertical"),
-        (opencv(**RAW | {"T": 0 * T}), "invalid_calibration", "side by side"),
-        (opencv(**RAW | {"M2": M2.T}), "invalid_calibration", "no camera matrix"),
-        (opencv(**RAW | {"R": 2 * R}), "invalid_calibration", "no rotation"),
-        (opencv(**RAW | {"D1": D1 * np.nan}), "invalid_calibration", "finite"),
-        (opencv(**RAW, distortion_model="equidistant"), "invalid_calibration", "D1 must be 4"),
-        (ros(M1, D1, R1, P1), "invalid_calibration", "join"),
-        (ros(M2, D2, R2, P2) + ros(M1, D1, R1, P1), "invalid_calibration", "left camera first"),
-        (opencv(".xml", **RAW)[:200], "unreadable_file", "XML is damaged"),
-        (b'<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>', "unreadable_file", "XML is damaged"),
-        (b"", "invalid_shape", "empty"),
-        (b"some notes", "invalid_calibration", "no camera"),
-        (b"a: " + b"[" * 900, "unreadable_file", "damaged"),
-        (saved(LEFT), "unreadable_file", "UTF-8"),
-        (np.eye(3), "unsupported_type", "text file"),
+        ({"calibration": MIDDLEBURY}, "shape_mismatch", "calibration", "120 x 80 pixels, and the views have 256 x 160"),
+        ({"left": np.hstack(FRAMES), "right": np.hstack(FRAMES)}, "shape_mismatch", "calibration", "side-by-side"),
+        ({"right": FRAMES[1][:100]}, "shape_mismatch", "calibration", "256 x 160 and 256 x 100"),
+        ({"calibration": RAW, "right": FRAMES[1][:100]}, "shape_mismatch", "right", "one size"),
+        ({"calibration": RAW | {"T": 0 * T}}, "invalid_calibration", "calibration", "no baseline"),
+        ({"calibration": ROS[0], "second_calibration": ROS[0]}, "invalid_calibration", "calibration", "no baseline"),
+        ({"calibration": RAW | {"T": T[::-1]}}, "invalid_calibration", "calibration", "one behind the other"),
+        ({"calibration": RAW | {"R": [0, 1.5, 0]}}, "invalid_calibration", "calibration", "60 degrees"),
+        ({"calibration": {"P1": P1, "P2": P2}, "views": "raw"}, "conflicting_options", "views", "only rectified"),
+        ({"baseline": 1}, "conflicting_options", "baseline", "comes from calibration"),
+        ({"cameras": "cam0"}, "invalid_option", "cameras", "2 values"),
+        ({"calibration": None, "second_calibration": KALIBR}, "missing_field", "calibration", "second_calibration"),
+        ({"calibration": None, "views": "raw"}, "missing_field", "calibration", "views=raw"),
+        ({"calibration": None, "cameras": (0, 1)}, "missing_field", "calibration", "cameras"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_a_bad_calibration_is_refused_with_its_cause(calibration, code, words):
-    error = refusal(pdvision.stereo, *FRAMES, calibration=calibration)
-    assert (error.code, error.field) == (code, "calibration")
+def test_a_request_that_fits_no_rig_is_refused_with_its_cause(options, code, field, words):
+    error = refusal(pdvision.stereo, **{"left": FRAMES[0], "right": FRAMES[1], "calibration": KALIBR} | options)
+    assert (error.code, error.field) == (code, field)
     assert words in error.detail
 
 
@@ -187,8 +275,6 @@ def test_a_calibration_that_states_no_size_is_doubted_by_its_principal_point():
     assert "another image size" in result.report.warnings[0]
     smaller = (cv2.resize(view, None, fx=0.8, fy=0.8) for view in FRAMES)
     assert "another image size" in pdvision.stereo(*smaller, calibration=RAW).report.warnings[0]
-    assert "fisheye" in pdvision.stereo(*FRAMES, calibration=RAW | {"D1": D1[0, :4]}).report.warnings[0]
-    assert refusal(pdvision.stereo, LEFT, RIGHT, MIDDLEBURY, baseline=1).code == "conflicting_options"
 
 
 def test_ply_and_a_depth_png(client):

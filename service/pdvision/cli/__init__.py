@@ -32,7 +32,8 @@ def _add_task(parser: argparse.ArgumentParser, task: Task[Any]) -> None:
         help="files, or folders of them",
     )
     for item in others:
-        parser.add_argument(flag(item.name), type=Path, metavar="FILE", help=item.description)
+        action = "append" if item.second else "store"
+        parser.add_argument(flag(item.name), type=Path, action=action, metavar="FILE", help=item.description)
     parser.add_argument("-o", "--out", required=True, action="append", help=f"a folder, or a file: {' '.join(FORMATS)}")
     parser.add_argument(
         "--overwrite", action="store_true", help="Also replace files whose names -o does not spell, as in a folder."
@@ -99,10 +100,25 @@ def _take_second_input(task: Task[Any], files: list[Path], fields: dict[str, Any
         fields[second.name] = files.pop()
 
 
+def _spread_repeated_inputs(task: Task[Any], fields: dict[str, Any]) -> None:
+    """Give the second file of a repeated flag, such as --calibration, to the input that takes it."""
+    for item in task.inputs:
+        if not item.second or not fields[item.name]:
+            continue
+        first, *others = fields[item.name]
+        if fields[item.second]:
+            others.append(fields[item.second])
+        if len(others) > 1:
+            raise InputError("repeated_field", "It takes one file or two.", flag(item.name))
+        fields[item.name] = first
+        fields[item.second] = others[0] if others else None
+
+
 def _run_task(task: Task[Any], arguments: argparse.Namespace) -> int:
     names = [item.name for item in task.inputs[1:]] + list(task.options.model_fields)
     fields = {name: getattr(arguments, name) for name in names}
     _take_second_input(task, arguments.files, fields)
+    _spread_repeated_inputs(task, fields)
     context = Context(ModelStore(arguments.models), choose_device(arguments.device))
     delivery = Delivery.parse({name: getattr(arguments, name) for name in Delivery.model_fields})
     return run_on_files(task, arguments.files, fields, arguments.out, delivery, context, arguments.overwrite)

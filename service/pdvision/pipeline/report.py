@@ -31,6 +31,8 @@ class Report:
     sigma: float | None = None
     objects: list[str] | None = None
     disparity_range: list[int] | None = None
+    depth_unit: str | None = None
+    views: str | None = None
     weight: float | None = None
 
     def __getitem__(self, name: str) -> Any:

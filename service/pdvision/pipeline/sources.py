@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import os
 import sys
 from collections.abc import Mapping
@@ -21,6 +22,7 @@ from pdvision.limits import Limits
 Kind = Literal["array", "labels", "stack", "table", "uai", "text"]
 TEXT_KINDS = ("uai", "text")
 _MAY_BE_EMPTY = ("edges", "edge_weights")  # A graph may have no edges.
+_MOST_CALIBRATION_VALUES = 16  # A larger array in a calibration, such as a rectification map, is of no use.
 
 
 def _file_content(source: Any, limits: Limits) -> bytes | None:
@@ -111,7 +113,7 @@ def read_source(source: Any, field: str, kind: Kind, limits: Limits) -> Raster:
 
 def _as_json(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic) or _is_tensor(value):
-        return value.tolist()
+        return value.tolist() if math.prod(value.shape) <= _MOST_CALIBRATION_VALUES else None
     return str(value)
 
 
@@ -125,6 +127,8 @@ def read_text(source: Any, field: str, kind: Kind, limits: Limits) -> bytes:
         data = _file_content(source, limits)
     except InputError as error:
         raise error.about(field) from None
+    if data is None and kind == "text" and isinstance(source, list | tuple):
+        raise InputError("unsupported_type", "It must be one file. Give a second one as second_calibration.", field)
     if data is None:
         raise InputError("unsupported_type", f"It must be a {'UAI' if kind == 'uai' else 'text'} file.", field)
     if not data:

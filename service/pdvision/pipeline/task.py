@@ -34,6 +34,7 @@ class Input:
     kind: Kind = "array"
     follows: str | None = None  # On the command line it may follow the first input, unless this option is given.
     may_have_holes: bool = False  # The task leaves its missing pixels out. Any other input with a mask is refused.
+    second: str | None = None  # The input that takes a second file of this kind. The command line repeats one flag.
 
 
 @dataclass(frozen=True)

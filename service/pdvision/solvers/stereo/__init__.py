@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from pdvision.solvers.stereo.checks import pair_warnings
+from pdvision.solvers.stereo.checks import PairCheck
 from pdvision.solvers.stereo.cuda.pipeline import gpu_memory
 from pdvision.solvers.stereo.cues import gathered_cues
 from pdvision.solvers.stereo.finishing import Finished, fill
 from pdvision.solvers.stereo.methods import Match, Pair
 from pdvision.solvers.stereo.ncc import correlation, gradient_weights
+from pdvision.solvers.stereo.patches import patch_matches
 from pdvision.solvers.stereo.ranging import disparity_range
 from pdvision.solvers.stereo.sweeps import sweep, sweep_memory
 from pdvision.solvers.stereo.views import Estimate, halved, standardised_pair
@@ -16,11 +17,11 @@ __all__ = [
     "Finished",
     "Match",
     "Pair",
+    "PairCheck",
     "compile_kernels",
     "disparity_range",
     "gpu_memory",
     "halved",
-    "pair_warnings",
     "standardised_pair",
     "sweep_memory",
 ]
@@ -33,4 +34,4 @@ def compile_kernels() -> None:
     estimate = Estimate(labels, labels)
     features = {"descriptors": view, "edge_weights": view.repeat(2, 0)}
     gathered_cues(view, [features, features], estimate, estimate, fill(estimate, estimate))
-    pair_warnings(view, view[:, ::-1], range(4))
+    patch_matches(view[0], view[0])

@@ -1,4 +1,4 @@
-"""The two views of a request: read, checked and, with a calibration, rectified."""
+"""The two views of a request: read, checked, and with the pixels that show nothing."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,23 +11,29 @@ from pdvision.errors import InputError
 from pdvision.limits import Limits
 from pdvision.pipeline.images import Image
 from pdvision.pipeline.planes import Mask
-from pdvision.pipeline.planes.missing import union
 from pdvision.pipeline.task import Inputs
-from pdvision.solvers.stereo.rig import Rig
-
-_MOSTLY_MISSING = 0.25  # A rectified pixel is missing if more than this share of it comes from missing ones.
+from pdvision.tasks.stereo.geometry import Turn
+from pdvision.tasks.stereo.sizes import unequal_sizes
 
 
 @dataclass(frozen=True)
 class View:
-    """One camera's (height, width, channels) picture. Its `unseen` pixels hold values from their surroundings."""
+    """One camera's (height, width, channels) picture. Its `unseen` pixels show nothing of the scene."""
 
     values: NDArray[Any]
     unseen: Mask | None
 
+    @property
+    def space(self) -> tuple[int, ...]:
+        return self.values.shape[:2]
+
+    def turned(self, turn: Turn) -> "View":
+        """Return the view as the matcher takes it."""
+        return View(turn.apply(self.values), None if self.unseen is None else turn.apply(self.unseen))
+
 
 def read_views(inputs: Inputs, side_by_side: bool, limits: Limits) -> tuple[View, View]:
-    """Return the left view and the right one, as they were sent."""
+    """Return the left view and the right one, as they were sent. Only calibrated cameras may differ in size."""
     left = Image.of(inputs["left"], "left", limits)
     if side_by_side:
         if "right" in inputs:
@@ -36,9 +42,8 @@ def read_views(inputs: Inputs, side_by_side: bool, limits: Limits) -> tuple[View
     if "right" not in inputs:
         raise InputError("missing_field", "It is required, unless left holds both: layout=side-by-side.", "right")
     right = Image.of(inputs["right"], "right", limits)
-    if right.space != left.space:
-        detail = f"Its height and width are {right.space}, and the left view's are {left.space}. Give them one size."
-        raise InputError("shape_mismatch", detail, "right")
+    if right.space != left.space and "calibration" not in inputs.texts:
+        raise unequal_sizes(left.space, right.space)
     return View(left.values, left.missing), View(right.values, right.missing)
 
 
@@ -51,20 +56,6 @@ def _halves(both: Image) -> tuple[View, View]:
         return View(both.values[:, columns], None if both.missing is None else both.missing[:, columns])
 
     return half(slice(width // 2)), half(slice(width // 2, None))
-
-
-def rectified(left: View, right: View, rig: Rig | None) -> tuple[View, View]:
-    """Return the views with their rows aligned. Of the left one, what its camera does not reach is unseen too."""
-    if rig is None or not rig.cameras:
-        return left, right
-    (left_values, beyond_left), (right_values, _) = rig.views([left.values, right.values])
-    left_unseen, right_unseen = (
-        None
-        if view.unseen is None
-        else camera.view(view.unseen.astype(np.float32), rig.space)[0][..., 0] > _MOSTLY_MISSING
-        for view, camera in zip((left, right), rig.cameras, strict=True)
-    )
-    return View(left_values, union(beyond_left, left_unseen)), View(right_values, right_unseen)
 
 
 def matched_to(pixels: Mask, disparity: Floats) -> Mask:
