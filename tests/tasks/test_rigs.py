@@ -98,18 +98,6 @@ def test_two_files_go_through_every_door(client, tmp_path, capsys, monkeypatch):
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
     command = ["stereo", "left", "right", "--max-disparity=31", "--quality=fast", "--output=depth", "-o", "depth.npy"]
-        "stereo",
-        "left",
-        "right",
-        "--max-disparity",
-        "31",
-        "--quality",
-        "fast",
-        "--output",
-        "depth",
-        "-o",
-        "depth.npy",
-    ]
     both = ["--calibration", "calibration", "--calibration", "second_calibration"]
     assert main([*command, *both]) == 0
     assert json.loads(capsys.readouterr().out)["depth_unit"] == "m"
