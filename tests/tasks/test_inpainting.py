@@ -3,6 +3,7 @@
 import cv2
 import numpy as np
 import pytest
+from scipy.ndimage import gaussian_filter
 
 import pdvision
 from conftest import ROOT
@@ -123,7 +124,7 @@ def test_transparent_colours_stay_out_and_an_erased_part_is_filled_and_shown():
     assert np.array_equal(filled, np.where(alpha[..., None], [51, 127], [51, 255]))
 
 
-@METHODS
+@pytest.mark.parametrize("method", ["solver", "network", "patches"])
 @pytest.mark.parametrize("shape", [(1, 1), (1, 9), (9, 1, 4), (2, 2, 3), (20, 20, 2)])
 @pytest.mark.parametrize("flat", [False, True])
 def test_tiny_and_flat_images(method, shape, flat, random):
@@ -138,6 +139,8 @@ def test_tiny_and_flat_images(method, shape, flat, random):
         ({"mask": np.ones((8, 8))}, "mask", "covers everything"),
         ({"mask": np.ones((8, 7))}, "mask", "shape"),
         ({}, "mask", "nodata"),
+        ({"mask": np.eye(8), "method": "patches", "regulariser": "tv"}, "regulariser", "patches"),
+        ({"mask": np.eye(8), "method": "patches", "model": "denoise-grey"}, "model", "patches"),
         ({"mask": np.eye(8), "method": "network", "regulariser": "tv"}, "regulariser", "solver"),
     ],
 )
@@ -145,3 +148,41 @@ def test_bad_input_is_refused_with_its_cause(fields, field, cause):
     error = refusal(pdvision.inpaint, np.eye(8) - 0.5, **fields)
     assert error.field == field
     assert cause in error.detail
+
+
+def soft_eraser(sigma=2):
+    """Return the alpha of a picture with a feathered hole."""
+    return 255 - gaussian_filter(255.0 * (np.hypot(ROWS - 48, COLUMNS - 64) < 16), sigma).round().astype(np.uint8)
+
+
+@pytest.mark.parametrize("options", [{}, {"method": "solver"}, {"dtype": "float32"}])
+def test_a_feathered_eraser_leaves_no_ring(options):
+    alpha, wall = soft_eraser(), np.full((*ROWS.shape, 3), 100, np.uint8)
+    marked = np.where(alpha[..., None] < 128, np.uint8([250, 0, 0]), wall)  # What was erased shows in the soft edge.
+    result = pdvision.inpaint(saved(np.dstack([marked, alpha])), **options).image * (255 if "dtype" in options else 1)
+    opacity = alpha[..., None] / 255
+    assert (result[..., 3] == 255).all()
+    assert np.abs(result[..., :3] - (opacity * marked + (1 - opacity) * wall)).max() <= 1
+
+
+def test_a_translucent_part_beside_an_erased_one_stays_translucent(photo):
+    alpha = np.where(COLUMNS > 76, np.minimum(soft_eraser(), 90), soft_eraser())
+    result = pdvision.inpaint(saved(np.dstack([photo, alpha])), method="solver").image
+    assert np.array_equal(result[:, 90:], np.dstack([photo, alpha])[:, 90:])
+    assert (result[:, :76, 3] == 255).all()
+
+
+def test_a_mask_that_was_erased_softly_covers_its_whole_edge(photo):
+    alpha = soft_eraser()
+    result = pdvision.inpaint(photo, saved(np.dstack([photo, alpha])), method="solver")
+    assert np.array_equal(result.image, pdvision.inpaint(photo, alpha < 255, method="solver").image)
+    assert result.report.warnings == []
+
+
+@pytest.mark.parametrize("colour", [0, 255])
+def test_a_sheet_with_a_transparent_hole_fills_the_hole_and_says_so(colour, photo):
+    sheet = np.dstack([np.full_like(photo, colour), np.uint8(255 * ~SCRATCH)])
+    for mask in (sheet, saved(sheet)):
+        result = pdvision.inpaint(photo, mask, method="solver")
+        assert np.array_equal(result.image, pdvision.inpaint(photo, SCRATCH, method="solver").image)
+        assert "either part" in result.report.warnings[0]

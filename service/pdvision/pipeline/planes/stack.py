@@ -99,6 +99,10 @@ class Stack:
         """Return a frame's pixels whose alpha is 0, or None if it has none."""
         return _zeros_in(self._alpha, index)
 
+    def alpha(self, index: Index) -> NDArray[Any] | None:
+        """Return a frame's alpha in its own type, or None unless some pixel of the stack is fully transparent."""
+        return None if self._alpha is None else self._alpha[index][..., 0]
+
     def read(self, indices: Sequence[Index], device: Device = CPU, colours: slice = ALL_COLOURS) -> Planes:
         """Return these frames on the device. They are uploaded together, in their own type."""
         on_host = as_batch([self.values[index][..., colours] for index in indices])

@@ -90,12 +90,15 @@ class ImageWriter:
         self._frames[index][places] = device_of(fill).download(converted)
         self._mark_known(index, holes)
 
-    def show_transparent(self) -> None:
-        """Make the pixels whose alpha is 0 opaque."""
+    def make_opaque(self, index: Index, pixels: Mask) -> None:
+        """Make these pixels of a frame opaque."""
         alpha = self.raster.alpha
-        if alpha is not None:
-            opaque = alpha.dtype.type(unit_of(alpha.dtype))
-            self.raster = dataclasses.replace(self.raster, alpha=np.where(alpha == 0, opaque, alpha))
+        if alpha is None:
+            return
+        if alpha is self._stack.source.alpha:
+            alpha = alpha.copy()
+            self.raster = dataclasses.replace(self.raster, alpha=alpha)
+        self._frame_of(alpha, index)[pixels] = unit_of(alpha.dtype)
 
     def _mark_known(self, index: Index, holes: Mask) -> None:
         """Take filled pixels out of the file's mask."""
@@ -105,10 +108,13 @@ class ImageWriter:
         if known is self._stack.source.known:
             known = known.copy()
             self.raster = dataclasses.replace(self.raster, known=known)
-        each_value = known if known.shape == self.raster.values.shape else known[..., None]
+        self._frame_of(known, index)[holes] = True
+
+    def _frame_of(self, pixel_map: NDArray[Any], index: Index) -> NDArray[Any]:
+        """Return a view of one frame of the alpha or the mask. Bands that are frames of their own share one."""
+        each_value = pixel_map if pixel_map.shape == self.raster.values.shape else pixel_map[..., None]
         frames = self._stack.layout.arranged(each_value)
-        own_index = tuple(min(place, length - 1) for place, length in zip(index, frames.shape, strict=False))
-        frames[own_index][holes] = True  # Bands that are frames of their own share one mask.
+        return frames[tuple(min(place, length - 1) for place, length in zip(index, frames.shape, strict=False))]
 
     def _to_floats(self, result: DeviceArray) -> DeviceArray:
         dtype = self._frames.dtype

@@ -1,11 +1,18 @@
-"""The task `inpaint`: which pixels it fills, its checks and its report. `mending.py` fills one frame."""
+"""The task `inpaint`: its options, its checks, and which method fills which hole.
+
+`gaps.py` finds a frame's holes. `texturing.py` copies texture into the wide ones, and `mending.py` fills the others.
+"""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
 
-from pdvision.devices import Device
+from pdvision.devices import Device, DeviceArray, device_of
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
@@ -14,15 +21,84 @@ from pdvision.pipeline.images import STACK
 from pdvision.pipeline.planes import ImageWriter, Index, Mask, Stack
 from pdvision.pipeline.report import Answer, Report, combined, with_warnings
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
-from pdvision.progress import Progress
+from pdvision.progress import Progress, part_of
 from pdvision.runtime.model import Model
+from pdvision.solvers.mrf import graphs
+from pdvision.solvers.patches import piece_memory, pieces_of
 from pdvision.solvers.primal_dual import compile_kernels
 from pdvision.solvers.restoration.priors import windows_on
+from pdvision.tasks.restore.gaps import Gaps, feathered_edges
 from pdvision.tasks.restore.masks import read_mask
-from pdvision.tasks.restore.mending import Gaps, Mending
+from pdvision.tasks.restore.mending import Mending
 from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, solver_memory
+from pdvision.tasks.restore.texturing import WIDE_FROM, Texturing, WideHoles, frames_in_order
+from pdvision.units import unit_of
+
+# Takes a frame's place and gaps, and returns its holes that get texture, or None if the frame is filled smoothly.
+TexturedHoles = Callable[[Index, Gaps], Mask | None]
 
 _NEARLY_ALL = 0.9  # of the pixels
+_NOT_FOR_PATCHES = ("model", "regulariser", "tolerance", "max_iterations", "spacing")
+
+
+class InpaintOptions(RestoringOptions):
+    method: Literal["auto", "solver", "network", "patches"] = Field(  # type: ignore[assignment]
+        "auto",
+        description="patches copies texture from the known pixels. network and solver fill smoothly. auto takes "
+        f"patches for a picture's holes of {WIDE_FROM} pixels across or more, and the network for all others. It takes "
+        "the solver for a volume, or with a regulariser, tolerance, max_iterations or spacing.",
+    )
+
+    def check_patches(self, stack: Stack) -> None:
+        """Refuse what `method=patches` cannot do."""
+        if len(stack.space) > 2:
+            detail = "Patches are copied within a plane. Use method=solver, or name the slices T or N in axes."
+            raise InputError("conflicting_options", detail, "method")
+        for name in _NOT_FOR_PATCHES:
+            if getattr(self, name) is not None:
+                detail = "method=patches does not take it. Leave one of the two out."
+                raise InputError("conflicting_options", detail, name)
+
+
+@dataclass(frozen=True)
+class _Filling:
+    """One request's stack and mask, and the ways in which its holes are filled."""
+
+    stack: Stack
+    mask: Mask | None
+    mending: Mending
+    textured_holes: TexturedHoles
+
+    @classmethod
+    def of(cls, stack: Stack, mask: Mask | None, options: InpaintOptions, context: Context) -> "_Filling":
+        spacing = SolverSpacing.of(stack, options)
+        if options.method == "patches":
+            options.check_patches(stack)
+            return cls(stack, mask, Mending(None, options, spacing, stack.unit), lambda index, gaps: gaps.holes)
+        mending = Mending(options.denoiser(stack, context.store), options, spacing, stack.unit)
+        if mending.model and not options.asks_for_network():
+            return cls(stack, mask, mending, WideHoles(stack))
+        return cls(stack, mask, mending, lambda index, gaps: None)
+
+    def fill(
+        self, index: Index, gaps: Gaps, texturing: Texturing, device: Device, progress: Progress
+    ) -> tuple[DeviceArray, Report]:
+        """Return the (pixels, channels) values for a frame's holes, and a report."""
+        frame = self.stack.values[index]
+        textured = self.textured_holes(index, gaps)
+        if textured is None:
+            return self.mending.fill(frame, gaps, device, progress)
+
+        # Scratches go first, so that the texture continues what is already mended.
+        values = np.empty((np.count_nonzero(gaps.holes), self.stack.channels))
+        report = Report(method="patches")
+        thin = gaps.without(textured)
+        if thin.holes.any():
+            mended, report = self.mending.fill(frame, thin, device, part_of(progress, 0, 2))
+            values[thin.holes[gaps.holes]] = device_of(mended).download(mended)
+            progress = part_of(progress, 1, 2)
+        texturing.fill(index, gaps, gaps.holes & ~thin.holes, values, progress)
+        return values, replace(report, method="patches")
 
 
 @dataclass
@@ -31,25 +107,41 @@ class _Survey:
 
     filled: int = 0  # pixels
     stranded: int = 0  # pixels
-    largest_region: int = 0  # the most pixels that take part in one frame
+    largest_region: int = 0  # the most pixels that take part in one frame's smooth filling
     largest_mosaic: tuple[int, ...] = (1, 1)  # the shape of the most that the network sees of one frame
+    texture_memory: int = 0  # the most bytes that copying texture takes in one frame
     fills_all_transparent: bool = True
 
     @classmethod
-    def of(cls, stack: Stack, mask: Mask | None, mending: Mending, limits: Limits) -> "_Survey":
+    def of(cls, filling: _Filling, limits: Limits) -> "_Survey":
         survey = cls()
-        for index in stack.indices():
+        for index in frames_in_order(filling.stack):
             limits.go_on()
-            gaps = Gaps.of(stack, mask, index)
-            survey.filled += int(np.count_nonzero(gaps.holes))
-            survey.stranded += gaps.stranded
-            survey.largest_region = max(survey.largest_region, int(np.count_nonzero(mending.region(gaps))))
-            if mending.model and gaps.holes.any():
-                survey.largest_mosaic = max(survey.largest_mosaic, windows_on(gaps.holes)[0].shape, key=math.prod)
-            transparent = stack.transparent(index)
-            if transparent is not None and not gaps.holes[transparent].all():
-                survey.fills_all_transparent = False
+            survey._add(filling, index)
         return survey
+
+    def _add(self, filling: _Filling, index: Index) -> None:
+        stack = filling.stack
+        gaps = Gaps.of(stack, filling.mask, index)
+        pixels = int(np.count_nonzero(gaps.holes))
+        self.filled += pixels
+        self.stranded += gaps.stranded
+        transparent = stack.transparent(index)
+        if transparent is not None and not gaps.holes[transparent].all():
+            self.fills_all_transparent = False
+
+        thin = gaps
+        textured = filling.textured_holes(index, gaps)
+        if textured is not None:
+            thin = gaps.without(textured)
+            pieces = pieces_of(gaps.holes & ~thin.holes)
+            for_a_piece = max((piece_memory(piece, stack.channels) for piece in pieces), default=0)
+            for_the_frame = 12 * gaps.holes.size + pixels * (50 + 40 * stack.channels)
+            self.texture_memory = max(self.texture_memory, for_a_piece + for_the_frame)
+        if thin.holes.any():
+            self.largest_region = max(self.largest_region, int(np.count_nonzero(filling.mending.region(thin))))
+            if filling.mending.model:
+                self.largest_mosaic = max(self.largest_mosaic, windows_on(thin.holes)[0].shape, key=math.prod)
 
     def warnings(self, mask: Mask | None) -> list[str]:
         warnings = []
@@ -82,46 +174,76 @@ def _frame_memory(stack: Stack, survey: _Survey, model: Model | None, second_ord
         gpu_memory = mosaic + model.gpu_memory(survey.largest_mosaic, stack.channels)
     pixels = math.prod(stack.space)
     masks = 24 * pixels + 3 * stack.frame_size if stack.has_holes else 8 * pixels
-    return memory + masks, gpu_memory
+    return memory + survey.texture_memory + masks, gpu_memory
 
 
-def _plan(inputs: Inputs, options: RestoringOptions, context: Context) -> Job:
+def _under_the_feather(stack: Stack, index: Index, gaps: Gaps, fill: DeviceArray) -> DeviceArray:
+    """Return the fill with the partly erased pixels laid over it, as an editor would show it on a layer below."""
+    alpha = stack.alpha(index)
+    if gaps.feather is None or alpha is None:
+        return fill
+    values: NDArray[Any] = device_of(fill).download(fill)
+    rows = gaps.feather[gaps.holes]
+    opacity = alpha[gaps.feather][:, None] / unit_of(alpha.dtype)
+    values[rows] += opacity * (stack.values[index][gaps.feather] - values[rows])
+    return values
+
+
+def _make_erased_parts_opaque(writer: ImageWriter, stack: Stack, index: Index, gaps: Gaps) -> None:
+    transparent = stack.transparent(index)
+    if transparent is None:
+        return
+    feather = feathered_edges(stack.alpha(index)) if gaps.feather is None else gaps.feather
+    writer.make_opaque(index, transparent if feather is None else transparent | feather)
+
+
+def _report_of_all(reports: list[Report], stack: Stack) -> Report:
+    """Return one report for the frames. It names patches, and the model, if any frame used them."""
+    report = combined(reports, [stack.frame_size] * stack.count)
+    if all(each.method != "patches" for each in reports):
+        return report
+    return replace(report, method="patches", model=next((each.model for each in reports if each.model), None))
+
+
+def _plan(inputs: Inputs, options: InpaintOptions, context: Context) -> Job:
     image = _with_infinity_missing(inputs["image"])
     stack = Stack(image, "image", options.axes, options.volume, options.nodata, context.limits)
-    mask = read_mask(inputs["mask"], stack) if "mask" in inputs else None
+    mask, mask_warnings = read_mask(inputs["mask"], stack) if "mask" in inputs else (None, [])
     if mask is None and not stack.has_holes:
         detail = "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata."
         raise InputError("missing_field", detail, "mask")
-    mending = Mending(options.denoiser(stack, context.store), options, SolverSpacing.of(stack, options), stack.unit)
-    survey = _Survey.of(stack, mask, mending, context.limits)
+    filling = _Filling.of(stack, mask, options, context)
+    survey = _Survey.of(filling, context.limits)
     if survey.stranded and not survey.filled:
         detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."
         raise InputError("nothing_known", f"{detail} Non-zero means fill.", "mask")
+    warnings = stack.warnings + mask_warnings + survey.warnings(mask)
 
     def compute(device: Device) -> Answer:
         writer = ImageWriter(stack, options.dtype)
+        texturing = Texturing(stack)
 
-        def mend(index: Index, progress: Progress) -> Report:
+        def fill_frame(index: Index, progress: Progress) -> Report:
             # Only the surroundings of the holes are read, so that time follows their size and not the image's.
             gaps = Gaps.of(stack, mask, index)
-            fill, report = mending.fill(stack.values[index], gaps, device, progress)
-            writer.write_holes(index, gaps.holes, fill, gaps.absent)
+            fill, report = filling.fill(index, gaps, texturing, device, progress)
+            writer.write_holes(index, gaps.holes, _under_the_feather(stack, index, gaps, fill), gaps.absent)
+            if survey.fills_all_transparent:  # Otherwise the transparency is the picture's outline, which must stay.
+                _make_erased_parts_opaque(writer, stack, index, gaps)
             return report
 
-        reports = run_each(mend, list(stack.indices()), context.progress, side_by_side=False)
-        if survey.fills_all_transparent:  # Otherwise the transparency is the picture's outline, which must stay.
-            writer.show_transparent()
-        report = combined(reports, [stack.frame_size] * stack.count)
-        return Answer({"image": writer.raster}, with_warnings(report, stack.warnings + survey.warnings(mask)))
+        reports = run_each(fill_frame, frames_in_order(stack), context.progress, side_by_side=False)
+        report = with_warnings(_report_of_all(reports, stack), warnings + texturing.warnings)
+        return Answer({"image": writer.raster}, report)
 
     expected = ImageWriter.expected(stack, options.dtype)
-    memory, gpu_memory = _frame_memory(stack, survey, mending.model, second_order=options.ratio is not None)
+    memory, gpu_memory = _frame_memory(stack, survey, filling.mending.model, second_order=options.ratio is not None)
     return Job({"image": expected}, compute, expected.values.nbytes + memory, gpu_memory)
 
 
 INPAINT = Task(
     name="inpaint",
-    summary="Fills holes and scratches from their surroundings. Known pixels stay exactly as they are.",
+    summary="Fills holes and scratches, and so removes objects. Known pixels stay exactly as they are.",
     inputs=(
         STACK,
         Input(
@@ -130,10 +252,10 @@ INPAINT = Task(
             required=False,
         ),
     ),
-    options=RestoringOptions,
+    options=InpaintOptions,
     returns=(Output("image", "The filled image, in the input's type and shape."),),
     plan=_plan,
     example=('[[0, 1, np.nan, 3, 4]], regulariser="tgv"', "result.image.round(1).tolist()"),
     prints="[[0.0, 1.0, 2.0, 3.0, 4.0]]",
-    warm_ups=(compile_kernels,),
+    warm_ups=(compile_kernels, graphs.compile_kernels),
 )

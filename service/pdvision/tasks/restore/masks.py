@@ -8,15 +8,20 @@ from numpy.typing import NDArray
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.pipeline.planes import MOST_CHANNELS, Mask, Stack, check_finite
+from pdvision.tasks.restore.gaps import feathered_edges
 
 _LOSSY = ("jpeg", "webp", "heic")
 _FAINT = 16  # of 255. A mask that is nowhere brighter holds small numbers, not strokes.
 _MOST_SHADES = 40  # An opaque part with more values is a photo, not paint.
 _SHADES_SAMPLED = 10_000  # pixels
+_AMBIGUOUS_SHEET = (
+    "The mask is mostly opaque and partly transparent, so either part could be meant. The smaller, transparent part "
+    "was filled. To fill the other, send a mask that is white there and black elsewhere."
+)
 
 
-def read_mask(raster: Raster, stack: Stack) -> Mask:
-    """Return the pixels to fill as (*outer, *space). One plane or one frame serves all."""
+def read_mask(raster: Raster, stack: Stack) -> tuple[Mask, list[str]]:
+    """Return the pixels to fill as (*outer, *space), and any warnings. One plane or one frame serves all."""
     if stack.layout.space_axes == "XY" and raster.is_picture and not raster.pages:
         raise InputError("invalid_option", "A picture's rows are Y, so Y must come before X. Send an array.", "mask")
     marked, colours, alpha = _marked_values(raster), raster.values, raster.alpha
@@ -37,9 +42,10 @@ def read_mask(raster: Raster, stack: Stack) -> Mask:
         if marked.shape[1::-1] == stack.space:
             detail += " Draw on the photo as viewers show it, upright."
         raise InputError("shape_mismatch", detail, "mask")
+    warnings: list[str] = []
     if alpha is not None and not alpha.all():
-        marked = _marked_on_a_layer(marked, colours, painted=alpha > 0)
-    return np.broadcast_to(marked, whole)
+        marked, warnings = _marked_on_a_layer(marked, colours, alpha)
+    return np.broadcast_to(marked, whole), warnings
 
 
 def _marked_values(raster: Raster) -> Mask:
@@ -49,12 +55,16 @@ def _marked_values(raster: Raster) -> Mask:
     return raster.values != 0
 
 
-def _marked_on_a_layer(marked: Mask, colours: NDArray[Any], painted: Mask) -> Mask:
-    """Return what is painted on a transparent layer, in black too. But of a photo with a part erased, that part."""
-    if painted.mean() < 0.5:
-        return painted
+def _marked_on_a_layer(bright: Mask, colours: NDArray[Any], alpha: NDArray[Any]) -> tuple[Mask, list[str]]:
+    """Return the pixels to fill of a mask with transparency, and a warning if it could be meant the other way."""
+    painted = alpha > 0
+    if painted.mean() < 0.5:  # Strokes of any colour on a clear layer.
+        return painted, []
+    feather = feathered_edges(alpha / alpha.max())
+    erased = ~painted if feather is None else ~painted | feather
     shades = np.unique(colours[painted][:: painted.size // _SHADES_SAMPLED + 1])
-    if len(shades) > _MOST_SHADES:
-        return ~painted
-    bright = marked & painted
-    return bright if bright.any() else painted
+    if len(shades) > _MOST_SHADES:  # A photo.
+        return erased, []
+    if bright[painted].any() and not bright[painted].all():  # White on black, and some of it transparent.
+        return bright & painted, []
+    return erased, [_AMBIGUOUS_SHEET]

@@ -1,14 +1,13 @@
-"""Fills the holes of one frame: first as a thin plate would, and from there by the network or the solver."""
+"""Fills the holes of one frame smoothly: first as a thin plate would, and from there by the network or the solver."""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.ndimage import label
 
 from pdvision.devices import Device, device_of
-from pdvision.pipeline.planes import Index, Mask, Scale, Stack
+from pdvision.pipeline.planes import Mask, Scale
 from pdvision.pipeline.report import Report
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
@@ -18,38 +17,10 @@ from pdvision.solvers.primal_dual import Array
 from pdvision.solvers.restoration.holes import Holes, grown, thin_plate
 from pdvision.solvers.restoration.inpainting import inpainting_problem, variation_outside
 from pdvision.solvers.restoration.priors import Denoise, inpaint_by_denoiser, windows_on
+from pdvision.tasks.restore.gaps import Gaps
 from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, denoising_with, solved
 
 _TV_REACH, _TGV_REACH = 2, 8  # How many pixels from a hole the known ones take part.
-
-
-class Gaps(NamedTuple):
-    """The pixels of one frame that are not known."""
-
-    holes: Mask  # to be filled
-    absent: Mask | None  # They take no part, and stay as they are.
-    stranded: int  # how many were asked for, but border on nothing known
-
-    @classmethod
-    def of(cls, stack: Stack, mask: Mask | None, index: Index) -> "Gaps":
-        """Return a frame's gaps. Without a mask, its missing pixels are the holes."""
-        missing = stack.missing(index)
-        if mask is None:
-            return cls._all_asked_for(np.zeros(stack.space, bool) if missing is None else missing)
-        if missing is None:
-            return cls._all_asked_for(mask[index])
-        asked = mask[index]
-        unknown = asked | missing
-        components = label(asked)[0]
-        bordering_on_known = np.unique(components[grown(~unknown, 1)])
-        holes = asked & np.isin(components, bordering_on_known)
-        return cls(holes, unknown & ~holes, int(np.count_nonzero(asked & ~holes)))
-
-    @classmethod
-    def _all_asked_for(cls, unknown: Mask) -> "Gaps":
-        if unknown.all():
-            return cls(~unknown, unknown, unknown.size)
-        return cls(unknown, None, 0)
 
 
 @dataclass(frozen=True)
