@@ -458,7 +458,7 @@ class Tasks(ABC, Generic[Answer]):
         regulariser: Literal["tv", "tgv"] | None = None,
         batch: bool | None = None,
         model: str | None = None,
-        method: Literal["auto", "solver", "network"] | None = None,
+        method: Literal["auto", "solver", "network", "patches"] | None = None,
         tolerance: float | None = None,
         max_iterations: int | None = None,
         volume: bool | None = None,
@@ -469,7 +469,7 @@ class Tasks(ABC, Generic[Answer]):
         output: str | Sequence[str] | None = None,
         **unknown: Never,
     ) -> Answer:
-        """Fills holes and scratches from their surroundings. Known pixels stay exactly as they are.
+        """Fills holes and scratches, and so removes objects. Known pixels stay exactly as they are.
 
         Parameters
         ----------
@@ -484,8 +484,9 @@ class Tasks(ABC, Generic[Answer]):
         model
             The name of the model to run.
         method
-            The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
-            regulariser, tolerance, max_iterations or spacing. Default: auto.
+            patches copies texture from the known pixels. network and solver fill smoothly. auto takes patches for a
+            picture's holes of 13 pixels across or more, and the network for all others. It takes the solver for a
+            volume, or with a regulariser, tolerance, max_iterations or spacing. Default: auto.
         tolerance
             The accuracy to prove; 0 runs to max_iterations.
         max_iterations

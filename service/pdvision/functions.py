@@ -458,7 +458,7 @@ def inpaint(
     regulariser: Literal["tv", "tgv"] | None = None,
     batch: bool = False,
     model: str | None = None,
-    method: Literal["auto", "solver", "network"] = "auto",
+    method: Literal["auto", "solver", "network", "patches"] = "auto",
     tolerance: float | None = None,
     max_iterations: int | None = None,
     volume: bool = False,
@@ -470,7 +470,7 @@ def inpaint(
     models: str | os.PathLike[str] | None = None,
     **unknown: Never,
 ) -> Result:
-    """Fills holes and scratches from their surroundings. Known pixels stay exactly as they are.
+    """Fills holes and scratches, and so removes objects. Known pixels stay exactly as they are.
 
     Parameters
     ----------
@@ -485,8 +485,9 @@ def inpaint(
     model
         The name of the model to run.
     method
-        The network has a denoiser in the regulariser's place. auto takes it, but for a volume, or with a
-        regulariser, tolerance, max_iterations or spacing.
+        patches copies texture from the known pixels. network and solver fill smoothly. auto takes patches for a
+        picture's holes of 13 pixels across or more, and the network for all others. It takes the solver for a
+        volume, or with a regulariser, tolerance, max_iterations or spacing.
     tolerance
         The accuracy to prove; 0 runs to max_iterations.
     max_iterations
