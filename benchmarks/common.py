@@ -73,6 +73,14 @@ def geometric_mean(values: Any, axis: int | None = None) -> Any:
     return np.exp(np.mean(np.log(values), axis))
 
 
+def best_in_bold(figures: Iterable[float], form: str, best: Callable[..., float] = min) -> list[str]:
+    """Format figures that compete with each other, and make bold each one that reads as the best does."""
+    values = list(figures)
+    winner = format(best(values), form)
+    cells = [format(value, form) for value in values]
+    return [f"**{cell}**" if cell == winner else cell for cell in cells]
+
+
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, each row as soon as it is known."""
     for row in (header, ["---"] * len(header), *rows):

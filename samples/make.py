@@ -70,7 +70,14 @@ def time_lapse() -> NDArray[np.uint16]:
     return np.random.default_rng(0).poisson(frames).astype(np.uint16)
 
 
+def ball_mask() -> NDArray[np.bool_]:
+    """The red ball of the left view, with a margin, as one would paint over it."""
+    rows, columns = np.mgrid[:HEIGHT, :WIDTH]
+    return np.hypot(rows - 256, columns - 139) < 82
+
+
 def main() -> None:
+    Image.fromarray(ball_mask()).save(HERE / "masks/ball.png")
     tifffile.imwrite(HERE / "time-lapse.tif", time_lapse(), imagej=True, metadata={"axes": "TYX"}, compression="zlib")
     noisy = data.chelsea() + np.random.default_rng(0).normal(0, 25, data.chelsea().shape)
     for folder in (HERE, PLAYGROUND):
