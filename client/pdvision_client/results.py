@@ -34,6 +34,7 @@ class Report:
     depth_unit: str | None = None
     views: str | None = None
     weight: float | None = None
+    blur: float | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -44,6 +45,7 @@ class Result:
 
     image: NDArray[Any]
     noise: NDArray[Any]
+    psf: NDArray[Any]
     labels: NDArray[Any]
     overlay: NDArray[Any]
     cutout: NDArray[Any]

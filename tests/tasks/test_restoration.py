@@ -9,7 +9,6 @@ from skimage.restoration import wiener
 
 import pdvision
 from conftest import ROOT
-from pdvision.tasks.restore.psfs import gaussian_psf
 from support import opened, psnr, refusal, saved, tiff
 
 ROWS, COLUMNS = np.indices((96, 128))
@@ -114,7 +113,6 @@ def test_tiny_and_flat_images(shape, flat, random):
         ("deblur", {"psf": np.ones((3, 3, 3))}, "psf", "volume"),
         ("deblur", {"psf": [[1, np.nan]]}, "psf", "NaN"),
         ("deblur", {"psf": [[1]], "blur": 1}, "psf", "not both"),
-        ("deblur", {}, "psf", "blur"),
         ("deblur", {"blur": 30}, "blur", "a quarter of each side"),
         ("deblur", {"blur": (1, 1, 1)}, "blur", "one for each axis"),
         ("deblur", {"blur": 1, "noise": "poisson"}, "image", "negative counts"),
@@ -170,7 +168,7 @@ def test_slips_in_a_psf_are_mended_and_named(random):
 
 
 def test_a_gaussian_keeps_its_width_in_a_thin_volume():
-    profile = gaussian_psf((2,), (8, 40, 40)).kernel.sum((1, 2))
+    profile = pdvision.deblur(np.ones((8, 9, 9)), blur=2, volume=True, max_iterations=1).psf.sum((1, 2))
     offsets = np.arange(len(profile)) - len(profile) // 2
     assert np.sqrt(profile @ offsets**2) == pytest.approx(2, 0.002)
     flat = pdvision.deblur(

@@ -34,6 +34,7 @@ class Report:
     depth_unit: str | None = None
     views: str | None = None
     weight: float | None = None
+    blur: float | None = None
 
     def __getitem__(self, name: str) -> Any:
         return vars(self)[name]
@@ -57,7 +58,7 @@ def stopped_early(iterations: int) -> str:
 def combined(reports: list[Report], sizes: list[int]) -> Report:
     """Return one report for several frames or items, each of which has `sizes` known values.
 
-    Energies add up, the bound and the noise are the RMS over all, and the weight is the median.
+    Energies add up, the bound and the noise are the RMS over all, and the weight and the blur are medians.
     """
     if len(reports) == 1:
         return reports[0]
@@ -85,6 +86,7 @@ def combined(reports: list[Report], sizes: list[int]) -> Report:
         sigma=over_all("sigma", root_mean_square),
         disparity_range=over_all("disparity_range", widest),
         weight=over_all("weight", statistics.median),
+        blur=over_all("blur", statistics.median),
     )
 
 
@@ -101,6 +103,7 @@ class Result:
 
     image: NDArray[Any]
     noise: NDArray[Any]
+    psf: NDArray[Any]
     labels: NDArray[Any]
     overlay: NDArray[Any]
     cutout: NDArray[Any]

@@ -1,7 +1,4 @@
-"""Finds what no blur can have made, which deblurring would amplify: JPEG blocks, clipped lights and hot pixels.
-
-It also judges whether a deblurred image rings.
-"""
+"""Finds what no blur can have made, which deblurring would amplify: JPEG blocks, clipped lights and hot pixels."""
 
 import math
 from typing import Any
@@ -28,9 +25,6 @@ _STEEP_SIGMAS = 4
 _SPIKE_SIGMAS = 8
 _MOST_SPIKES = 0.002  # A greater share is the picture itself, such as single photons.
 _SPIKES_IN_ANY_IMAGE = 2
-
-_RINGING = 0.1  # Rightly deblurred training photos stay below a fifth of it.
-_VALUES_JUDGED = 1_000_000
 
 
 def _recurring_power(values: NDArray[Any]) -> float:
@@ -111,17 +105,3 @@ def spikes(image: DeviceArray, psf: NDArray[Any], noise: float, poisson: bool) -
     if np.count_nonzero(found) > max(_MOST_SPIKES * found.size, _SPIKES_IN_ANY_IMAGE):
         return np.zeros_like(found)
     return found
-
-
-def rings(sharp: DeviceArray, blurred: DeviceArray) -> bool:
-    """Return whether `sharp` goes far past the range of `blurred` at both ends.
-
-    Beads and print, rightly sharpened, pass only one end.
-    """
-    stride = math.isqrt(blurred.size // _VALUES_JUDGED) + 1
-    sharp = sharp[..., ::stride, ::stride, :]
-    blurred = blurred[..., ::stride, ::stride, :]
-    overshoot = float(np.square(np.maximum(sharp - blurred.max(), 0)).mean())
-    undershoot = float(np.square(np.maximum(blurred.min() - sharp, 0)).mean())
-    variance = float(blurred.var())
-    return variance > 0 and min(overshoot, undershoot) > _RINGING * variance

@@ -21,6 +21,7 @@ from pdvision.solvers.primal_dual import (
     convolution,
 )
 from pdvision.solvers.primal_dual.functions import lengths
+from pdvision.solvers.primal_dual.operators import transfer_function
 from pdvision.solvers.restoration.regularisers import Regulariser, regularising
 
 _FINE_DETAIL = 0.25  # cycles per pixel
@@ -29,7 +30,9 @@ _LEAST_SPECTRUM_SIDE = 16
 _WEIGHT_BASE, _WEIGHT_SLOPE, _NOISE_POWER = 0.55, 2.6, 1.5
 _IMAGE_TRAVEL = 0.1
 _REPAIRS = 3
-_DARK_BELOW = 1e-9
+_AT_LIMIT_WITHIN = 1e-6  # The iteration rounds a limit to float32.
+_NO_LIMITS = Interval()
+_MEDIAN_OF_ABSOLUTE_NORMAL = 0.6745
 
 
 def leak(psf: NDArray[Any]) -> float:
@@ -57,11 +60,15 @@ class Blurred:
     """A (*space, channels) frame within the larger grid that its light came from.
 
     `values` and `seen` cover that grid, and `window` is where the frame lies in it. The PSF is on the host.
+    The sharp image must stay within `limits`. Under Poisson noise the lower one is 0.
     """
 
-    def __init__(self, frame: Array, missing: Array | None, psf: NDArray[Any], poisson: bool) -> None:
+    def __init__(
+        self, frame: Array, missing: Array | None, psf: NDArray[Any], poisson: bool, limits: Interval = _NO_LIMITS
+    ) -> None:
         self.psf = psf
         self.poisson = poisson
+        self.limits = Interval(0, limits.high) if poisson else limits
         space = frame.shape[:-1]
         margins = [(side - 1 - side // 2, side // 2) for side in psf.shape]
         self.window = tuple(slice(before, before + side) for (before, _), side in zip(margins, space, strict=True))
@@ -69,9 +76,20 @@ class Blurred:
         self.values = xp.pad(frame, [*margins, (0, 0)], "edge")
         self.seen = xp.pad(xp.ones(space, bool) if missing is None else ~missing, margins)
 
-    def framed(self, image: Array) -> Array:
-        """Return the frame's part of the solver's image, as (*space, channels)."""
-        return np.moveaxis(image.reshape(-1, *self.seen.shape), 0, -1)[self.window]
+    def on_grid(self, image: Array) -> Array:
+        """Return the solver's image in the shape of `values`."""
+        return np.moveaxis(image.reshape(-1, *self.seen.shape), 0, -1)
+
+    def misfit(self, sharp: Array) -> float:
+        """Return how far the blur of an image on the grid lies from the frame, as a robust standard deviation."""
+        device = device_of(sharp)
+        space = tuple(fft.next_fast_len(side, real=True) for side in self.seen.shape)
+        centre = tuple(side // 2 for side in self.psf.shape)
+        spectrum = transfer_function(device.upload(self.psf.astype(np.float32)), centre, space)
+        channel = sharp.shape[-1] // 2  # One is enough, and green is the least noisy.
+        again = device.fft.irfftn(spectrum * device.fft.rfftn(sharp[..., channel].astype(np.float32), space), space)
+        errors = (again[tuple(map(slice, self.seen.shape))] - self.values[..., channel])[self.seen]
+        return float(device.xp.median(abs(errors))) / _MEDIAN_OF_ABSOLUTE_NORMAL if errors.size else 0
 
 
 def _potential(sources: Array, space: tuple[int, ...], spacing: tuple[float, ...]) -> Array:
@@ -88,12 +106,19 @@ def _potential(sources: Array, space: tuple[int, ...], spacing: tuple[float, ...
     return device.fft.idctn(spectrum / eigenvalues, axes=axes).reshape(sources.shape)
 
 
+def _held_by_limits(gradient: Array, image: Array, limits: Interval) -> Array:
+    """Return the energy's gradient where it presses the image against a limit, and 0 elsewhere."""
+    on_floor = (gradient > 0) & np.isclose(image, limits.low, _AT_LIMIT_WITHIN, 0)
+    on_ceiling = (gradient < 0) & np.isclose(image, limits.high, _AT_LIMIT_WITHIN, 0)
+    return gradient * (on_floor | on_ceiling)
+
+
 def deblurring_problem(blurred: Blurred, regulariser: Regulariser) -> Problem:
     """Return the problem of the sharp image whose blur fits the frame. Under TGV it has no bound."""
     domain = Domain(blurred.seen.shape)
     data = namespace_of(blurred.values).ascontiguousarray(domain.take(blurred.values)[None])
     seen = blurred.seen.reshape(1, -1)
-    image = Variable(data, _IMAGE_TRAVEL, Interval(0) if blurred.poisson else Interval())
+    image = Variable(data, _IMAGE_TRAVEL, blurred.limits)
     variables, terms = regularising(regulariser, domain, image)
     blur = convolution(domain, blurred.psf)
     misfit_function = Poisson(data) if blurred.poisson else SquaredDistance(data)
@@ -105,15 +130,13 @@ def deblurring_problem(blurred: Blurred, regulariser: Regulariser) -> Problem:
     has_edge = terms[0].counts[:, None]
 
     def feasible(primal: list[Array], dual: list[Array], progress: Progress) -> list[Array]:
-        """Return a dual whose Kᵀy is 0 or, where the image rests on its floor of 0, positive.
+        """Return a dual whose Kᵀy is 0, except where it presses the image against a limit.
 
         The misfit's dual gives up its mean. TV's dual, the flow, takes up the rest of the error, and spreads it out.
         """
         flow, misfit = dual
         pull = blur.adjoint(misfit)
-        allowed: Array | float = 0
-        if blurred.poisson:
-            allowed = np.maximum(pull + differences.adjoint(flow), 0) * (primal[0] <= _DARK_BELOW)
+        allowed = _held_by_limits(pull + differences.adjoint(flow), primal[0], blurred.limits)
         mean = (pull - allowed).sum(2, keepdims=True) / seen.sum() * seen
         progress(0)
         pull -= blur.adjoint(mean) + allowed

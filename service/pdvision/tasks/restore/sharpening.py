@@ -1,34 +1,33 @@
-"""Deblurs one frame: judges its noise, chooses the weight, and runs the network or the solver."""
+"""Deblurs one frame: chooses the weight and the result's limits, and runs the network or the solver."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from pdvision.arrays import moments
 from pdvision.devices import CPU, Device, DeviceArray
-from pdvision.pipeline.planes import Frame, Scale, Stack
+from pdvision.pipeline.planes import Frame, Index, Scale, Stack
 from pdvision.pipeline.report import Report
 from pdvision.progress import Progress
 from pdvision.runtime.model import Model
+from pdvision.solvers.blur.kernels import Blur, Kernel
 from pdvision.solvers.filling import filled
-from pdvision.solvers.noise import estimate_sigma
-from pdvision.solvers.restoration.artefacts import blocking_noise, clipped_highlights, rings, spikes
-from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, leak, noise_for, weight_for
-from pdvision.solvers.restoration.priors import deblur_by_denoiser
+from pdvision.solvers.primal_dual import Interval
+from pdvision.solvers.restoration.artefacts import clipped_highlights, spikes
+from pdvision.solvers.restoration.deblurring import Blurred, deblurring_problem, noise_for, weight_for
+from pdvision.solvers.restoration.plug_and_play import Noise, deblur_by_denoiser
+from pdvision.tasks.restore.exposure import Exposure, exposure_of
 from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, denoising_with, solved
 
-_RANGE_IN_DEVIATIONS = 5  # As in the photos on which the weight's formula was fitted.
-_LEAST_WEIGHT = 1e-7  # of that range
+_LEAST_WEIGHT = 1e-7  # of the frame's range
 _LEAST_NOISE = 1e-3  # of that range. No PSF is known better.
-_BLOCKING_AS_NOISE = 1.5  # Chosen on training photos. No estimate of white noise sees a JPEG's error.
-_PLANES_JUDGED = 8
-_SHAKE_LEAK = 0.05  # A PSF that lets more fine detail pass is a shake, not a defocus.
-_RINGS = (
-    "The result seems to ring: the image may be sharper than this blur. Try a narrower one, a higher weight or, "
-    "for points of light on a dark ground, noise=poisson."
+_UNREACHED = 1e6  # ranges. A limit so far away does nothing but cost the solver's bound its digits.
+_MOST_MISFIT = 2  # noise levels
+_POOR_FIT = (
+    "The result does not fit the image, and may ring: the image seems sharper than this blur. Try a narrower one, "
+    "or a higher weight."
 )
 
 
@@ -44,14 +43,14 @@ class _Strength(NamedTuple):
     """How strongly a frame is regularised, in its scale's units: for the solver, and for the network."""
 
     weight: float
-    noise_level: float
+    noise: Noise
 
 
 @dataclass(frozen=True, kw_only=True)
 class Sharpening:
     """One request's deblurring. `choices` collects what was chosen for each frame that is not constant."""
 
-    psf: NDArray[Any]
+    blurs: Mapping[Index, Blur | None]  # by the series' key. A series without a blur is left as it is.
     poisson: bool
     weight: float | None  # the request's
     model: Model | None
@@ -64,54 +63,71 @@ class Sharpening:
 
     def sharpen(self, frame: Frame, progress: Progress) -> tuple[DeviceArray, Report]:
         """Return the sharp frame, and its report."""
-        mean, deviation = moments(frame.known_values if frame.known_size else frame.values)
-        span = _RANGE_IN_DEVIATIONS * deviation or abs(mean) or self.stack.unit
-        scale = Scale(0, span) if self.poisson else Scale(mean - span / 2, span)
-        strength = self._strength(frame, scale, mean, is_constant=not deviation)
+        blur = self.blurs[self.stack.series_of(frame.index).key]
+        if blur is None:
+            return frame.values.astype(np.float64), self._unchanged_report()
+        on_host = frame if self.device is CPU else self.stack.frame(frame.index)
+        exposure = exposure_of(frame, on_host, blur.kernel, self.poisson, self.is_grey)
+        span = exposure.span or abs(exposure.mean) or self.stack.unit
+        scale = Scale(0, span) if self.poisson else Scale(exposure.mean - span / 2, span)
+        strength = self._strength(exposure, blur, scale)
+        floor, ceiling = self._limits(frame)
+        limits = _scaled_limits(floor, ceiling, scale)
 
         spike_count = 0
         if self.model:
-            mended, spike_count = self._without_spikes(frame, strength.noise_level * span)
-            blurred = Blurred(scale.down(mended.values), mended.missing, self.psf, self.poisson)
-            clipped = clipped_highlights(mended.values, strength.noise_level * span)
+            frame, spike_count = self._without_spikes(frame, blur.kernel, strength.noise.level * span)
+            clipped = clipped_highlights(frame.values, strength.noise.level * span)
+            if clipped.any():  # The sensor has lost that light already, and spreading what is left would add a halo.
+                limits = Interval(limits.low)
+            blurred = Blurred(scale.down(frame.values), frame.missing, blur.kernel, self.poisson, limits)
             denoise = denoising_with(self.model, self.device, denoise_chroma=True)
-            sharp = deblur_by_denoiser(blurred, clipped, strength.noise_level, denoise, progress)
+            sharp = deblur_by_denoiser(blurred, clipped, strength.noise, denoise, progress)
             report = Report(method="network", model=self.model.name)
         else:
-            blurred = Blurred(scale.down(frame.values), frame.missing, self.psf, self.poisson)
+            blurred = Blurred(scale.down(frame.values), frame.missing, blur.kernel, self.poisson, limits)
             sharp, report = self._by_solver(frame, blurred, scale, strength.weight, progress)
 
-        if rings(sharp, blurred.values[blurred.window]):
-            report = replace(report, warnings=[*report.warnings, _RINGS])
-        if deviation:
-            sigma = strength.noise_level * span / self.stack.unit
-            self.choices.append(Choice(strength.weight * self._weight_unit(scale), sigma, spike_count))
-        return scale.up(sharp.clip(0) if self.poisson else sharp), report
+        if not report.warnings and blurred.misfit(sharp) > _MOST_MISFIT * strength.noise.level:
+            report = replace(report, warnings=[_POOR_FIT])
+        if exposure.span:
+            weight = strength.weight * self._weight_unit(scale)
+            self.choices.append(Choice(weight, exposure.noise / self.stack.unit, spike_count))
+        return scale.up(sharp[blurred.window]).clip(floor, ceiling), report
+
+    def _unchanged_report(self) -> Report:
+        if self.model:
+            return Report(method="network", model=self.model.name)
+        return Report(method="solver", iterations=0)
+
+    def _limits(self, frame: Frame) -> tuple[float, float]:
+        """Return the range of the result. Light is not negative unless the data are, and integers have their ends."""
+        dtype = self.stack.values.dtype
+        floor, ceiling = -math.inf, math.inf
+        if dtype.kind != "f" and not self.options.dtype:
+            floor, ceiling = (0, 1) if dtype.kind == "b" else (float(np.iinfo(dtype).min), float(np.iinfo(dtype).max))
+        if self.stack.series_of(frame.index).extremes[0] >= 0:
+            floor = 0
+        return floor, ceiling
 
     def _weight_unit(self, scale: Scale) -> float:
         """Return the solver's weight of 1 in the API's units."""
         return self.spacing.least if self.poisson else self.spacing.least * scale.span / self.stack.unit
 
-    def _noise_of(self, frame: Frame) -> float:
-        if self.poisson:
-            return _photon_noise(frame)
-        # It is judged from a few blocks, which the host has at hand.
-        on_host = frame if self.device is CPU else self.stack.frame(frame.index)
-        return _gaussian_noise(on_host, self.psf, self.is_grey)
-
-    def _strength(self, frame: Frame, scale: Scale, mean: float, is_constant: bool) -> _Strength:
-        channels = frame.values.shape[-1]
-        # Poisson's data term is Gauss's over the brightness.
-        brightness = (mean / scale.span or 1) if self.poisson else 1
+    def _strength(self, exposure: Exposure, blur: Blur, scale: Scale) -> _Strength:
+        channels = self.stack.channels
+        # Poisson's data term is Gauss's over the light.
+        light = (exposure.mean / scale.span or 1) if self.poisson else 1
         if self.weight is None:
-            noise_level = max(self._noise_of(frame) / scale.span, _LEAST_NOISE)
-            return _Strength(weight_for(noise_level, self.psf, channels) / brightness, noise_level)
-        weight = 1 if is_constant else max(self.weight / self._weight_unit(scale), _LEAST_WEIGHT)
-        return _Strength(weight, noise_for(weight * brightness, self.psf, channels))
+            # A kernel that puts the light a little to one side errs in proportion to the image's slopes.
+            level = max(exposure.noise / scale.span, blur.error * exposure.slope / scale.span, _LEAST_NOISE)
+            return _Strength(weight_for(level, blur.kernel, channels) / light, Noise(level, light))
+        weight = max(self.weight / self._weight_unit(scale), _LEAST_WEIGHT) if exposure.span else 1
+        return _Strength(weight, Noise(noise_for(weight * light, blur.kernel, channels), light))
 
-    def _without_spikes(self, frame: Frame, sigma: float) -> tuple[Frame, int]:
+    def _without_spikes(self, frame: Frame, kernel: Kernel, sigma: float) -> tuple[Frame, int]:
         """Return the frame with its hot and dead pixels missing, and their number."""
-        found = spikes(frame.values, self.psf, sigma, self.poisson)
+        found = spikes(frame.values, kernel, sigma, self.poisson)
         if frame.missing is not None:
             found &= ~frame.missing
         if not found.any():
@@ -133,29 +149,9 @@ class Sharpening:
             offset = 0.0
         problem = deblurring_problem(blurred, regulariser)
         image, report = solved(problem, self.options, self.device, progress, factor, offset)
-        return blurred.framed(image), report
+        return blurred.on_grid(image), report
 
 
-def _photon_noise(frame: Frame) -> float:
-    """Return the noise at the mean value. `estimate_sigma` favours the quietest parts, which here are the darkest."""
-    bends = frame.values.astype(float)
-    if frame.missing is not None:
-        bends[frame.missing] = np.nan
-    axes = [axis for axis, side in enumerate(bends.shape[:-1]) if side > 2]
-    for axis in axes:
-        bends = np.diff(bends, 2, axis) / math.sqrt(6)  # White noise keeps its level.
-    known = bends[np.isfinite(bends)]
-    return math.sqrt(np.square(known).mean()) if axes and known.size else 0
-
-
-def _gaussian_noise(frame: Frame, psf: NDArray[Any], is_grey: bool) -> float:
-    """Return the noise of a few of the frame's planes, with the error of a JPEG's blocks."""
-    values = frame.values.reshape(-1, *frame.values.shape[-3:])
-    if is_grey:
-        values = values[..., :1]
-    holes = [None] * len(values) if frame.missing is None else frame.missing.reshape(values.shape[:-1])
-    step = math.ceil(len(values) / _PLANES_JUDGED)
-    planes = list(zip(values, holes, strict=True))[::step]
-    # Detail that a shake lets pass would be taken for correlated noise.
-    sigma = estimate_sigma(planes, white_only=leak(psf) > _SHAKE_LEAK)
-    return math.hypot(sigma, _BLOCKING_AS_NOISE * blocking_noise(planes[0]))
+def _scaled_limits(floor: float, ceiling: float, scale: Scale) -> Interval:
+    low, high = ((limit - scale.low) / scale.span for limit in (floor, ceiling))
+    return Interval(low if low > -_UNREACHED else -math.inf, high if high < _UNREACHED else math.inf)
