@@ -375,6 +375,11 @@ def deblur(
     psf: Source | None = None,
     *,
     blur: float | Sequence[float] | None = None,
+    numerical_aperture: float | None = None,
+    wavelength: float | None = None,
+    refractive_index: float | None = None,
+    microscope: Literal["widefield", "confocal"] | None = None,
+    voxel_size: float | Sequence[float] | None = None,
     weight: float | None = None,
     noise: Literal["gaussian", "poisson"] = "gaussian",
     regulariser: Literal["tv", "tgv"] | None = None,
@@ -392,7 +397,7 @@ def deblur(
     models: str | os.PathLike[str] | None = None,
     **unknown: Never,
 ) -> Result:
-    """Undoes a known blur, under Gaussian or Poisson noise.
+    """Undoes softness, defocus or camera shake. The blur is estimated from the image unless it is given.
 
     Parameters
     ----------
@@ -401,7 +406,18 @@ def deblur(
     psf
         The point spread function, centred at size // 2. It is normalised.
     blur
-        In place of psf: a Gaussian's standard deviation in pixels, one number or one for each axis.
+        A Gaussian blur's standard deviation in pixels, one number or one for each axis. Without this, psf or
+        numerical_aperture, the blur is estimated.
+    numerical_aperture
+        The objective's numerical aperture. With wavelength, the PSF is computed.
+    wavelength
+        The emitted light's wavelength in nanometres, such as 520.
+    refractive_index
+        Of the immersion. Without it: air up to an aperture of 0.95, water up to 1.2, then oil.
+    microscope
+        The kind of microscope, widefield by default.
+    voxel_size
+        The image's voxel size in micrometres, one number or one for each axis. Or else the file's.
     weight
         More is smoother. Without it, it is chosen from the noise.
     noise
@@ -440,6 +456,7 @@ def deblur(
     -------
     Result
         `image`: The sharp image, in the input's type and shape.
+        `psf`: The kernel that was used, as float32 with the sum 1. A PNG shows its peak as white.
         `report`: What ran, and what it proved.
 
     Examples
