@@ -11,7 +11,7 @@ from pdvision_client.errors import (
     TooLargeError,
     UnreachableError,
 )
-from pdvision_client.results import Report, Result
+from pdvision_client.results import Job, Report, Result
 
 __all__ = [
     "AsyncClient",
@@ -20,6 +20,7 @@ __all__ = [
     "Client",
     "Error",
     "InputError",
+    "Job",
     "Report",
     "ResponseError",
     "Result",

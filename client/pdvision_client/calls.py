@@ -1,14 +1,13 @@
-"""One call, apart from how it is sent: its request, and when to send it again."""
+"""A call of a task as the fields of a form, and the request that sends one call or several."""
 
 import io
 import json
 import os
-import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import httpx
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -16,28 +15,63 @@ from pdvision_client import errors
 
 Source = ArrayLike | bytes | str | os.PathLike[str]
 Request = dict[str, Any]  # the arguments of httpx's `request`
-_FIRST_WAIT, _LONGEST_BACKOFF = 0.1, 8  # seconds
-_MOST_DOUBLINGS = 20
-_MOST_LOST_DELIVERIES = 3
 
 
-def task_request(
-    task: str, inputs: list[str], outputs: list[str], arguments: Mapping[str, Any]
-) -> tuple[Request, list[str]]:
-    """Return a task's request, and the names of the outputs that it asks for.
+@dataclass(frozen=True)
+class Call:
+    """One call of a task, with its inputs read."""
 
-    `arguments` are those of the task's method, of which `inputs` name the files. `outputs` are the default ones.
+    task: str
+    options: dict[str, str]
+    files: dict[str, bytes]
+    outputs: list[str]
+
+    @property
+    def size(self) -> int:
+        """The bytes of its files."""
+        return sum(map(len, self.files.values()))
+
+    def fits_batch_of(self, other: "Call") -> bool:
+        """Return whether one form can hold both, which has one set of options and the same inputs for each item."""
+        return bool(self.files) and self.options == other.options and self.files.keys() == other.files.keys()
+
+
+def read_call(task: str, inputs: list[str], outputs: list[str], arguments: Mapping[str, Any]) -> Call:
+    """Return the call that a task's method was given.
+
+    `arguments` are the method's own, of which `inputs` name the files. `outputs` are the default ones.
     """
     options = {name: value for name, value in arguments.items() if name not in ("self", "unknown")}
     options |= arguments["unknown"]  # The server refuses them by name.
     sources = {name: options.pop(name) for name in inputs}
     names = _output_names(options.get("output") or outputs)
     options |= {"output": ",".join(names), "format": "npy"}
+    texts = {name: _as_text(value) for name, value in options.items() if value is not None}
+    files = {name: _as_file(source, name) for name, source in sources.items() if source is not None}
+    return Call(task, texts, files, names)
 
-    parts: dict[str, Any] = {name: (None, _as_text(value)) for name, value in options.items() if value is not None}
-    parts |= {name: (name, _as_file(source, name)) for name, source in sources.items() if source is not None}
-    headers = {"Accept": "application/json"} if len(names) > 1 else {}
-    return {"method": "POST", "url": f"v1/{task}", "files": parts, "headers": headers}, names
+
+def _form(options: Mapping[str, str], files: Iterable[tuple[str, bytes]]) -> list[Any]:
+    """Return the parts of a form, as httpx takes them."""
+    parts: list[Any] = [(name, (None, text)) for name, text in options.items()]
+    return parts + [(name, (name, content)) for name, content in files]
+
+
+def task_request(call: Call) -> Request:
+    """Return the request for one call. A single output comes back as a file, which needs no base64."""
+    headers = {"Accept": "application/json"} if len(call.outputs) > 1 else {}
+    form = _form(call.options, call.files.items())
+    return {"method": "POST", "url": f"v1/{call.task}", "files": form, "headers": headers}
+
+
+def batch_request(calls: Sequence[Call]) -> Request:
+    """Return the request for calls that fit one batch. An input that they all share is sent once."""
+    first = calls[0]
+    leader, *others = first.files  # The server counts the items by the input that is repeated.
+    shared = [name for name in others if all(call.files[name] == first.files[name] for call in calls)]
+    files = [(name, first.files[name]) for name in shared]
+    files += [(name, call.files[name]) for call in calls for name in (leader, *others) if name not in shared]
+    return {"method": "POST", "url": f"v1/{first.task}/batch", "files": _form(first.options, files), "headers": {}}
 
 
 def _output_names(wanted: str | Sequence[str]) -> list[str]:
@@ -83,56 +117,3 @@ def _as_file(source: Any, field: str) -> bytes:
     except (ValueError, TypeError, RuntimeError) as error:
         raise errors.InputError(f"It is no array of numbers: {error}", "invalid_array", field) from error
     return stream.getvalue()
-
-
-def _lost_deliveries(outcome: httpx.Response | httpx.RequestError) -> int:
-    """Return how often a server got the request and then gave no answer, as when the request kills it."""
-    if isinstance(outcome, httpx.ConnectError | httpx.ConnectTimeout | httpx.PoolTimeout):
-        return 0
-    if isinstance(outcome, httpx.RequestError):
-        return 1
-    # The shipped proxy lists each server's status, and after a semicolon the bytes that it sent to each.
-    statuses, separator, sizes = outcome.headers.get("x-upstream-tries", "").partition(";")
-    if not separator:
-        return 1 if outcome.status_code == 502 else 0
-    tries = zip(statuses.split(","), sizes.split(","), strict=False)
-    return sum(status.strip() == "502" and size.strip() != "0" for status, size in tries)
-
-
-class Attempts:
-    """Counts one request's attempts, and says when to make the next.
-
-    Tasks change nothing, so a repeat is safe. But a request that kills servers must not be given them all.
-    """
-
-    def __init__(self, retries: int) -> None:
-        self._retries = retries
-        self._failed = 0
-        self._deliveries_left = _MOST_LOST_DELIVERIES
-
-    def next(self, request: Request) -> Request:
-        """Return the request with the header that tells the proxy whether it may still try a second server."""
-        return request | {"headers": request.get("headers", {}) | {"X-Deliveries-Left": str(self._deliveries_left)}}
-
-    def spend(self, error: errors.Error, lost: int) -> None:
-        """Count a failed attempt and its lost deliveries. Raise its error if it was the last."""
-        self._failed += 1
-        self._deliveries_left -= lost
-        if self._failed > self._retries or self._deliveries_left <= 0:
-            raise error
-
-    def wait_after(self, outcome: httpx.Response | httpx.RequestError, method: str) -> float:
-        """Return the seconds until the next attempt, or raise if there should be none."""
-        retry_after = ""
-        if isinstance(outcome, httpx.Response):
-            error = errors.from_response(outcome)
-            retry_after = outcome.headers.get("retry-after", "")
-        else:
-            error = errors.from_failure(outcome)
-            error.__cause__ = outcome
-        if not isinstance(error, errors.BusyError | errors.UnreachableError):
-            raise error
-        self.spend(error, _lost_deliveries(outcome) if method == "POST" else 0)
-        backoff = min(_FIRST_WAIT * 2 ** min(self._failed - 1, _MOST_DOUBLINGS), _LONGEST_BACKOFF)
-        wait = max(int(retry_after), backoff) if retry_after.isdecimal() else backoff
-        return wait * random.uniform(1, 1.5)  # Or the callers that were refused together would return together.

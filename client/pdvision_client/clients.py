@@ -1,7 +1,6 @@
 """The blocking client and the one for asyncio. Both take the steps of `steps.py`."""
 
 import asyncio
-import itertools
 import threading
 import time
 from collections import deque
@@ -9,20 +8,25 @@ from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Iterat
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import partial
 from typing import Any, Self
+from urllib.parse import quote
 
 import httpx
 
-from pdvision_client.calls import Attempts, Request, Source, task_request
+from pdvision_client.attempts import request_timeout
+from pdvision_client.batches import Batches, Item
+from pdvision_client.calls import Request, read_call, task_request
 from pdvision_client.errors import Error, InputError
-from pdvision_client.results import Result, read_result
-from pdvision_client.steps import Progress, Steps, as_job, progress_bar, sent
+from pdvision_client.results import Job, Result, read_jobs, read_result
+from pdvision_client.steps import Outcome, Progress, Sender, Steps
 from pdvision_client.tasks import Tasks
 
 _URL = "http://127.0.0.1:8000"
-_TIMEOUT, _CONNECT_TIMEOUT = 600, 10  # seconds
+_TIMEOUT = 600  # seconds
 _RETRIES = 12
+_BATCH_SIZE = 64
 _this_thread = threading.local()  # In `map`, it has an event that is set once nobody wants its answer.
 _MODELS = {"method": "GET", "url": "v1/models"}
+_JOBS = {"method": "GET", "url": "v1/jobs"}
 
 
 def _connection(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
@@ -32,27 +36,20 @@ def _connection(url: str, api_key: str | None, timeout: float | None) -> dict[st
     return {
         "base_url": url,
         "headers": {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {},
-        "timeout": httpx.Timeout(timeout, connect=min(timeout or _CONNECT_TIMEOUT, _CONNECT_TIMEOUT), pool=None),
+        "timeout": request_timeout(timeout),
     }
 
 
-def _task_named(client: Tasks[Any], task: str) -> Callable[..., Any]:
-    name = task.replace("-", "_")
-    if name.startswith("_") or name not in vars(Tasks):
-        raise InputError("There is no such task.", "invalid_option", "task")
-    return getattr(client, name)
+def _deletion(job_id: str) -> Request:
+    return {"method": "DELETE", "url": f"v1/jobs/{quote(job_id, safe='')}"}
 
 
-def _inputs(item: Source | tuple[Source, ...]) -> tuple[Any, ...]:
-    return item if isinstance(item, tuple) else (item,)
-
-
-def _steps(request: Request, retries: int, jobs: bool, progress: bool | Progress) -> Steps:
-    if progress:
-        return as_job(request, retries, progress if callable(progress) else progress_bar)
-    if jobs:
-        return as_job(request, retries, lambda done: None)
-    return sent(request, Attempts(retries))
+def _delivered(answers: list[Result | Error], return_errors: bool) -> Iterator[Result | Error]:
+    """Yield a batch's answers, and raise the first error among them unless the caller wants errors returned."""
+    for answer in answers:
+        if isinstance(answer, Error) and not return_errors:
+            raise answer
+        yield answer
 
 
 def _sleep(seconds: float) -> None:
@@ -65,7 +62,8 @@ def _sleep(seconds: float) -> None:
 class Client(Tasks[Result]):
     """Calls a pdvision server, with a method for each task.
 
-    `timeout` is the seconds to wait for each answer. A busy or unreachable server is tried `retries` more times.
+    `timeout` is the seconds to wait for an answer, or for a whole job. A busy or unreachable server is tried `retries`
+    more times.
 
     With `jobs`, each task runs as a job that is polled, so no connection has to last. `progress` does that too,
     and shows a bar or is called with the share done.
@@ -82,12 +80,10 @@ class Client(Tasks[Result]):
         progress: bool | Progress = False,
     ) -> None:
         self._http = httpx.Client(**_connection(url, api_key, timeout))
-        self._retries = retries
-        self._jobs = jobs
-        self._progress = progress
+        self._sender = Sender(timeout, retries, jobs, progress)
 
-    def _take(self, steps: Steps) -> httpx.Response:
-        """Take the steps to their response. An interruption is thrown into them, so they can cancel their job."""
+    def _take(self, steps: Steps[Outcome]) -> Outcome:
+        """Take the steps to their outcome. An interruption is thrown into them, so they can cancel their job."""
         resume: Callable[[], Request | float] = steps.__next__
         while True:
             try:
@@ -106,34 +102,37 @@ class Client(Tasks[Result]):
                 resume = partial(steps.throw, interruption)
 
     def _run(self, task: str, inputs: list[str], outputs: list[str], arguments: dict[str, Any]) -> Result:
-        request, names = task_request(task, inputs, outputs, arguments)
-        return read_result(self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
+        call = read_call(task, inputs, outputs, arguments)
+        return read_result(self._take(self._sender.run(task_request(call))), call.outputs)
 
     def models(self) -> list[dict[str, Any]]:
         """Return the card of each of the server's models."""
-        return self._take(sent(_MODELS, Attempts(self._retries))).json()["models"]
+        return self._take(self._sender.send(_MODELS)).json()["models"]
+
+    def jobs(self) -> list[Job]:
+        """Return the jobs that belong to the API key, newest first."""
+        return read_jobs(self._take(self._sender.send(_JOBS)))
+
+    def delete_job(self, job_id: str) -> None:
+        """Stop a job and free its answer, such as one that a killed process has left behind."""
+        self._take(self._sender.send(_deletion(job_id)))
 
     def map(
         self,
         task: str,
-        items: Iterable[Source | tuple[Source, ...]],
+        items: Iterable[Item],
         *,
         concurrency: int = 4,
+        batch_size: int = _BATCH_SIZE,
         return_errors: bool = False,
         **options: Any,
     ) -> Iterator[Any]:
-        """Yield each item's `Result` in order or, with `return_errors`, its `Error`. A tuple holds several inputs."""
-        run = _task_named(self, task)
+        """Yield each item's `Result` in order or, with `return_errors`, its `Error`. A tuple holds several inputs.
 
-        def attempt(item: Any) -> Result | Error:
-            try:
-                return run(*_inputs(item), **options)
-            except Error as error:
-                if return_errors:
-                    return error
-                raise
-
-        pending: deque[Future[Result | Error]] = deque()
+        Quick items go in batches of up to `batch_size`, with `concurrency` requests under way at once.
+        """
+        batches = Batches(task, items, options, batch_size)
+        pending: deque[Future[list[Result | Error]]] = deque()
         abandoned = threading.Event()
 
         def start_thread() -> None:
@@ -141,14 +140,15 @@ class Client(Tasks[Result]):
 
         with ThreadPoolExecutor(concurrency, initializer=start_thread) as pool:
             try:
-                for item in items:
-                    pending.append(pool.submit(attempt, item))
+                while batch := batches.gather():
+                    pending.append(pool.submit(self._take, batches.answer(batch, self._sender)))
                     if len(pending) == concurrency:
-                        yield pending.popleft().result()
+                        yield from _delivered(pending.popleft().result(), return_errors)
                 while pending:
-                    yield pending.popleft().result()
+                    yield from _delivered(pending.popleft().result(), return_errors)
             finally:
                 abandoned.set()
+        batches.raise_if_items_failed()
 
     def close(self) -> None:
         """Close the connections."""
@@ -175,11 +175,9 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
         progress: bool | Progress = False,
     ) -> None:
         self._http = httpx.AsyncClient(**_connection(url, api_key, timeout))
-        self._retries = retries
-        self._jobs = jobs
-        self._progress = progress
+        self._sender = Sender(timeout, retries, jobs, progress)
 
-    async def _take(self, steps: Steps) -> httpx.Response:
+    async def _take(self, steps: Steps[Outcome]) -> Outcome:
         resume: Callable[[], Request | float] = steps.__next__
         while True:
             try:
@@ -195,42 +193,50 @@ class AsyncClient(Tasks[Coroutine[Any, Any, Result]]):
                 resume = partial(steps.throw, interruption)
 
     async def _run(self, task: str, inputs: list[str], outputs: list[str], arguments: dict[str, Any]) -> Result:
-        request, names = await asyncio.to_thread(task_request, task, inputs, outputs, arguments)
-        return read_result(await self._take(_steps(request, self._retries, self._jobs, self._progress)), names)
+        call = await asyncio.to_thread(read_call, task, inputs, outputs, arguments)
+        return read_result(await self._take(self._sender.run(task_request(call))), call.outputs)
 
     async def models(self) -> list[dict[str, Any]]:
         """Return the card of each of the server's models."""
-        return (await self._take(sent(_MODELS, Attempts(self._retries)))).json()["models"]
+        return (await self._take(self._sender.send(_MODELS))).json()["models"]
+
+    async def jobs(self) -> list[Job]:
+        """Return the jobs that belong to the API key, newest first."""
+        return read_jobs(await self._take(self._sender.send(_JOBS)))
+
+    async def delete_job(self, job_id: str) -> None:
+        """Stop a job and free its answer, such as one that a killed process has left behind."""
+        await self._take(self._sender.send(_deletion(job_id)))
 
     async def map(
         self,
         task: str,
-        items: Iterable[Source | tuple[Source, ...]],
+        items: Iterable[Item],
         *,
         concurrency: int = 4,
+        batch_size: int = _BATCH_SIZE,
         return_errors: bool = False,
         **options: Any,
     ) -> AsyncIterator[Any]:
-        """As `Client.map`, for `async for`."""
-        run = _task_named(self, task)
-        waiting = iter(items)
-        pending: deque[asyncio.Task[Result]] = deque()
+        """As `Client.map`, for `async for`. The items are read on another thread."""
+        batches = Batches(task, items, options, batch_size)
+        pending: deque[asyncio.Task[list[Result | Error]]] = deque()
         try:
             while True:
-                starting = itertools.islice(waiting, max(concurrency, 1) - len(pending))
-                pending.extend(asyncio.ensure_future(run(*_inputs(item), **options)) for item in starting)
+                batch = await asyncio.to_thread(batches.gather)
+                if batch:
+                    pending.append(asyncio.ensure_future(self._take(batches.answer(batch, self._sender))))
+                    if len(pending) < concurrency:
+                        continue
                 if not pending:
-                    return
-                try:
-                    yield await pending.popleft()
-                except Error as error:
-                    if not return_errors:
-                        raise
-                    yield error
+                    break
+                for answer in _delivered(await pending.popleft(), return_errors):
+                    yield answer
         finally:
-            for call in pending:
-                call.cancel()
+            for request in pending:
+                request.cancel()
             await asyncio.gather(*pending, return_exceptions=True)
+        batches.raise_if_items_failed()
 
     async def aclose(self) -> None:
         """Close the connections."""

@@ -1,5 +1,8 @@
 """All that a call can raise."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import httpx
 
 
@@ -63,16 +66,21 @@ _BY_STATUS: dict[int, type[Error]] = {
 }
 
 
+def from_problem(problem: Mapping[str, Any], response: httpx.Response) -> Error:
+    """Return the error that a problem document stands for. It is the response's body, or one item of a batch."""
+    status = problem["status"]
+    kind = _BY_STATUS.get(status, ResponseError)
+    return kind(problem["detail"], problem["code"], problem["field"], status, response.headers.get("x-request-id"))
+
+
 def from_response(response: httpx.Response) -> Error:
     """Return the error that an unsuccessful response stands for."""
     status = response.status_code
     try:
-        problem = response.json()
-        detail, code, field = problem["detail"], problem["code"], problem["field"]
+        return from_problem(response.json() | {"status": status}, response)
     except (ValueError, KeyError, TypeError):  # A proxy's page.
-        detail, code, field = f"The server answered {status} {response.reason_phrase}.", f"http_{status}", None
-    kind = _BY_STATUS.get(status, ResponseError)
-    return kind(detail, code, field, status, response.headers.get("x-request-id"))
+        detail = f"The server answered {status} {response.reason_phrase}."
+        return from_problem({"status": status, "detail": detail, "code": f"http_{status}", "field": None}, response)
 
 
 def from_failure(failure: httpx.RequestError) -> Error:
