@@ -145,7 +145,8 @@ def load_across_a_kill(proxy, count, kill):
     """Checks each answer, and counts those that were cut off, which only the caller can ask for again."""
     ramp, cut_off = np.linspace(0, 1, 200 * 200).reshape(200, 200), 0
     with Client(proxy, retries=0) as once, Client(proxy) as retrying:
-        results = once.map("rof", (ramp + level for level in range(count)), concurrency=8, return_errors=True)
+        ramps = (ramp + level for level in range(count))
+        results = once.map("rof", ramps, concurrency=8, batch_size=1, return_errors=True)
         for level, result in zip(range(count), results, strict=True):
             if isinstance(result, Exception):
                 assert isinstance(result.__cause__, httpx.RemoteProtocolError), result

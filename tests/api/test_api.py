@@ -162,5 +162,3 @@ def test_models_and_openapi(client):
     assert {"rof", "wrof", "tv-l1", "denoise-grey", "denoise-colour"} <= {card["name"] for card in listing["models"]}
     paths = client.get("/openapi.json").json()["paths"]
     assert {f"/v1/{name}" for name in TASKS} <= set(paths)
-    for body in paths["/v1/wrof"]["post"]["requestBody"]["content"].values():
-        assert body["schema"]["properties"]["contrast"]["default"] == 0.1

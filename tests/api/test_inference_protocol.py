@@ -12,7 +12,7 @@ from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 import pdvision
 from conftest import SAMPLE
 from pdvision.tasks import TASKS
-from servers import in_thread, metric
+from servers import NO_MODELS, in_thread, metric
 from support import opened, saved
 
 CALIBRATION = b"cam0=[90 0 40; 0 90 24; 0 0 1]\ncam1=[90 0 40; 0 90 24; 0 0 1]\nbaseline=2"
@@ -190,7 +190,7 @@ def test_the_client_shows_why_it_was_refused(remote, monkeypatch):
 def test_keys_limits_and_metrics_apply():
     key = {"Authorization": "Bearer secret"}
     settings = {"api_keys": "secret", "max_bytes": 10_000, "max_pixels": 1000, "max_list_values": 100}
-    with in_thread(**settings) as url, connect(url) as remote:
+    with in_thread(NO_MODELS, **settings) as url, connect(url) as remote:
 
         def run(side, dtype=np.uint8, **arguments):
             return remote.infer("rof", [tensor("image", np.eye(side, dtype=dtype))], **arguments)

@@ -75,14 +75,19 @@ def _choices(schema):
     return [choice for part in [schema, *schema.get("anyOf", [])] for choice in part.get("enum", [])]
 
 
+def _resolved(schema, document):
+    return document["components"]["schemas"][schema["$ref"].rpartition("/")[2]] if "$ref" in schema else schema
+
+
 def _http():
     store = ModelStore()
     app = create_app(store, Settings())
-    for path, methods in app.openapi()["paths"].items():
+    document = app.openapi()
+    for path, methods in document["paths"].items():
         for method, operation in methods.items():
             yield (route := f"{method.upper()} {path}")
             for media_type, body in operation.get("requestBody", {}).get("content", {}).items():
-                for field, schema in body["schema"]["properties"].items():
+                for field, schema in _resolved(body["schema"], document).get("properties", {}).items():
                     yield f"{route} {media_type} {field}"
                     yield from (f"{route} {field}={choice}" for choice in _choices(schema))
     for task in TASKS.values():

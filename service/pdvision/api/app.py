@@ -22,7 +22,7 @@ from pdvision.api.jobs import JobList, Jobs, JobStatus, open_jobs, submit, wants
 from pdvision.api.keys import key_check, owner_of
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
 from pdvision.api.problems import answer_errors_as_problems
-from pdvision.api.schemas import operation, problems
+from pdvision.api.schemas import FULL_DOCUMENT_URL, add_documents, problems
 from pdvision.api.settings import Settings
 from pdvision.api.workers import Workers
 from pdvision.devices import CPU, Device
@@ -58,7 +58,6 @@ def _add_task(router: APIRouter, task: Task[Any], workers: Workers, jobs: Jobs) 
         summary=task.summary,
         tags=["tasks"],
         response_class=Response,
-        openapi_extra=operation(task),
     )
     async def run(request: Request) -> Response:
         return await answer(request, task.name, batch=False)
@@ -86,7 +85,7 @@ def _add_jobs(router: APIRouter, jobs: Jobs) -> None:
         """The state of a task that was sent with the header `Prefer: respond-async`."""
         return await jobs.status(owner_of(request), job)
 
-    @router.get("/jobs/{job}/result", tags=["jobs"], responses=problems(401, 404, 409, 413, 422, 503, 504))
+    @router.get("/jobs/{job}/result", tags=["jobs"], responses=problems(401, 404, 409, 413, 422, 500, 503, 504))
     async def job_result(job: str, request: Request) -> Response:
         """The answer or the error that the task would have given at once."""
         return await jobs.result(owner_of(request), job)
@@ -164,6 +163,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
         title="pdvision",
         version=version("pdvision"),
         lifespan=lifespan,
+        openapi_url=FULL_DOCUMENT_URL,
         redoc_url=None,
         swagger_ui_parameters={"validatorUrl": None},  # The validator is on another host.
     )
@@ -181,6 +181,7 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
     app.include_router(_version_1(workers, jobs))
     add_inference_protocol(app, workers)
     _add_monitoring(app, workers, metrics)
+    add_documents(app, needs_key=bool(settings.api_keys))
     app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
 
     @app.get("/", include_in_schema=False)
