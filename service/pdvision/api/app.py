@@ -6,13 +6,11 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
-from fastapi.responses import FileResponse, PlainTextResponse
-from fastapi.staticfiles import StaticFiles
+from fastapi.responses import PlainTextResponse
 from fastapi_offline import FastAPIOffline
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -21,6 +19,7 @@ from pdvision.api.inference import add_inference_protocol
 from pdvision.api.jobs import JobList, Jobs, JobStatus, open_jobs, submit, wants_a_job
 from pdvision.api.keys import key_check, owner_of
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
+from pdvision.api.previews import add_playground
 from pdvision.api.problems import answer_errors_as_problems
 from pdvision.api.schemas import FULL_DOCUMENT_URL, add_documents, problems
 from pdvision.api.settings import Settings
@@ -41,8 +40,6 @@ _HEADERS_FOR_BROWSERS = [
     "X-Report",
     "X-Request-ID",
 ]
-_PLAYGROUND = Path(__file__).parent / "playground"
-_OWN_HOST_ONLY = {"Content-Security-Policy": "default-src 'self'; img-src 'self' blob: data:"}
 
 
 def _add_task(router: APIRouter, task: Task[Any], workers: Workers, jobs: Jobs) -> None:
@@ -182,10 +179,5 @@ def create_app(store: ModelStore, settings: Settings, device: Device = CPU) -> F
     add_inference_protocol(app, workers)
     _add_monitoring(app, workers, metrics)
     add_documents(app, needs_key=bool(settings.api_keys))
-    app.mount("/playground", StaticFiles(directory=_PLAYGROUND))
-
-    @app.get("/", include_in_schema=False)
-    async def playground() -> Response:
-        return FileResponse(_PLAYGROUND / "index.html", headers=_OWN_HOST_ONLY)
-
+    add_playground(app, workers)
     return app

@@ -1,25 +1,34 @@
 // The API key is checked as it is typed. Nothing waits for its field to lose the focus, which would swallow a click.
 
-import { apiKey, checkKey } from "./api.js";
+import { UNAUTHORIZED, apiKey, checkKey } from "./api.js";
+import { byId } from "./helpers.js";
 
-const [field, input, state] = ["key-field", "key", "key-state"].map((id) => document.getElementById(id));
 const PAUSE_MS = 200;
+const field = byId("key-field");
+const state = byId("key-state");
 
-export function watchKey(onChecked) {
+function verdict(key, error) {
+  if (!error) return "The key is accepted.";
+  if (error.status !== UNAUTHORIZED) return error.message;
+  return key ? "This key is wrong." : "This server needs a key.";
+}
+
+export function watchKey(onAccepted) {
   let timer;
   async function check() {
     const key = apiKey();
-    const error = await checkKey().then(() => null, (error) => error);
-    if (key !== apiKey() || (field.hidden && error?.status !== 401)) return;
+    const error = await checkKey().then(() => null, (refusal) => refusal);
+    if (key !== apiKey() || (field.hidden && error?.status !== UNAUTHORIZED)) return;
     field.hidden = false;
     state.className = error ? "error" : "";
-    if (error?.status === 401) state.textContent = key ? "This key is wrong." : "This server needs a key.";
-    else state.textContent = error ? error.message : "The key is accepted.";
-    if (!error) onChecked();
+    state.textContent = verdict(key, error);
+    if (!error) onAccepted();
   }
-  input.addEventListener("input", () => {
+  byId("key").addEventListener("input", () => {
+    state.className = "";
+    state.textContent = "Checking…";
     clearTimeout(timer);
-    [state.textContent, state.className, timer] = ["Checking…", "", setTimeout(check, PAUSE_MS)];
+    timer = setTimeout(check, PAUSE_MS);
   });
   check();
 }

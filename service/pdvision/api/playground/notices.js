@@ -1,27 +1,38 @@
 // What the page says: its state above the image, and errors and warnings on it.
 
-const notices = document.getElementById("notices");
+import { UNAUTHORIZED } from "./api.js";
+import { inPageWords, nameOf } from "./form/words.js";
+import { button, byId, element } from "./helpers.js";
+
+const notices = byId("notices");
 
 export function say(text) {
-  document.getElementById("status").textContent = text;
+  byId("status").textContent = text;
 }
 
-export function warn(textContent, className = "") {
-  return notices.appendChild(Object.assign(document.createElement("li"), { textContent, className }));
+function addNotice(className, parts) {
+  const dismiss = button("×", () => notice.remove(), { className: "dismiss", ariaLabel: "Dismiss" });
+  const notice = element("li", { className }, element("span", {}, ...parts), dismiss);
+  notices.append(notice);
 }
 
-export function clearNotices(kind = "li") {
-  for (const notice of notices.querySelectorAll(kind)) notice.remove();
-  for (const input of document.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+/** With a `form`, the text is the server's, and each setting that it names leads to that field. */
+export function warn(text, form = null) {
+  addNotice("warning", form ? inPageWords(text, form) : [text]);
 }
 
 /** Names the field at fault as the form does, and marks it. */
 export function showError(error, form) {
-  const input = form.elements.namedItem(error.field ?? "");
-  const label = input?.labels?.[0] ?? input?.querySelector("legend");
-  input?.setAttribute("aria-invalid", "true");
-  const name = label ? `${label.firstChild.data.trim()}: ` : "";
-  warn(error.status === 401 ? "This server needs a valid API key." : name + error.message, "error");
+  if (error.status === UNAUTHORIZED) return addNotice("error", ["This server needs a valid API key."]);
+  const parts = inPageWords(error.message, form);
+  if (form.has(error.field)) {
+    form.markInvalid(error.field);
+    parts.unshift(button(nameOf(error.field), () => form.focus(error.field), { className: "link" }), ": ");
+  }
+  addNotice("error", parts);
 }
 
-notices.addEventListener("click", ({ target }) => getSelection().isCollapsed && target.closest("li")?.remove());
+export function clearNotices(selector = "li") {
+  for (const notice of notices.querySelectorAll(selector)) notice.remove();
+  for (const input of document.querySelectorAll("[aria-invalid]")) input.removeAttribute("aria-invalid");
+}
