@@ -24,6 +24,7 @@ ROOT = Path(__file__).parent.parent
 STORE = ModelStore()
 NO_MODELS = ModelStore()  # A server that only solves starts much sooner with this.
 NO_MODELS.models = {}
+_PROBE = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0), timeout=60)  # Making one takes long.
 
 
 def free_port():
@@ -42,7 +43,7 @@ def eventually(holds, seconds=120):
 def wait_until_ready(url):
     def ready():
         with suppress(httpx.TransportError):
-            answer = httpx.get(f"{url}/readyz")
+            answer = _PROBE.get(f"{url}/readyz")
             assert "failed" not in answer.text
             return answer.is_success
 
@@ -51,7 +52,7 @@ def wait_until_ready(url):
 
 
 def metric(url, name):
-    lines = httpx.get(f"{url}/metrics").text.splitlines()
+    lines = _PROBE.get(f"{url}/metrics").text.splitlines()
     return sum(float(line.rpartition(" ")[2]) for line in lines if line.startswith(f"pdvision_{name}"))
 
 

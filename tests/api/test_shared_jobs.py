@@ -62,7 +62,7 @@ def record_of(valkey, place):
 
 def test_killing_one_of_two_replicas_loses_none_of_200_jobs_and_no_direct_call(valkey, taking_jobs, tmp_path):
     ramp = np.linspace(0, 1, 100 * 100, dtype=np.float32).reshape(100, 100)
-    options = {"tolerance": 0, "max_iterations": 1000, "norm": "isotropic"}
+    options = {"tolerance": 0, "max_iterations": 500, "norm": "isotropic"}
     with in_thread(NO_MODELS, queue_url=valkey.url, queue_takeover=2) as survivor, caller(survivor) as http:
         places = [submit(http, files={"image": saved(ramp + level, "NPY")}, data=options) for level in range(200)]
         with (
