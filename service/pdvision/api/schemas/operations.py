@@ -101,7 +101,7 @@ def task_operation(task: Task[Any]) -> Operation:
 
 def batch_operation(task: Task[Any]) -> Operation:
     """Return the parameters, the bodies and the responses of a task's batch route."""
-    bodies = json_content(type_name(task, "BatchRequest")) | _form(task, {"type": "array", "items": _FILE})
+    bodies = _form(task, {"type": "array", "items": _FILE | _BLANK}) | json_content(type_name(task, "BatchRequest"))
     success = {"description": "Each item's answer or error.", "content": json_content(type_name(task, "BatchAnswer"))}
     return _operation(bodies, success)
 
