@@ -128,7 +128,9 @@ def read_batch(response: httpx.Response, names: list[str], count: int) -> list[R
 
 
 def _job(fields: dict[str, Any]) -> Job:
-    return Job(**_known_fields(Job, fields) | {"created": datetime.fromisoformat(fields["created"])})
+    known = _known_fields(Job, fields)
+    known["created"] = datetime.fromisoformat(known["created"])
+    return Job(**known)
 
 
 def read_job(response: httpx.Response) -> Job:

@@ -4,10 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from pdvision.api.bodies import LONGEST_ECHOED_NAME
 from pdvision.errors import InputError
 
 _MOST_AXES = 32
-Name = Annotated[str, Field(max_length=64)]  # Errors repeat it.
+Name = Annotated[str, Field(max_length=LONGEST_ECHOED_NAME)]
 Size = Annotated[int, Field(ge=0)]
 
 
@@ -69,7 +70,7 @@ class InferenceRequest(_Message):
             return cls.model_validate(fields)
         except ValidationError as error:
             fault = error.errors()[0]
-            member = ".".join(str(part)[:64] for part in fault["loc"])
+            member = ".".join(str(part)[:LONGEST_ECHOED_NAME] for part in fault["loc"])
             detail = "The server does not support it." if fault["type"] == "extra_forbidden" else f"{fault['msg']}."
             raise InputError("malformed_request", detail, member) from None
 
