@@ -6,7 +6,7 @@ COPY docker/install docker/requirements-*.txt docker/
 RUN docker/install /opt/pdvision "$FLAVOUR"
 COPY pyproject.toml README.md ./
 COPY service service
-COPY training/pdvision_training training/pdvision_training
+COPY training training
 COPY export export
 RUN docker/install /opt/pdvision project
 

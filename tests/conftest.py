@@ -45,7 +45,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
     """For tests that run the trainer, which changes the process's settings."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(signal, "signal", lambda *_: None)
-    monkeypatch.setattr("pdvision_training.loop._EVALUATIONS", 3)
+    monkeypatch.setattr("pdvision_training.loop.run._EVALUATIONS", 3)
     threads = torch.get_num_threads()
     yield
     torch.set_num_threads(threads)

@@ -94,7 +94,7 @@ def run(trainable: CrfTrainable, rate: float, judge: CrfTrainable) -> NDArray[An
         if time.process_time() - started > deadline:
             continue
         while time.process_time() - started < deadline:
-            trainable.loss(step, np.random.default_rng(step)).backward()
+            trainable.loss(trainable.draw(step, np.random.default_rng(step))).backward()
             optimiser.step(rate)
             trainable.after_step(1)
             step += 1

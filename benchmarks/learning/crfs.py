@@ -27,7 +27,7 @@ from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.crf.data import stereo_scene
 from pdvision_training.crf.synthetic import made_up
 from pdvision_training.crf.trainables import CrfTrainable, build_crf
-from pdvision_training.loop import train
+from pdvision_training.loop.run import train
 
 Scores = dict[str, float]
 

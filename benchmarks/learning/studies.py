@@ -21,10 +21,11 @@ from common import PAPER_WEIGHTS, TV_WEIGHTS, parser, photos, print_table, psnr
 from pdvision.arrays import drop_leaving_edges
 from pdvision.solvers import tv
 from pdvision_training.checkpoint import Checkpoint
-from pdvision_training.loop import train
+from pdvision_training.datasets.tv import TvDataset
+from pdvision_training.loop.run import train
 from pdvision_training.networks.pdcnn import PDCNN
+from pdvision_training.networks.trainable import NetworkTrainable
 from pdvision_training.recipe import Recipe
-from pdvision_training.trainables import NetworkTrainable
 
 CACHE = Path.home() / ".cache/pdvision"
 SIDE = 256
@@ -127,7 +128,7 @@ def restrict(network: PDCNN, learns: str) -> None:
 def trained(variant: Variant, folder: Path) -> PDCNN:
     """Train a variant, or finish or load its cached training."""
     recipe = variant.recipe()
-    trainable = NetworkTrainable(recipe, folder, CACHE / "targets", "cpu")
+    trainable = NetworkTrainable(recipe, TvDataset(recipe, folder, CACHE / "targets"), "cpu")
     if variant.learns != "all":
         restrict(trainable.model, variant.learns)
     name = hashlib.sha256(f"{recipe} {variant.learns} {folder.resolve()}".encode()).hexdigest()[:16]

@@ -1,6 +1,7 @@
 """Writes a model folder."""
 
 import hashlib
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,13 @@ def _network_card(network: PDCNN, recipe: Recipe, valid_range: tuple[float, floa
     )
 
 
+def _validation_scores(state: Checkpoint) -> dict[str, float]:
+    name = f"validation {state.metric}"
+    if state.start and state.best:
+        return {name: round(state.best.score, 2), f"{name}, at the start": round(state.start.score, 2)}
+    return {name: round(state.history[-1].score, 2)} if state.history else {}
+
+
 def card_of(state: Checkpoint, network: Any) -> Card | FeatureCard:
     """Describe a checkpoint's model. The files' hashes are left to add."""
     recipe = state.recipe
@@ -85,7 +93,7 @@ def card_of(state: Checkpoint, network: Any) -> Card | FeatureCard:
             "hardware": state.hardware,
             "stages": [stage.model_dump() for stage in state.stages()],
         },
-        "scores": {f"validation {state.metric}": round(state.history[-1].score, 2)} if state.history else {},
+        "scores": _validation_scores(state),
         "recipe": recipe.model_dump(mode="json"),
         "sha256": {},
     }
@@ -119,8 +127,10 @@ def _checked_int8(
 def export(checkpoint: Path, folder: Path, int8_data: Path | None = None) -> float:
     """Write a checkpoint's model into `folder` once it agrees with torch, and return their largest difference."""
     state = Checkpoint.load(checkpoint)
+    if state.keeps_start:
+        print(f"Training did not beat the starting weights of {checkpoint}, so the model has those.", file=sys.stderr)
     network, recipe = trained_network(state), state.recipe
-    card = card_of(state, network)
+    card = card_of(state.kept(), network)
     model = features_to_onnx(network, card) if isinstance(card, FeatureCard) else to_onnx(network)
     files = {GRAPH_FILE: model.SerializeToString()}
     if finisher := getattr(network, "finisher", None):

@@ -35,7 +35,7 @@ def scene(in_scratch_folder):
 
 def train(recipe, steps, *flags):
     Path("mine.toml").write_text(f"{recipe}\n[training]\nsteps = {steps}\nlearning_rate = 0.003")
-    return main(["mine.toml", "--data", "scenes", "--threads", "1", "--device", "cpu", *flags])
+    return main(["mine.toml", "--data", "scenes", "--threads", "1", *flags])
 
 
 MATCHER = """task = "stereo"

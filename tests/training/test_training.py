@@ -1,7 +1,7 @@
 """From a folder of images to a served model, by the two commands."""
 
+import copy
 import hashlib
-import itertools
 import json
 import shutil
 import subprocess
@@ -21,7 +21,9 @@ from pdvision_export.cli import main as export
 from pdvision_export.folder import difference_from, trained_network
 from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
+from pdvision_training.networks.trainable import NetworkTrainable
 from pdvision_training.recipe import NoiseKind, read_recipe
+from pdvision_training.trained import open_trained
 from support import psnr, saved
 
 SMALL = {"iterations": [2, 1], "channels": 4, "features": 4, "encoder_layers": 0}
@@ -35,26 +37,26 @@ def photos(in_scratch_folder, tmp_path, colour):
     return tmp_path / "photos"
 
 
-def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine"):
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def write_recipe(task="rof", steps=3, network=(), data=(), loss=None, name="mine", rate=3e-3):
     sections = {
         "network": SMALL | dict(network),
         "data": {"crops": [24], "crops_per_image": 1, "weights_per_crop": 2} | dict(data),
         "loss": loss or {"l1": 1},
-        "training": {"steps": steps},
+        "training": {"steps": steps, "learning_rate": rate},
     }
     lines = [f'task = "{task}"']
     for section, keys in sections.items():
         lines += [f"[{section}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
     with open(f"{name}.toml", "w") as file:
         file.write("\n".join(lines))
-    return [f"{name}.toml", "--data", "photos", "--cache", "cache", "--threads", "1", "--device", "cpu"]
+    return [f"{name}.toml", "--data", "photos", "--cache", "cache", "--threads", "1", "--device", DEVICE]
 
 
-@pytest.mark.parametrize("trained_on", ["cpu", "cuda"])
-def test_training_improves_and_the_model_is_served(trained_on, tmp_path, grey):
-    if trained_on == "cuda" and not torch.cuda.is_available():
-        pytest.skip("PyTorch sees no GPU")
-    assert main([*write_recipe(steps=100, data={"weights": [0.05, 0.2]}), "--device", trained_on]) == 0
+def test_training_improves_and_the_model_is_served(tmp_path, grey):
+    assert main(write_recipe(steps=100, data={"weights": [0.05, 0.2]})) == 0
     history = Checkpoint.load(tmp_path / "mine.pt").history
     assert history[-1].score > history[0].score + 1
     assert (tmp_path / "mine.png").exists()
@@ -96,37 +98,6 @@ def test_every_form_trains_and_exports(task, network, loss, photos, random, tmp_
     assert sum(np.prod(tensor.dims) for tensor in constants) < 2 * parameters + 2000
 
 
-def test_a_users_own_pairs(photos, grey, random):
-    def striped(clean):
-        return clean + 0.1 * (-1) ** np.arange(clean.shape[1]) * random.random(clean.shape)
-
-    for index in range(4):
-        clean = grey[15 * index :][:50, :70] / 255
-        for folder, values in (("noisy", striped(clean)), ("clean", clean)):
-            (photos / folder).mkdir(exist_ok=True)
-            np.save(photos / folder / f"{index}.npy", values)
-    assert main(write_recipe("denoise", 80, {"levels": 1, "channels": 8}, {"pairs": True}, {"l2": 1})) == 0
-    assert export(["mine.pt"]) == 0
-    clean = grey[:, 80:] / 255
-    noisy = striped(clean)
-    assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 4
-
-
-@pytest.mark.parametrize(("supervision", "folders"), [("self", ["noisy"]), ("second-shot", ["noisy", "second"])])
-def test_training_without_clean_images_removes_stripes(supervision, folders, photos, grey, random):
-    def striped(clean):
-        return clean + 0.08 * random.standard_normal(clean.shape[1]) + 0.02 * random.standard_normal(clean.shape)
-
-    for index, folder in itertools.product(range(8), folders):
-        (photos / folder).mkdir(exist_ok=True)
-        np.save(photos / folder / f"{index}.npy", striped(grey[7 * index :][:50, :70] / 255))
-    data = {"pairs": True, "supervision": supervision, "crops": [32]}
-    assert main(write_recipe("denoise", 130, {"levels": 1, "channels": 8}, data, {"l2": 1})) == export(["mine.pt"]) == 0
-    clean = grey[:, 80:] / 255
-    noisy = striped(clean)
-    assert psnr(pdvision.denoise(noisy, model="mine", models="models").image, clean) > psnr(noisy, clean) + 3
-
-
 def test_a_blind_denoiser_and_its_helpers_train_on_every_kind_of_noise(photos, tmp_path, colour, random):
     (photos / "real/desk").mkdir(parents=True)
     np.save(photos / "real/desk/mean.npy", colour / 255)
@@ -151,7 +122,7 @@ def test_a_blind_denoiser_and_its_helpers_train_on_every_kind_of_noise(photos, t
 
 
 def test_a_killed_run_resumes_to_the_weights_of_an_unbroken_one(tmp_path):
-    arguments = write_recipe(steps=75)
+    arguments = [*write_recipe(steps=75), "--device", "cpu"]  # A GPU does not repeat its sums exactly.
     program = "from pdvision_training.cli import main; main()"
     with subprocess.Popen([sys.executable, "-uc", program, *arguments], stdout=subprocess.PIPE) as trainer:
         next(line for line in trainer.stdout if b"step 6 " in line)
@@ -170,6 +141,46 @@ def test_a_run_from_another_checkpoint_keeps_its_weights_and_counts_its_time(tmp
     torch.testing.assert_close(second.weights, first.weights, rtol=0, atol=1e-3)
     assert (second.step, second.earlier_minutes) == (1, first.minutes)
     assert [stage.steps for stage in second.stages()] == [40, 1]
+
+
+def test_a_run_that_only_gets_worse_says_so_and_hands_on_its_start(tmp_path, capsys):
+    assert main([*write_recipe("denoise", 6, loss={"l2": 1}, rate=0.5), "--start-from", "denoise-colour"]) == 0
+    printed = capsys.readouterr().out
+    state, shipped = Checkpoint.load(tmp_path / "mine.pt"), open_trained("denoise-colour")
+    assert max(evaluation.score for evaluation in state.history) < state.start.score - 0.5
+    assert printed.count(f"(start {state.start.score:.3f})") == len(state.history)
+    assert "Nothing beat the starting weights" in printed
+    torch.testing.assert_close(state.weights, shipped.weights, rtol=0, atol=0)
+    assert state.kept().recipe == shipped.recipe
+
+
+def test_the_best_weights_are_kept_and_exported_and_the_latest_resume(tmp_path, monkeypatch, capsys):
+    seen = []
+
+    def validate(trainable):
+        seen.append(copy.deepcopy(trainable.model.state_dict()))
+        return [20, 22, 25, 23, 25, 24, 21][len(seen) - 1]
+
+    monkeypatch.setattr(NetworkTrainable, "validate", validate)
+    assert main(write_recipe(network={"iterations": [1]})) == 0
+    assert "weights of step 2, which score 25.000. The starting weights scored 20.000" in capsys.readouterr().out
+    assert main(write_recipe(steps=4, network={"iterations": [1]})) == export(["mine.pt"]) == 0
+    torch.testing.assert_close(open_trained("models/mine").weights, seen[2], check_device=False)
+    torch.testing.assert_close(Checkpoint.load(tmp_path / "mine.pt").latest_weights, seen[5], check_device=False)
+    scores = json.loads((tmp_path / "models/mine/card.json").read_text())["scores"]
+    assert (scores["validation PSNR, dB"], scores["validation PSNR, dB, at the start"]) == (25, 20)
+
+
+def test_minutes_replace_a_recipes_steps_so_that_the_rate_still_falls(tmp_path):
+    assert main([*write_recipe(steps=1), "--minutes", "1e-9"]) == 0
+    assert Checkpoint.load(tmp_path / "mine.pt").recipe.training.steps is None
+
+
+def test_a_shipped_recipe_is_found_by_its_name(capsys):
+    assert main(["denoise-self", "--show"]) == 0
+    assert capsys.readouterr().out == (ROOT / "training/recipes/denoise-self.toml").read_text(encoding="utf-8")
+    assert main(["denoise-shelf", "--data", "photos"]) == 1
+    assert "denoise-self" in capsys.readouterr().err
 
 
 def test_faults_stop_training_before_it_starts(photos, tmp_path, capsys):

@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict
 
 from pdvision.files import write_atomically
 from pdvision_training.errors import TrainingError
-from pdvision_training.migration import from_format_1
+from pdvision_training.migration import migrated
 from pdvision_training.recipe import AnyRecipe
 
-_DAMAGE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, TypeError, ValueError)
+_DAMAGE = (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, StopIteration, TypeError, ValueError)
 
 
 class Evaluation(BaseModel):
@@ -23,8 +23,12 @@ class Evaluation(BaseModel):
     loss: float
     score: float
 
-    def __str__(self) -> str:
-        return f"step {self.step}  {self.minutes:.1f} min  loss {self.loss:.5f}  validation {self.score:.3f}"
+
+class Score(BaseModel):
+    """The validation score of the weights after some step."""
+
+    step: int
+    score: float
 
 
 class Stage(BaseModel):
@@ -37,13 +41,21 @@ class Stage(BaseModel):
 
 
 class Checkpoint(BaseModel):
-    """The state of a run: its recipe, weights, optimiser and history."""
+    """The state of a run: its recipe, weights, optimiser and history.
+
+    `weights` are the best so far, which export and later runs take. The run itself resumes from `latest_weights`, which
+    are empty if they are the same.
+    """
 
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
-    format: Literal[2] = 2
+    format: Literal[3] = 3
     recipe: AnyRecipe
     weights: dict[str, torch.Tensor] = {}
+    latest_weights: dict[str, torch.Tensor] = {}
+    start: Score | None = None
+    best: Score | None = None
+    origin: "Checkpoint | None" = None  # The provenance of the starting weights, without any tensors.
     optimiser: dict[str, Any] = {}
     step: int = 0
     minutes: float = 0
@@ -56,8 +68,21 @@ class Checkpoint(BaseModel):
     metric: str = ""
     history: list[Evaluation] = []
 
+    @property
+    def keeps_start(self) -> bool:
+        """Whether training has found nothing better than the starting weights."""
+        return self.start is not None and self.best == self.start and self.step > self.start.step
+
+    def kept(self) -> "Checkpoint":
+        """Return the checkpoint that describes `weights`: this one or, if it has not changed them, its origin."""
+        if self.origin and self.best and self.best.step == 0:
+            return self.origin.model_copy(update={"weights": self.weights})
+        return self
+
     def stages(self) -> list[Stage]:
         """List the runs that led to these weights, this one last."""
+        if not self.step:
+            return self.earlier_stages
         recipe = self.recipe
         keys = recipe.model_dump(exclude_defaults=True, exclude={"data": {"credit", "terms"}})
         parts = [f"{section} {keys[section]}" for section in ("data", "loss", "learning") if keys.get(section)]
@@ -67,8 +92,15 @@ class Checkpoint(BaseModel):
 
     def successor(self, recipe: AnyRecipe) -> "Checkpoint":
         """Return the start of a new run with these weights."""
-        minutes = self.earlier_minutes + self.minutes
-        return Checkpoint(recipe=recipe, weights=self.weights, earlier_minutes=minutes, earlier_stages=self.stages())
+        source = self.kept()
+        origin = source.model_copy(update={"weights": {}, "latest_weights": {}, "optimiser": {}, "origin": None})
+        return Checkpoint(
+            recipe=recipe,
+            weights=self.weights,
+            origin=origin if recipe.network == source.recipe.network else None,
+            earlier_minutes=source.earlier_minutes + source.minutes,
+            earlier_stages=source.stages(),
+        )
 
     def save(self, path: Path) -> None:
         """Write the checkpoint, so that a crash leaves the last one whole."""
@@ -76,11 +108,11 @@ class Checkpoint(BaseModel):
             torch.save(self.model_dump(), file)
 
     @classmethod
-    def load(cls, path: Path, device: str = "cpu") -> "Checkpoint":
-        """Read a checkpoint of any released format, with its tensors on `device`."""
+    def load(cls, path: Path) -> "Checkpoint":
+        """Read a checkpoint of any released format, with its tensors on the host."""
         with path.open("rb") as file:
             try:
-                stored = torch.load(file, map_location=device, weights_only=True)
-                return cls.model_validate(from_format_1(stored) if stored["format"] == 1 else stored)
+                stored = torch.load(file, map_location="cpu", weights_only=True)
+                return cls.model_validate(migrated(stored))
             except _DAMAGE:
-                raise TrainingError(f"{path} is damaged, or is no checkpoint of format 1 or 2.") from None
+                raise TrainingError(f"{path} is damaged, or is no checkpoint of format 1, 2 or 3.") from None

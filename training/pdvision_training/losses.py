@@ -1,6 +1,5 @@
 """What the PD-CNN is trained to make small."""
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -20,26 +19,13 @@ def energy(x: Tensor, f: Tensor, weights: Tensor, l1: bool) -> Tensor:
     return total / x.numel()
 
 
-def neighbour_pair(image: Tensor, denoised: Tensor, random: np.random.Generator) -> tuple[Tensor, Tensor]:
-    """Make an input and a target of one noisy image, after Neighbor2Neighbor (Huang et al., 2021).
-
-    Each takes one corner of every 2 x 2 pixels. The corners are opposite, so they share no row and no column, and
-    stripes count as noise. Half of what the network finds to differ between them is taken for the scene's own.
-    """
-    row, column = random.integers(2, size=2)
-    height, width = (side // 2 * 2 for side in image.shape[2:])
-    one = np.s_[..., row:height:2, column:width:2]
-    other = np.s_[..., 1 - row : height : 2, 1 - column : width : 2]
-    return image[one], image[other] + (denoised[one] - denoised[other]) / 2
-
-
 def batch_loss(
     recipe: Recipe, changes: list[Tensor], image: Tensor, weights: Tensor, std: Tensor, target: Tensor
 ) -> Tensor:
     """Return the recipe's sum of losses. `changes` is the network's x - f at each level, finest first."""
     factors = recipe.loss
     wanted = target - image
-    error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Stereo truth has gaps.
+    error = torch.where(target.isnan(), 0, changes[0] - wanted)  # Truth may have gaps.
     # Without this the strongest noise would decide the gradient.
     importance = 1 / weights if recipe.needs.denoises else torch.ones((), device=image.device)
     squares = (importance * error.square()).flatten(1).mean(1)

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from pdvision.solvers.jit import kernel
 from pdvision.solvers.simd import LANES, load, splat, store, total
+from pdvision_training.crf import messages
 from pdvision_training.crf.messages import flat
 
 
@@ -63,4 +64,8 @@ class _Products(torch.autograd.Function):
 
 def products(own: Tensor, other: Tensor, labels: int) -> Tensor:
     """Multiply (batch, height, width, LANES) descriptors. With label l, own x meets the other's x + labels - 1 - l."""
-    return _Products.apply(own, other, labels)
+    if messages.runs_kernels(own):
+        return _Products.apply(own, other, labels)
+    columns = torch.arange(own.shape[2], device=own.device)[:, None]
+    matches = columns + torch.arange(labels - 1, -1, -1, device=own.device)
+    return (own @ other.mT).gather(3, matches.expand(*own.shape[:3], labels))

@@ -14,7 +14,9 @@ from pdvision.solvers.stereo.cues import CUES, gathered_cues
 from pdvision.solvers.stereo.finishing import fill
 from pdvision.solvers.stereo.learned import Features, matching_of, swept
 from pdvision.solvers.stereo.views import padded
+from pdvision_training.crf import messages
 from pdvision_training.crf.matcher import Matcher, unit_length
+from pdvision_training.crf.tensor_cues import tensor_cues
 from pdvision_training.datasets.scenes import Scene
 from pdvision_training.networks.finisher import finish_loss
 
@@ -72,7 +74,10 @@ def joint_loss(matcher: Matcher, left: Tensor, right: Tensor, truth: Tensor, lab
     descriptors, weights = matcher.maps(torch.cat([left, right]))
     ours, theirs = unit_length(descriptors).chunk(2)
     left_weights = weights[: len(left)]
-    cues = _cues_of_batch(matcher, left, descriptors, weights, labels)
+    if messages.runs_kernels(left):
+        cues = _cues_of_batch(matcher, left, descriptors, weights, labels)
+    else:
+        cues = tensor_cues(matcher, left, ours, theirs, weights, labels)
     finish = matcher.finisher.finish(_with_gradients(cues, ours, theirs, left_weights))
     loss = finish_loss(finish, truth)
     if not likelihood:

@@ -48,14 +48,19 @@ def unit_length(descriptors: Tensor) -> Tensor:
     return vectors * (vectors.square().sum(3, keepdim=True) + FAINTNESS).rsqrt()
 
 
-def _known_places(truth: Tensor) -> Tensor:
-    """Return flat indices of the batch's known pixels, thinned out where a crop has many."""
-    places = []
-    for index, crop in enumerate(truth):
-        known = crop.isfinite().flatten().nonzero()[:, 0] + index * crop.numel()
-        stride = len(known) // _MOST_PLACES | 1  # Odd, so that it does not keep to a few columns.
-        places.append(known[::stride])
-    return torch.cat(places)
+def _known_places(truth: Tensor) -> tuple[Tensor, Tensor]:
+    """Return flat indices of the batch's known pixels, thinned out where a crop has many, and which of them count.
+
+    Every crop gets as many, so that no shape depends on the data.
+    """
+    ranks = truth.isfinite().flatten(1).cumsum(1)
+    crops, pixels = ranks.shape
+    known = ranks[:, -1:]
+    stride = known // _MOST_PLACES | 1  # Odd, so that it does not keep to a few columns.
+    wanted = 1 + stride * torch.arange(min(2 * _MOST_PLACES, pixels), device=truth.device)
+    places = torch.searchsorted(ranks, wanted).clamp_max(pixels - 1)
+    firsts = pixels * torch.arange(crops, device=truth.device)[:, None]
+    return (firsts + places).flatten(), (wanted <= known).flatten()
 
 
 def _cross_entropy(logits: Tensor, truth: Tensor) -> Tensor:
@@ -151,14 +156,14 @@ class Matcher(nn.Module):
 
         Each pixel counts by its `emphasis`.
         """
-        places = _known_places(truth)
-        known_truth = truth.flatten()[places]
+        places, counts = _known_places(truth)
+        known_truth = truth.flatten()[places].nan_to_num(0, 0, 0)
         known_beliefs = self.beliefs(costs, weights).flatten(0, 2).index_select(0, places)
         known_costs = costs.flatten(0, 2).index_select(0, places)
         of_beliefs = _cross_entropy(-self.log_sharpness.exp() * known_beliefs, known_truth)
         of_costs = _cross_entropy(-_RAW_SHARPNESS * known_costs, known_truth)
-        losses = emphasis.flatten()[places] * (of_beliefs + _RAW_SHARE * of_costs)
-        return losses.sum() / (len(places) + _PRIOR_PLACES)
+        losses = counts * emphasis.flatten()[places] * (of_beliefs + _RAW_SHARE * of_costs)
+        return losses.sum() / (counts.sum() + _PRIOR_PLACES)
 
     def problem(self, crop: list[Tensor]) -> Problem:
         """State the problem of a batch of one `Crop` for the learner."""

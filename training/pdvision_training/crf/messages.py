@@ -1,6 +1,7 @@
 """The messages of `pdvision.solvers.stereo.sweeps`, with gradients.
 
-The way back sends each chain's messages again, which costs less than keeping them.
+The way back sends each chain's messages again, which costs less than keeping them. On a GPU, tensor
+operations take the kernels' place.
 """
 
 import math
@@ -118,6 +119,11 @@ def _add_gradients(
             _trace_back(gradient, steps, jumps, start, way, beliefs, leasts, flows, outs)
 
 
+def runs_kernels(tensor: Tensor) -> bool:
+    """Return whether the CPU's kernels are to work on this tensor."""
+    return tensor.is_cpu
+
+
 def flat(tensor: Tensor) -> Any:
     """Return a tensor's values as a flat array on the host, as the kernels take them."""
     return tensor.detach().contiguous().cpu().numpy().ravel()
@@ -149,11 +155,36 @@ class _MinMarginals(torch.autograd.Function):
         return to_costs.view(gradient.shape), to_steps.view(space), to_jumps.view(space), None
 
 
+def _messages_by_tensors(costs: Tensor, steps: Tensor, jumps: Tensor) -> Tensor:
+    """Return what each place hears from those before it. The places are the first axis, and the labels the last."""
+    messages = [torch.zeros_like(costs[0])]
+    for cost, step, jump in zip(*(part[:-1].unbind() for part in (costs, steps, jumps)), strict=True):
+        belief = cost + messages[-1]
+        least = belief.amin(-1, keepdim=True)
+        padded = F.pad(belief, (1, 1), value=_NO_LABEL)
+        beside = padded[..., :-2].minimum(padded[..., 2:]) + step
+        messages.append(belief.minimum(beside).minimum(least + jump) - least.detach())
+    return torch.stack(messages)
+
+
+def _min_marginals_by_tensors(costs: Tensor, steps: Tensor, jumps: Tensor, axis: int) -> Tensor:
+    """Do what the kernels do, for all chains and both directions at once."""
+    along = costs.movedim(axis - 1, 0)
+    both_ways = [torch.stack([along, along.flip(0)], 1)]
+    for penalties in (steps, jumps):
+        forwards = penalties.movedim(axis, 0)[..., None]
+        both_ways.append(torch.stack([forwards, forwards.flip(0).roll(-1, 0)], 1))
+    forward, backward = _messages_by_tensors(*both_ways).unbind(1)
+    return costs + (forward + backward.flip(0)).movedim(0, axis - 1)
+
+
 def min_marginals(costs: Tensor, weights: Tensor, step: Tensor, jump: Tensor, axis: int = -1) -> Tensor:
     """Return the min-marginals of (*places, labels) costs along an axis of the places, up to a constant at each.
 
     A change of one label after a place costs `step` times its weight, and a larger one `jump` times it.
     """
+    if not runs_kernels(costs):
+        return _min_marginals_by_tensors(costs, step * weights, jump * weights, axis)
     labels = costs.shape[-1]
     if labels % LANES:
         padded = F.pad(costs, (0, -labels % LANES), value=_NO_LABEL)

@@ -1,5 +1,6 @@
 """The stereo CRF and its scenes, as the training loop sees them."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pdvision.arrays import Floats
 from pdvision.solvers.stereo.cues import CUES
 from pdvision_training.crf.joint import cues_of_scene, joint_loss
 from pdvision_training.crf.matcher import Matcher
@@ -14,15 +16,20 @@ from pdvision_training.crf.trainables import HingeTrainable
 from pdvision_training.crf_recipe import CrfRecipe
 from pdvision_training.datasets.scenes import draw_crop, read_scene, split_paths, standardised_scene
 from pdvision_training.datasets.varied_pairs import VariedPairs, read_textures
+from pdvision_training.loop.trainable import Batch, Metric
 
 _SPARE_LABELS = 16  # Searched beyond the largest true disparity, as users leave room too.
 _WRONG_BY = 2
 
 
+def _stacked(examples: Sequence[Sequence[Floats]]) -> list[Tensor]:
+    return [torch.from_numpy(np.stack(part)) for part in zip(*examples, strict=True)]
+
+
 class StereoTrainable(HingeTrainable):
     """The matcher with its scenes. The hinge loss takes fixed crops, each with its offsets; the others fresh ones."""
 
-    metric = f"disparities wrong by more than {_WRONG_BY}, %"
+    metric = Metric(f"disparities wrong by more than {_WRONG_BY}, %", higher_is_better=False)
 
     def __init__(self, recipe: CrfRecipe, folder: Path, device: str) -> None:
         data = recipe.data
@@ -44,33 +51,37 @@ class StereoTrainable(HingeTrainable):
         random = np.random.default_rng(0)
         count = data.samples if recipe.learning.hinge else 0
         half_labels = self.labels // 8 * 4
-        samples = [self._draw(random, 1, self.half_side, self.half_side, half_labels) for _ in range(count)]
+        crops = (self._crops(random, 1, self.half_side, half_labels) for _ in range(count))
+        samples = [[part.to(device) for part in crop] for crop in crops]
         super().__init__(recipe, samples, variables=self.half_side**2)
+        self.is_replayable = not recipe.learning.hinge
 
-    def _draw(self, random: np.random.Generator, count: int, height: int, width: int, labels: int) -> list[Tensor]:
-        crops = [self._crop(random, height, width, labels) for _ in range(count)]
-        return [torch.from_numpy(np.stack(part)).to(self.device) for part in zip(*crops, strict=True)]
+    def _crops(self, random: np.random.Generator, count: int, width: int, labels: int) -> list[Tensor]:
+        return _stacked([self._crop(random, self.half_side, width, labels) for _ in range(count)])
 
-    def _matcher_loss(self, random: np.random.Generator) -> Tensor:
-        left, right, inside, truth = self._draw(random, self.learning.batch, self.half_side, self.side, self.labels)
-        costs, weights = self.model.energy(left, right, inside)
-        return self.model.negative_log_likelihood(costs, weights, truth, emphasis=torch.ones_like(truth))
+    def draw(self, step: int, random: np.random.Generator) -> Batch:
+        learning = self.learning
+        tensors = []
+        if self.model.finisher:
+            space, labels = (self.side, 2 * self.side), self.labels + _SPARE_LABELS
+            tensors = _stacked([self.pairs.pair(random, space, labels) for _ in range(learning.batch)])
+        elif learning.likelihood:
+            tensors = self._crops(random, learning.batch, self.side, self.labels)
+        return Batch(tensors, samples=super().draw(step, random).samples if learning.hinge else ())
 
-    def _joint_loss(self, random: np.random.Generator) -> Tensor:
-        labels = self.labels + _SPARE_LABELS
-        scenes = [self.pairs.pair(random, (self.side, 2 * self.side), labels) for _ in range(self.learning.batch)]
-        left, right, truth = (torch.from_numpy(np.stack(part)).to(self.device) for part in zip(*scenes, strict=True))
-        return joint_loss(self.model, left, right, truth, labels, self.learning.likelihood)
-
-    def loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def loss(self, batch: Batch) -> Tensor:
         learning = self.learning
         loss = torch.zeros((), device=self.device)
         if self.model.finisher:
-            loss = loss + self._joint_loss(random)
+            left, right, truth = batch.tensors
+            loss = joint_loss(self.model, left, right, truth, self.labels + _SPARE_LABELS, learning.likelihood)
         elif learning.likelihood:
-            loss = loss + learning.likelihood * self._matcher_loss(random)
+            left, right, inside, truth = batch.tensors
+            costs, weights = self.model.energy(left, right, inside)
+            emphasis = torch.ones_like(truth)
+            loss = learning.likelihood * self.model.negative_log_likelihood(costs, weights, truth, emphasis)
         if learning.hinge:
-            loss = loss + learning.hinge * super().loss(step, random)
+            loss = loss + learning.hinge * super().loss(batch)
         return loss
 
     def after_step(self, rate_share: float) -> None:

@@ -14,6 +14,7 @@ from pdvision_training.crf.learner import Learner
 from pdvision_training.crf.matcher import Matcher
 from pdvision_training.crf.synthetic import Pair
 from pdvision_training.crf_recipe import CrfRecipe
+from pdvision_training.loop.trainable import Batch, Metric, Trainable
 
 _SETTLING_STEPS = 30
 _FORMS: dict[str, Any] = {
@@ -31,10 +32,10 @@ def build_crf(recipe: CrfRecipe) -> GridCrf | Exemplars | Matcher:
     return _FORMS[recipe.network.form](recipe)
 
 
-class HingeTrainable:
+class HingeTrainable(Trainable):
     """Takes the learner through fixed samples, in the recipe's order."""
 
-    model: Any
+    is_replayable = False  # The slaves are solved on the host.
 
     def __init__(self, recipe: CrfRecipe, samples: list[Any], variables: float) -> None:
         self.learning = recipe.learning
@@ -62,7 +63,7 @@ class HingeTrainable:
             self.learner.loss(indices)
             self.learner.step(self.learning.offset_step * remaining / _SETTLING_STEPS)
 
-    def loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def draw(self, step: int, random: np.random.Generator) -> Batch:
         batch = self._batch(step, random)
         # Offsets are as large as the data, so no checkpoint holds them. A resumed run lets them settle again.
         if self._unsettled is None:
@@ -71,10 +72,10 @@ class HingeTrainable:
         if fresh:
             self._unsettled.difference_update(fresh)
             self._settle(fresh)
-        return self.objective(batch)
+        return Batch(samples=batch)
 
-    def trained_range(self) -> tuple[float, float]:
-        return 0, 0
+    def loss(self, batch: Batch) -> Tensor:
+        return self.objective(list(batch.samples))
 
 
 class CrfTrainable(HingeTrainable):
@@ -96,7 +97,7 @@ class CrfTrainable(HingeTrainable):
         torch.manual_seed(recipe.training.seed)
         self.model = build_crf(recipe).to(device)
         self.model.adapt(samples)
-        self.metric = self.model.metric
+        self.metric = Metric(self.model.metric, higher_is_better=False)
         super().__init__(recipe, samples, float(np.mean([sample.truth.numel() for sample in samples])))
 
     def after_step(self, rate_share: float) -> None:

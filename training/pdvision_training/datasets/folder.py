@@ -6,12 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from pdvision.arrays import Floats
-from pdvision.errors import InputError
-from pdvision.formats import Raster, decode, image_files
-from pdvision.limits import Limits
+from pdvision.formats import Raster, image_files
 from pdvision.units import as_channels
+from pdvision_training.datasets.recordings import decoded, read_recordings
 from pdvision_training.errors import TrainingError
-from pdvision_training.recipe import Architecture, Images
+from pdvision_training.recipe import Architecture, Images, Recipe
 
 
 class Split(NamedTuple):
@@ -22,11 +21,21 @@ class Split(NamedTuple):
     set_aside: list[Path]
 
 
-def split(folder: Path, data: Images) -> Split:
-    """Split a folder's files, alike for every seed. Files set aside are never opened; a lone image validates itself."""
-    files = image_files(folder, recursive=True)
+def files_in(folder: Path) -> list[Path]:
+    """Return the image files in a folder and its subfolders. A file stands for itself."""
+    files = [folder] if folder.is_file() else image_files(folder, recursive=True)
     if not files:
         raise TrainingError(f"{folder} is no folder with images in it.")
+    return files
+
+
+def split(folder: Path, data: Images) -> Split:
+    """Split a folder's files, alike for every seed. Files set aside are never opened; a lone image validates itself."""
+    return split_files(files_in(folder), folder, data)
+
+
+def split_files(files: list[Path], folder: Path, data: Images) -> Split:
+    """Split files that have been found in `folder`, as `split` does."""
     if len(files) <= data.set_aside:
         raise TrainingError(f"{folder} has {len(files)} images, and data.set_aside takes {data.set_aside}. Lower it.")
     files = [files[index] for index in np.random.default_rng(0).permutation(len(files))]
@@ -51,10 +60,7 @@ def twins(folder: Path, others: Path) -> dict[Path, Path]:
 
 def read_raster(path: Path) -> Raster:
     """Read a file whose values are all finite."""
-    try:
-        raster = decode(path.read_bytes(), Limits())
-    except InputError as error:
-        raise TrainingError(f"{path}: {error}") from None
+    raster = decoded(path)
     if not raster.values.size or not np.isfinite(raster.values).all():
         raise TrainingError(f"{path} is empty, or holds NaN or infinity.")
     return raster
@@ -72,7 +78,29 @@ def read_image(path: Path, shape: Architecture) -> Floats:
     return image
 
 
-def read_stretched(path: Path, shape: Architecture) -> Floats:
-    """Read an image scaled to [0, 1], so that a recipe's weights and noise levels suit faint and float images too."""
-    image = read_image(path, shape)
+def _stretched(image: Floats) -> Floats:
+    """Scale an image to [0, 1], so that a recipe's weights and noise levels suit faint and float images too."""
     return (image - image.min()) / (np.ptp(image) or np.float32(1))
+
+
+def read_stretched(path: Path, shape: Architecture, axes: str | None = None) -> list[Floats]:
+    """Read each frame of a file, or its one volume, as (colours, *space) in [0, 1]."""
+    if shape.axes == 3:
+        return [_stretched(read_image(path, shape))]
+    frames = []
+    for recording in read_recordings(path, axes):
+        for number in range(len(recording)):
+            frame = as_channels(recording.frame(number), shape.colours)
+            if frame is None:
+                raise TrainingError(f"{path} is no grey or RGB image.")
+            frames.append(_stretched(frame))
+    return frames
+
+
+def read_clean_images(folder: Path, recipe: Recipe) -> tuple[list[Floats], list[Floats]]:
+    """Return the images to train on, and those to validate on: the last frame of each file that is held out."""
+    files = split(folder, recipe.data)
+    training = [frame for path in files.training for frame in read_stretched(path, recipe.network, recipe.data.axes)]
+    if files.training == files.validation:  # A lone file
+        return training[:-1] or training, training[-1:]
+    return training, [read_stretched(path, recipe.network, recipe.data.axes)[-1] for path in files.validation]

@@ -16,11 +16,11 @@ from pdvision_training.datasets.examples import (
     scalar,
     turned,
 )
-from pdvision_training.datasets.folder import read_stretched, split
+from pdvision_training.datasets.folder import read_clean_images
 from pdvision_training.recipe import Recipe
 
 _BLUR_REACH = 5
-VALIDATION_SIDE = 320
+_VALIDATION_SIDE = 320
 
 
 def _blurred(planes: NDArray[np.float64], width: float) -> NDArray[np.float64]:
@@ -54,16 +54,14 @@ class NoiseDataset(CropDataset):
     def __init__(self, recipe: Recipe, folder: Path) -> None:
         self.recipe = recipe
         self.data = recipe.data
-        files = split(folder, self.data)
-        self.training = [read_stretched(path, recipe.network) for path in files.training]
+        self.training, held = read_clean_images(folder, recipe)
         self.images = len(self.training)
         self.moments = [(float(image.mean()), float(image.std())) for image in self.training]
         random = np.random.default_rng(0)
         sigma = float(np.mean(np.sqrt(self.data.sigmas)) ** 2)
         self.validation = []
-        for path in files.validation:
-            image = read_stretched(path, recipe.network)
-            clean = random_crop(image, min(VALIDATION_SIDE, *image.shape[1:]), random)
+        for image in held:
+            clean = random_crop(image, min(_VALIDATION_SIDE, *image.shape[1:]), random)
             noisy = clean + sigma * random.standard_normal(clean.shape, np.float32)
             self.validation.append(normalised_by_itself(noisy, scalar(sigma, clean), clean))
 

@@ -16,7 +16,7 @@ from pdvision_training.datasets.examples import (
     random_turn,
     turned,
 )
-from pdvision_training.datasets.folder import read_stretched, split
+from pdvision_training.datasets.folder import read_clean_images
 from pdvision_training.recipe import Recipe
 
 _L1_TOLERANCE = 3e-4  # Of the exact solutions. ROF's default is fine enough.
@@ -31,10 +31,8 @@ class TvDataset(CropDataset):
         self.data = recipe.data
         self.axes = recipe.network.axes
         self.cache = cache
-        files = split(folder, self.data)
-        self.training = [read_stretched(path, recipe.network) for path in files.training]
+        self.training, held = read_clean_images(folder, recipe)
         self.images = len(self.training)
-        held = [read_stretched(path, recipe.network) for path in files.validation]
         random = np.random.default_rng(0)
         size = 2 * max(self.data.crops) if self.axes == 2 else max(self.data.crops)
         weights = np.geomspace(*self.data.weights, 2 * len(held) + 1)[1::2]

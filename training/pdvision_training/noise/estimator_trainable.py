@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from pdvision.solvers.denoising.estimator import standardised_blocks
+from pdvision_training.loop.trainable import Batch, Metric, Trainable
 from pdvision_training.networks.estimator import NoiseEstimator
 from pdvision_training.noise.sampling import chance, sometimes
 from pdvision_training.noise.simple import drawn, in_bytes
@@ -40,10 +41,10 @@ def _true_verdicts(batch: NoisyBatch) -> dict[str, Tensor]:
     }
 
 
-class EstimatorTrainable:
+class EstimatorTrainable(Trainable):
     """Making an image's noise takes far longer than a step, so the images are made once, and kept as statistics."""
 
-    metric = "error of the level, %"
+    metric = Metric("error of the level, %", higher_is_better=False)
 
     def __init__(self, recipe: EstimatorRecipe, folder: Path, device: str) -> None:
         self.data = recipe.data
@@ -52,7 +53,7 @@ class EstimatorTrainable:
         self.images = len(training)
         torch.manual_seed(recipe.training.seed)
         self.model: NoiseEstimator = NoiseEstimator(recipe.network).to(device)
-        self.training = self._examples(training, self.data.samples)
+        self.training = Examples(*(column.cpu() for column in self._examples(training, self.data.samples)))
         self.validation = self._examples(held_out, int(_VALIDATION_SHARE * self.data.samples) + 1)
 
     def _batch(self, source: NoiseSource, colours: int) -> NoisyBatch:
@@ -79,21 +80,21 @@ class EstimatorTrainable:
                     rows.append((statistics.half(), level / std, verdict))
         return Examples(*(torch.stack(column) for column in zip(*rows, strict=True)))
 
-    def loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def draw(self, step: int, random: np.random.Generator) -> Batch:
         chosen = random.integers(len(self.training.level), size=self.data.batch)
         statistics, level, verdicts = (column[chosen] for column in self.training)
         blocks = statistics.shape[1]
         seen = statistics[:, random.permutation(blocks)[: max(int(_BLOCKS_SEEN * blocks), 1)]].float()
         jitter = _JITTER * random.standard_normal((len(seen), 1, seen.shape[2]), np.float32)
         jitter[..., 0] = 0  # The level is read from this one.
-        found_level, odds = self.model.judge(seen + torch.from_numpy(jitter).to(self.device))
+        return Batch([seen + torch.from_numpy(jitter), level, verdicts])
 
+    def loss(self, batch: Batch) -> Tensor:
+        statistics, level, verdicts = batch.tensors
+        found_level, odds = self.model.judge(statistics)
         level_error = F.smooth_l1_loss(found_level, level.clamp_min(1e-4).log(), reduction="none", beta=0.05)
         verdict_error = F.binary_cross_entropy_with_logits(odds, verdicts, reduction="none").sum(1)
         return (2 * level_error * (level > 0) + verdict_error).mean()
-
-    def after_step(self, rate_share: float) -> None:
-        """Do nothing: the estimator has no constraints."""
 
     @torch.no_grad()
     def validate(self) -> float:
@@ -101,6 +102,3 @@ class EstimatorTrainable:
         statistics, level, _ = self.validation
         found_level, _ = self.model.judge(statistics.float())
         return 100 * float((found_level - level.log())[level > 0].abs().mean())
-
-    def trained_range(self) -> tuple[float, float]:
-        return 0, 0

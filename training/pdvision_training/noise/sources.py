@@ -209,7 +209,7 @@ def _read_pairs(folder: Path, subfolder: str, is_needed: bool, device: str) -> t
 
 
 def _read_photos(paths: list[Path], device: str) -> list[Tensor]:
-    return [torch.from_numpy(read_stretched(path, _COLOUR)).half().to(device) for path in paths]
+    return [torch.from_numpy(frame).half().to(device) for path in paths for frame in read_stretched(path, _COLOUR)]
 
 
 def open_sources(folder: Path, data: Images, device: str) -> tuple[NoiseSource, NoiseSource]:

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.denoising.means import restore_means
 from pdvision.solvers.denoising.tone import CELL_SIDE, tone_moments
+from pdvision_training.loop.trainable import Batch, Metric, Trainable
 from pdvision_training.networks.tone import ToneNetwork
 from pdvision_training.noise.sampling import rms
 from pdvision_training.noise.sources import NoiseSource, open_sources
@@ -30,10 +31,10 @@ class Examples(NamedTuple):
     wanted: Tensor
 
 
-class ToneTrainable:
+class ToneTrainable(Trainable):
     """Denoising an image takes far longer than a step, so the images are made and denoised once."""
 
-    metric = "gain, dB"
+    metric = Metric("gain, dB", higher_is_better=True)
 
     def __init__(self, recipe: ToneRecipe, folder: Path, device: str) -> None:
         self.data = recipe.data
@@ -62,7 +63,7 @@ class ToneTrainable:
             noisy, clean = source.pairs(kinds[kind], _IMAGES_AT_ONCE, self.data.crop, colours=3)
             for image, truth, level in zip(noisy.clamp(0, 1), clean, rms(noisy - clean).flatten(), strict=True):
                 examples.append(self._example(image, truth, max(float(level), _FAINTEST_LEVEL)))
-        return Examples(*(torch.stack(column).to(self.device) for column in zip(*examples, strict=True)))
+        return Examples(*(torch.stack(column) for column in zip(*examples, strict=True)))
 
     def _gains(self, moments: Tensor, wanted: Tensor) -> Tensor:
         """Return by how many dB the network improves each image."""
@@ -71,19 +72,15 @@ class ToneTrainable:
         after = (wanted - shift).square().mean((1, 2, 3))
         return 10 * torch.log10((before + _INVISIBLE_ERROR) / (after + _INVISIBLE_ERROR))
 
-    def loss(self, step: int, random: np.random.Generator) -> Tensor:
+    def draw(self, step: int, random: np.random.Generator) -> Batch:
         chosen = random.integers(len(self.training.moments), size=self.data.batch)
         mirrored = [axis for axis in (2, 3) if random.random() < 0.5]
-        moments, wanted = (column[chosen].flip(mirrored) for column in self.training)
-        return (10 ** (-self._gains(moments, wanted) / 20)).mean()
+        return Batch([column[chosen].flip(mirrored) for column in self.training])
 
-    def after_step(self, rate_share: float) -> None:
-        """Do nothing: the network has no constraints."""
+    def loss(self, batch: Batch) -> Tensor:
+        return (10 ** (-self._gains(*batch.tensors) / 20)).mean()
 
     @torch.no_grad()
     def validate(self) -> float:
         """Return the mean gain over the denoiser alone."""
-        return float(self._gains(*self.validation).mean())
-
-    def trained_range(self) -> tuple[float, float]:
-        return 0, 0
+        return float(self._gains(*(column.to(self.device) for column in self.validation)).mean())
