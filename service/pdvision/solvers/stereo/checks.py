@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 from pdvision.solvers.stereo.finishing import Finished
@@ -23,15 +24,15 @@ _LIKELY = 0.5  # A confidence.
 _IDENTICAL = "The two views look identical, so they show no depth. Check that you sent both cameras' frames."
 
 
-def _matches(left: Floats, right: Floats) -> Matches:
+def _matches(left: Floats, right: Floats, unseen: NDArray[np.bool_] | None) -> Matches:
     """Return the patches' matches: in nearly the same rows or, if that finds little, further up and down."""
-    near = patch_matches(left, right)
+    near = patch_matches(left, right, unseen)
     count = len(near.disparities)
     if near.sought < _LEAST_PATCHES:
         return near
     if count >= _FEW_MATCHED * near.sought and abs(np.median(near.rows_down)) < NEAR_ROWS:
         return near
-    far = patch_matches(left, right, _FAR_ROWS)
+    far = patch_matches(left, right, unseen, _FAR_ROWS)
     return far if len(far.disparities) > count else near
 
 
@@ -44,11 +45,13 @@ class PairCheck:
     guessed: bool = False  # A range that was found, not given, is no sign that the caller expects negative disparities.
     calibrated: bool = False
 
-    def warnings(self, left: Floats, right: Floats, finished: Finished) -> list[str]:
-        """Return the warnings for these standardised views, and for their full-size map."""
+    def warnings(self, left: Floats, right: Floats, finished: Finished, unseen: NDArray[np.bool_] | None) -> list[str]:
+        """Return the warnings for these standardised views, and for the full-size map and its `unseen` pixels."""
         if np.array_equal(left, right):
             return [_IDENTICAL]
-        matches = _matches(left.mean(0), right.mean(0))
+        matches = _matches(
+            left.mean(0), right.mean(0), None if unseen is None else unseen[:: self.scale, :: self.scale]
+        )
         sampled = np.s_[::_MAP_STEP, ::_MAP_STEP]
         swapped = self._swap_warning(finished.disparity[sampled][finished.confidence[sampled] > _LIKELY])
         if matches.sought < _LEAST_PATCHES:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from pdvision.arrays import Floats
 from pdvision.solvers.jit import kernel
@@ -49,7 +50,7 @@ def _correlate(patch: Any, view: Any, top: int, scores: Any) -> None:
             store(scores, row * scores.shape[1] + x, product / sqrt(variation + _FLAT))
 
 
-def _textured_places(view: Floats) -> list[tuple[int, int]]:
+def _textured_places(view: Floats, unseen: NDArray[np.bool_] | None) -> list[tuple[int, int]]:
     """Return the corner of one patch in each cell of a grid: the one that varies most along its duller axis."""
     if min(view.shape) < 3 * _SIDE:
         return []
@@ -57,7 +58,10 @@ def _textured_places(view: Floats) -> list[tuple[int, int]]:
     rows, columns = (np.linspace(0, side - 1, _TRIES * _CELLS).astype(int) for side in windows.shape[:2])
     patches = windows[rows[:, None], columns]
     down, across = (np.square(np.diff(patches, axis=axis)).mean((2, 3)) for axis in (2, 3))
-    by_cell = np.minimum(down, across).reshape(_CELLS, _TRIES, _CELLS, _TRIES).swapaxes(1, 2)
+    variations = np.minimum(down, across)
+    if unseen is not None:  # The edge of a black border would match its like in the other view.
+        variations[sliding_window_view(unseen, (_SIDE, _SIDE))[rows[:, None], columns].any((2, 3))] = 0
+    by_cell = variations.reshape(_CELLS, _TRIES, _CELLS, _TRIES).swapaxes(1, 2)
     textures = by_cell.reshape(_CELLS, _CELLS, -1)
     cell_rows, cell_columns = np.nonzero(textures.max(2) > _FLAT)
     best_rows, best_columns = np.divmod(textures.argmax(2)[cell_rows, cell_columns], _TRIES)
@@ -89,10 +93,15 @@ def _clear_peak(scores: Floats) -> tuple[float, int] | None:
     return (row + fraction, column) if _PERFECT - best < _CLEAR_SHARE * (_PERFECT - scores.max()) else None
 
 
-def patch_matches(left: Floats, right: Floats, reach: int = NEAR_ROWS) -> Matches:
-    """Return the clear matches between two standardised grey views, within `reach` rows up and down."""
+def patch_matches(
+    left: Floats, right: Floats, unseen: NDArray[np.bool_] | None = None, reach: int = NEAR_ROWS
+) -> Matches:
+    """Return the clear matches between two standardised grey views, within `reach` rows up and down.
+
+    No patch covers an `unseen` pixel of the left view.
+    """
     height, width = right.shape
-    places = _textured_places(left)
+    places = _textured_places(left, unseen)
     found = np.full((len(places), 2), np.nan, np.float32)
     windows = width - _SIDE + 1
     widened = np.pad(right, ((0, 0), (0, LANES)), "edge")

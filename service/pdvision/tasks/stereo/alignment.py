@@ -1,23 +1,30 @@
 """Tells from the frames themselves which setup is theirs: the one under which their rows line up."""
 
+import math
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from pdvision.arrays import Floats
-from pdvision.solvers.stereo.checks import LEAST_MATCHES
 from pdvision.solvers.stereo.patches import patch_matches
 from pdvision.solvers.stereo.views import standardised
-from pdvision.tasks.stereo.geometry import Turn
+from pdvision.tasks.stereo.borders import without_border
 from pdvision.tasks.stereo.setups import Setup
 from pdvision.tasks.stereo.views import View
 
 _WIDEST = 1400  # Wider views are shrunk: their patches would show too little, and their rows never quite line up.
 _ROW_TOLERANCE = 0.4  # Pixels: the width of the Gaussian by which a match counts less, the further it is off its row.
+_MOST_DRIFT = 1  # By so many pixels a rig that has been knocked or warmed since its calibration may shift all rows.
 _HORIZON_SLACK = 1  # By so many pixels a match may seem to lie beyond the horizon.
-_LEAD = 1.25  # The factor by which a less likely setup's score must lead.
+# A less likely setup must align more patches by this factor, and by this number.
+_LEAD_FACTOR = 1.25
+_LEAD_PATCHES = 4
 _CLEAR_SHARE = 0.25  # Of the patches. A setup that aligns so many does not have the cameras in the wrong order.
+_PERHAPS_RECTIFIED = (
+    "The frames were rectified, but their rows lined up better before. Either the calibration has drifted a little, "
+    "or they came rectified. Say which, with views=raw or views=rectified."
+)
 
 
 class _Trial(NamedTuple):
@@ -25,27 +32,39 @@ class _Trial(NamedTuple):
 
     setup: Setup
     views: tuple[View, View]
-    score: float
+    aligned: float  # once a drift of all rows is taken off
+    exactly_aligned: float
     sought: int
 
 
-def _grey(view: View, turn: Turn, shrink: int) -> Floats:
-    grey = turn.apply(standardised(view.values).mean(0))
-    if shrink > 1:
-        grey = cv2.resize(grey, None, fx=1 / shrink, fy=1 / shrink, interpolation=cv2.INTER_AREA)
+def _shrunk(grey: Floats, factor: int) -> Floats:
+    if factor > 1:
+        grey = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
     return np.ascontiguousarray(grey)
+
+
+def _aligned(rows_down: Floats) -> float:
+    return float(np.exp(-0.5 * np.square(rows_down / _ROW_TOLERANCE)).sum())
 
 
 def _trial(setup: Setup, left: View, right: View) -> _Trial:
     """Rectify the frames, and count the patches that match in their own row and in front of the cameras."""
     views = setup.rectified(left, right)
     height, width = setup.turn.space(setup.space)
-    shrink = min(-(-width // _WIDEST), height)
-    matches = patch_matches(*(_grey(view, setup.turn, shrink) for view in views))
+    factor = min(math.ceil(width / _WIDEST), height)
+    first, second = (_shrunk(setup.turn.apply(standardised(view.values).mean(0)), factor) for view in views)
+    unseen = without_border(views[0]).unseen
+    if unseen is not None:
+        unseen = _shrunk(setup.turn.apply(unseen).astype(np.float32), factor) > 0
+    matches = patch_matches(first, second, unseen)
     offset = setup.geometry.offset if setup.geometry else 0
-    is_in_front = matches.disparities + offset / shrink >= -_HORIZON_SLACK
-    weights = np.exp(-0.5 * np.square(matches.rows_down[is_in_front] / _ROW_TOLERANCE))
-    return _Trial(setup, views, float(weights.sum()), matches.sought)
+    rows_down = matches.rows_down[matches.disparities + offset / factor >= -_HORIZON_SLACK]
+    drift = np.median(rows_down).clip(-_MOST_DRIFT, _MOST_DRIFT) if len(rows_down) else 0
+    return _Trial(setup, views, _aligned(rows_down - drift), _aligned(rows_down), matches.sought)
+
+
+def _leads(rival: float, best: float) -> bool:
+    return rival > max(_LEAD_FACTOR * best, best + _LEAD_PATCHES)
 
 
 def best_setup(setups: list[Setup], left: View, right: View) -> tuple[Setup, tuple[View, View]]:
@@ -54,9 +73,12 @@ def best_setup(setups: list[Setup], left: View, right: View) -> tuple[Setup, tup
         return setups[0], setups[0].rectified(left, right)
     best = _trial(setups[0], left, right)
     for setup in setups[1:]:
-        if setup.is_swapped and not best.setup.is_swapped and best.score > _CLEAR_SHARE * best.sought:
+        has_same_order = setup.is_swapped == best.setup.is_swapped
+        if not has_same_order and best.aligned > _CLEAR_SHARE * best.sought:
             break
         rival = _trial(setup, left, right)
-        if rival.score > max(_LEAD * best.score, best.score + LEAST_MATCHES):
+        if _leads(rival.aligned, best.aligned):
             best = rival
+        elif has_same_order and _leads(rival.exactly_aligned, best.exactly_aligned):
+            best = best._replace(setup=best.setup.warned(_PERHAPS_RECTIFIED))
     return best.setup, best.views

@@ -11,6 +11,8 @@ from pdvision.tasks.stereo.views import View
 _BLACK = 0.02  # Of the view's mean: about 2 in 255, which is what JPEG leaves of a black area.
 _SAMPLE_STEP = 8
 _LEAST_CONTACT = 0.1  # A border runs along the view's edge for this share of its shorter side. A shadow seldom does.
+_RINGING = 0.2  # Of the view's mean: how bright JPEG makes black pixels in a block that also holds the picture.
+_JPEG_BLOCK = 8
 _FRINGE = 2  # Pixels next to a border, which interpolation has darkened.
 
 
@@ -23,19 +25,22 @@ def _is_black(pixels: NDArray[np.generic], level: float) -> Mask:
     return np.logical_and.reduce([np.abs(channel) <= level for channel in np.moveaxis(pixels, -1, 0)])
 
 
+def _grown(mask: Mask, pixels: int) -> Mask:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2, np.uint8)).view(bool)
+
+
 def _black_border(values: NDArray[np.generic]) -> Mask | None:
     """Return the black areas that run along the edge of a (height, width, channels) view, if it has any."""
-    level = _BLACK * float(np.abs(values[::_SAMPLE_STEP, ::_SAMPLE_STEP].astype(float)).mean())
+    mean = float(np.abs(values[::_SAMPLE_STEP, ::_SAMPLE_STEP].astype(float)).mean())
     least_contact = _LEAST_CONTACT * min(values.shape[:2])
-    if np.count_nonzero(_is_black(_edge(values), level)) < least_contact:
+    if np.count_nonzero(_is_black(_edge(values), _BLACK * mean)) < least_contact:
         return None
-    count, areas = cv2.connectedComponents(_is_black(values, level).view(np.uint8), connectivity=4)
+    count, areas = cv2.connectedComponents(_is_black(values, _BLACK * mean).view(np.uint8), connectivity=4)
     is_border = np.bincount(_edge(areas).astype(int), minlength=count) >= least_contact
     is_border[0] = False  # This area is all that is not black.
     if not is_border.any():
         return None
-    fringe = np.ones((2 * _FRINGE + 1,) * 2, np.uint8)
-    return cv2.dilate(is_border[areas].view(np.uint8), fringe).view(bool)
+    return _grown(_grown(is_border[areas], _JPEG_BLOCK) & _is_black(values, _RINGING * mean), _FRINGE)
 
 
 def without_border(view: View) -> View:

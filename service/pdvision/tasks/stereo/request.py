@@ -130,7 +130,8 @@ class Request:
         match = _without_unseen(match._replace(disparity=match.disparity.clip(least, most)), left, right)
 
         is_guessed = self.finds_range and not options.min_disparity
-        warnings += stereo.PairCheck(disparities, scale, is_guessed, self.is_calibrated).warnings(*views, match)
+        check = stereo.PairCheck(disparities, scale, is_guessed, self.is_calibrated)
+        warnings += check.warnings(*views, match, left.unseen)
         report = dataclasses.replace(report, disparity_range=[least, most])
         return match, (least, most), with_warnings(report, warnings)
 
