@@ -13,7 +13,7 @@ from skimage import data
 HERE = Path(__file__).parent
 PLAYGROUND = HERE.parent / "service/pdvision/api/playground/samples"
 WIDTH, HEIGHT, FOCAL_LENGTH, BASELINE = 600, 400, 520, 0.2
-_RAYS = 3  # along each side of a pixel
+RAYS = 3  # along each side of a pixel
 _LIGHT = np.array([-0.5, -0.7, -0.5])
 _BALLS = [((-1.0, 0.55, 3.3), 0.45, (1.5, 0.7, 0.5)), ((1.45, 0.4, 4.4), 0.6, (0.6, 0.9, 1.6))]
 
@@ -25,11 +25,9 @@ def _looked_up(picture: NDArray[Any], down: NDArray[Any], across: NDArray[Any]) 
     return np.stack([map_coordinates(plane, places, order=1, mode="mirror") for plane in planes], -1)
 
 
-def render(camera: float) -> NDArray[np.uint8]:
-    """A lawn, a wall, two balls and a picture, seen from x = `camera`. y points down, and z ahead."""
-    rows, columns = np.mgrid[: HEIGHT * _RAYS, : WIDTH * _RAYS] / _RAYS
-    rays = np.stack([(columns - WIDTH / 2) / FOCAL_LENGTH, (rows - 0.42 * HEIGHT) / FOCAL_LENGTH, 1 + 0 * rows], -1)
-    eye, nearest, colours = np.array([camera, 0, 0]), np.full(rows.shape, np.inf), np.zeros(rays.shape)
+def trace(camera: float, rays: NDArray[Any]) -> NDArray[np.uint8]:
+    """A lawn, a wall, two balls and a picture, seen from x = `camera` along rays whose z is 1. y points down."""
+    eye, nearest, colours = np.array([camera, 0, 0]), np.full(rays.shape[:2], np.inf), np.zeros(rays.shape)
 
     def plane(normal: tuple[float, ...], offset: float) -> NDArray[Any]:
         """Where each ray meets it: x, y and z."""
@@ -60,7 +58,14 @@ def render(camera: float) -> NDArray[np.uint8]:
         normals = (eye + rays * depth[..., None] - centre) / radius
         skin = 0.3 + 0.6 * _looked_up(data.gravel(), normals[..., 1] / 4, normals[..., 0] / 4)
         show(np.where(inside > 0, depth, np.inf), skin * tint * (0.5 + 0.7 * (normals @ _LIGHT).clip(0))[..., None])
-    return np.uint8(255 * colours.clip(0, 1).reshape(HEIGHT, _RAYS, WIDTH, _RAYS, 3).mean((1, 3)))
+    return np.uint8(255 * colours.clip(0, 1).reshape(len(rays) // RAYS, RAYS, -1, RAYS, 3).mean((1, 3)))
+
+
+def render(camera: float) -> NDArray[np.uint8]:
+    """The scene as a rectified view."""
+    rows, columns = np.mgrid[: HEIGHT * RAYS, : WIDTH * RAYS] / RAYS
+    rays = np.stack([(columns - WIDTH / 2) / FOCAL_LENGTH, (rows - 0.42 * HEIGHT) / FOCAL_LENGTH, 1 + 0 * rows], -1)
+    return trace(camera, rays)
 
 
 def time_lapse() -> NDArray[np.uint16]:

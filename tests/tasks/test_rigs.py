@@ -174,6 +174,26 @@ def test_rectified_frames_are_not_rectified_again(files, views, words):
     assert all(part in warning for part, warning in zip(words, result.report.warnings, strict=True))
 
 
+def test_noisy_rectified_frames_are_known_as_such(random):
+    noisy = (view + random.normal(0, 14, (HEIGHT, WIDTH, 1)) for view in RECTIFIED)
+    assert pdvision.stereo(*noisy, *ROS, max_disparity=31, quality="fast").report.views == "rectified"
+
+
+def test_a_calibration_that_has_drifted_does_not_make_raw_frames_pass_for_rectified():
+    """These cameras' raw rows line up, but their disparities are 5 pixels too small."""
+    cameras = {
+        "M1": M1,
+        "D1": 0 * D1,
+        "M2": M1 + np.outer([5, 0, 0], [0, 0, 1]),
+        "D2": 0 * D1,
+        "T": T * [[1], [0], [0]],
+    }
+    frames = frame(M1, 0 * D1, np.eye(3), 0 * T), frame(cameras["M2"], 0 * D1, np.eye(3), cameras["T"])
+    result = pdvision.stereo(*frames, cameras | {"R": [0.7 / 300, 0, 0]}, max_disparity=31)
+    assert distance_error(result, np.eye(3)) < 0.02
+    assert "views=raw or views=rectified" in result.report.warnings[0]
+
+
 def test_views_overrules_the_rows_and_blank_frames_count_as_raw():
     report = pdvision.stereo(*RECTIFIED, *ROS, views="raw", max_disparity=31).report
     assert (report.views, "calibration" in report.warnings[0]) == ("raw", True)

@@ -11,7 +11,7 @@ from conftest import ROOT
 from pdvision.cli import main
 from pdvision.devices import CPU
 from pdvision.progress import silent
-from pdvision.solvers.stereo import Pair, standardised_pair
+from pdvision.solvers.stereo import Finished, Pair, PairCheck, standardised_pair
 from pdvision.solvers.stereo.costs import FAINTNESS, Matching, cost_volume
 from pdvision.solvers.stereo.refining import refined
 from pdvision.solvers.stereo.sweeps import LARGEST_PENALTY, LEVELS, sweep
@@ -138,6 +138,29 @@ def test_a_blank_area_gets_no_confidence(level, options):
     assert np.median(confidence[55:105, 115:205]) < 0.5 < 0.8 < np.median(confidence[:, 250:])
 
 
+@pytest.mark.parametrize("stored", [np.float32, lambda view: saved(view, "JPEG", quality=85)], ids=["floats", "jpeg"])
+def test_a_black_border_gets_no_confidence_no_depth_and_no_warning(stored):
+    y, x = np.indices((160, 280))
+    is_picture = (np.abs(y - 80) < 50 + (x - 140) ** 2 / 900) & (np.abs(x - 140) < 115 + (y - 80) ** 2 / 400)
+    views = (stored(view[240:, 150:430] * is_picture[..., None]) for view in (LEFT, RIGHT))
+    result = pdvision.stereo(*views, min_disparity=20, max_disparity=63, focal_length=520, baseline=0.2)
+    assert np.mean(result.confidence[~is_picture] > 0) < 0.002
+    assert np.isfinite(result.depth[~is_picture]).mean() < 0.002
+    assert np.isfinite(result.depth[50:110, 50:230]).all()
+    assert np.median(result.confidence[50:110, 100:230]) > 0.8
+    assert result.report.warnings == []
+
+
+def test_without_depth_min_confidence_masks_the_disparity():
+    left, right, _ = layers(4, 14)
+    whole = pdvision.stereo(left, right, max_disparity="auto")
+    least = float(np.percentile(whole.confidence, 20))
+    masked = pdvision.stereo(left, right, max_disparity="auto", min_confidence=least)
+    is_sure = whole.confidence >= least
+    assert np.array_equal(masked.disparity, np.where(is_sure, whole.disparity, np.nan), equal_nan=True)
+    assert np.array_equal(masked.preview, whole.preview * is_sure[..., None])
+
+
 def test_the_trainer_s_products_and_their_gradients(random):
     own, other = (torch.tensor(random.random((1, 2, width, 16)), requires_grad=True) for width in (3, 8))
     expected = torch.stack([(own * other[:, :, 4 - label : 7 - label]).sum(3) for label in range(5)], 3)
@@ -253,6 +276,30 @@ def test_depth():
 def test_warnings(left, right, options, word, quality):
     warnings = pdvision.stereo(left, right, quality=quality, **options).report.warnings
     assert word in warnings[0] if word else warnings == []
+
+
+@pytest.mark.parametrize("options", [{}, {"max_disparity": "auto", "quality": "fast"}])
+def test_a_swapped_pair_is_named_although_most_of_it_lies_at_the_horizon(options):
+    left, right = LEFT[240:, :300], np.vstack([LEFT[240:340, :300], LEFT[340:, 12:312]])
+    assert "swapped" in pdvision.stereo(right, left, **options).report.warnings[0]
+    assert pdvision.stereo(left, right, **options).report.warnings == []
+
+
+def test_the_finished_map_shows_a_swap_where_patches_show_nothing():
+    blank = np.zeros((2, 1, 64, 64), np.float32) + np.float32([0, 1]).reshape(2, 1, 1, 1)
+    check = PairCheck(range(-20, 20), guessed=True)
+
+    def warnings(disparity, confidence):
+        finished = Finished(np.full((64, 64), disparity), np.full((64, 64), confidence), np.zeros((64, 64), bool))
+        return check.warnings(*blank, finished, None)
+
+    assert "swapped" in warnings(-9, 0.9)[0]
+    assert warnings(9, 0.9) == warnings(-9, 0.1) == []
+
+
+def test_a_noisy_swapped_pair_is_named(random):
+    left, right = (view[:160, :300] + random.normal(0, 22, (160, 300, 1)) for view in (RIGHT, LEFT))
+    assert "swapped" in pdvision.stereo(left, right, max_disparity=15).report.warnings[0]
 
 
 @pytest.mark.parametrize(

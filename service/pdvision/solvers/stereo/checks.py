@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pdvision.arrays import Floats
 from pdvision.solvers.stereo.finishing import Finished
 from pdvision.solvers.stereo.patches import NEAR_ROWS, Matches, patch_matches
+from pdvision.solvers.stereo.views import halved
 
 LEAST_MATCHES = 8  # Fewer show nothing.
 _LEAST_PATCHES = 3 * LEAST_MATCHES
@@ -24,8 +25,13 @@ _LIKELY = 0.5  # A confidence.
 _IDENTICAL = "The two views look identical, so they show no depth. Check that you sent both cameras' frames."
 
 
-def _matches(left: Floats, right: Floats, unseen: NDArray[np.bool_] | None) -> Matches:
-    """Return the patches' matches: in nearly the same rows or, if that finds little, further up and down."""
+def _matches(left: Floats, right: Floats, unseen: NDArray[np.bool_] | None, scale: int) -> Matches:
+    """Return the patches' matches: in nearly the same rows or, if that finds little, further up and down.
+
+    The mask `unseen` is `scale` times as large as the views.
+    """
+    left, right = left.mean(0), right.mean(0)
+    unseen = None if unseen is None else unseen[::scale, ::scale]
     near = patch_matches(left, right, unseen)
     count = len(near.disparities)
     if near.sought < _LEAST_PATCHES:
@@ -49,22 +55,25 @@ class PairCheck:
         """Return the warnings for these standardised views, and for the full-size map and its `unseen` pixels."""
         if np.array_equal(left, right):
             return [_IDENTICAL]
-        matches = _matches(
-            left.mean(0), right.mean(0), None if unseen is None else unseen[:: self.scale, :: self.scale]
-        )
+        scale = self.scale
+        matches = _matches(left, right, unseen, scale)
+        has_texture = matches.sought >= _LEAST_PATCHES
+        if has_texture and len(matches.disparities) < LEAST_MATCHES:  # Noise and blur matter less at half the size.
+            scale *= 2
+            matches = _matches(halved(left), halved(right), unseen, scale)
         sampled = np.s_[::_MAP_STEP, ::_MAP_STEP]
-        swapped = self._swap_warning(finished.disparity[sampled][finished.confidence[sampled] > _LIKELY])
-        if matches.sought < _LEAST_PATCHES:
+        swapped = self._swap_warning(finished.disparity[sampled][finished.confidence[sampled] > _LIKELY], scale)
+        if not has_texture:
             warnings = [swapped]
         elif len(matches.disparities) < LEAST_MATCHES:
             warnings = [swapped or f"Hardly any patch has one clear match. Check that {self._condition}."]
         else:
-            offsets = self.scale * np.rint(matches.rows_down)
-            found = self.scale * matches.disparities
+            offsets = scale * np.rint(matches.rows_down)
+            found = scale * matches.disparities
             warnings = [
                 _IDENTICAL if np.mean([offsets != 0, found != 0]) < _HARDLY_ANY else None,
                 self._row_warning(offsets),
-                swapped or self._swap_warning(found) or self._range_warning(found),
+                swapped or self._swap_warning(found, scale) or self._range_warning(found, scale),
             ]
         return [warning for warning in warnings if warning]
 
@@ -87,9 +96,9 @@ class PairCheck:
         direction = "lower" if offset > 0 else "higher"
         return f"The pair looks unrectified: the right view lies {abs(offset)} px {direction}. {advice}"
 
-    def _swap_warning(self, found: Floats) -> str | None:
+    def _swap_warning(self, found: Floats, scale: int) -> str | None:
         """Return a warning if these disparities are negative. Those of the far distance have no sign, and no say."""
-        signed = found[np.abs(found) > self.scale]
+        signed = found[np.abs(found) > scale]
         if len(signed) < max(LEAST_MATCHES, _SOME * len(found)):
             return None
         negative_share = np.mean(signed < 0)
@@ -101,9 +110,9 @@ class PairCheck:
             )
         return None
 
-    def _range_warning(self, found: Floats) -> str | None:
+    def _range_warning(self, found: Floats, scale: int) -> str | None:
         """Return a warning if the disparities that were found lie outside the range."""
-        is_beyond = (found < self.disparities[0] - self.scale) | (found > self.disparities[-1] + self.scale)
+        is_beyond = (found < self.disparities[0] - scale) | (found > self.disparities[-1] + scale)
         if is_beyond.sum() < max(_FEWEST_BEYOND, _SOME * len(found)):
             return None
         least, most = np.percentile(found, [5, 95])

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from pdvision.arrays import Floats
+from pdvision.solvers.stereo.checks import LEAST_MATCHES
 from pdvision.solvers.stereo.patches import patch_matches
 from pdvision.solvers.stereo.views import standardised
 from pdvision.tasks.stereo.borders import without_border
@@ -39,7 +40,8 @@ class _Trial(NamedTuple):
 
 def _shrunk(grey: Floats, factor: int) -> Floats:
     if factor > 1:
-        grey = cv2.resize(grey, None, fx=1 / factor, fy=1 / factor, interpolation=cv2.INTER_AREA)
+        size = [math.ceil(side / factor) for side in grey.shape[::-1]]
+        grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
     return np.ascontiguousarray(grey)
 
 
@@ -47,11 +49,9 @@ def _aligned(rows_down: Floats) -> float:
     return float(np.exp(-0.5 * np.square(rows_down / _ROW_TOLERANCE)).sum())
 
 
-def _trial(setup: Setup, left: View, right: View) -> _Trial:
-    """Rectify the frames, and count the patches that match in their own row and in front of the cameras."""
+def _trial(setup: Setup, left: View, right: View, factor: int) -> _Trial:
+    """Rectify the frames, shrink them, and count the patches that match in their row and in front of the cameras."""
     views = setup.rectified(left, right)
-    height, width = setup.turn.space(setup.space)
-    factor = min(math.ceil(width / _WIDEST), height)
     first, second = (_shrunk(setup.turn.apply(standardised(view.values).mean(0)), factor) for view in views)
     unseen = without_border(views[0]).unseen
     if unseen is not None:
@@ -67,18 +67,27 @@ def _leads(rival: float, best: float) -> bool:
     return rival > max(_LEAD_FACTOR * best, best + _LEAD_PATCHES)
 
 
-def best_setup(setups: list[Setup], left: View, right: View) -> tuple[Setup, tuple[View, View]]:
-    """Return the first setup, unless another aligns the frames clearly better, and its rectified views."""
-    if len(setups) == 1:
-        return setups[0], setups[0].rectified(left, right)
-    best = _trial(setups[0], left, right)
+def _best_trial(setups: list[Setup], left: View, right: View, factor: int) -> _Trial:
+    best = _trial(setups[0], left, right, factor)
     for setup in setups[1:]:
         has_same_order = setup.is_swapped == best.setup.is_swapped
         if not has_same_order and best.aligned > _CLEAR_SHARE * best.sought:
             break
-        rival = _trial(setup, left, right)
+        rival = _trial(setup, left, right, factor)
         if _leads(rival.aligned, best.aligned):
             best = rival
         elif has_same_order and _leads(rival.exactly_aligned, best.exactly_aligned):
             best = best._replace(setup=best.setup.warned(_PERHAPS_RECTIFIED))
+    return best
+
+
+def best_setup(setups: list[Setup], left: View, right: View) -> tuple[Setup, tuple[View, View]]:
+    """Return the first setup, unless another aligns the frames clearly better, and its rectified views."""
+    first = setups[0]
+    if len(setups) == 1:
+        return first, first.rectified(left, right)
+    factor = math.ceil(first.turn.space(first.space)[1] / _WIDEST)
+    best = _best_trial(setups, left, right, factor)
+    if best.aligned < LEAST_MATCHES:  # Noise and blur matter less at half the size.
+        best = max(best, _best_trial(setups, left, right, 2 * factor), key=lambda trial: trial.aligned)
     return best.setup, best.views
