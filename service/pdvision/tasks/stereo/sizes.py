@@ -69,7 +69,8 @@ def size_warning(stated: Space | None, assumed: Space, frames: Space, matrix: Ma
     """Return a warning if the calibration may not suit frames of this size. `matrix` is its camera's, as written."""
     if stated:
         larger, smaller = sorted((stated[1], frames[1]), reverse=True)
-        if larger % smaller == 0:  # A whole factor is binning or resizing, but a sensor's other modes often crop.
+        factor = round(larger / smaller)
+        if abs(larger / factor - smaller) < 1:  # A whole factor is binning or resizing. Other modes often crop.
             return None
         return (
             f"The calibration is for {as_text(stated)} pixels, and was scaled to the frames' {as_text(frames)}. "
