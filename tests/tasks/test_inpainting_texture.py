@@ -7,6 +7,7 @@ from scipy.ndimage import binary_erosion, gaussian_filter, laplace
 from skimage import data
 
 import pdvision
+from conftest import ROOT
 from support import refusal, saved, tiff
 
 ROWS, COLUMNS = np.indices((160, 160))
@@ -74,6 +75,15 @@ def test_an_object_on_the_rim_does_not_tint_the_hole():
     with_ball = np.where(np.hypot(ROWS - 80, COLUMNS - 47)[..., None] < 8, np.uint8([255, 0, 0]), lawn)
     middle = np.hypot(ROWS - 80, COLUMNS - 80) < 14
     assert pdvision.inpaint(with_ball, HOLE).image[middle, 0].mean() == pytest.approx(lawn[middle, 0].mean(), abs=4)
+
+
+def test_a_wall_is_not_tinted_by_the_lawn_that_it_stands_on():
+    rows, columns = np.indices((400, 600))
+    ball = np.hypot(rows - 217, columns - 478) < 88
+    result = pdvision.inpaint(ROOT / "samples/left.jpg", ball).image
+    redness = gaussian_filter(np.float64(result[..., 0]) - result[..., 1], 4)
+    wall = ball & (rows < 210) & (columns > 440)
+    assert redness[wall].min() > 0.5 * redness[:100].mean()
 
 
 def test_scratches_keep_the_network_beside_a_wide_hole():

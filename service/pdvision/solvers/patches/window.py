@@ -17,7 +17,7 @@ Offsets = NDArray[np.intp]  # (count, 2): the rows and columns from a pixel to i
 class Window:
     """The part of a picture around a hole. Pixels that are neither `known` nor in the `hole` take no part."""
 
-    values: Floats  # (height, width, channels), from about 0 to 1, and 0 where they are not known
+    values: Floats  # (height, width, channels), with the picture's range as 0 to 1, and 0 where not known
     known: Mask
     hole: Mask
 

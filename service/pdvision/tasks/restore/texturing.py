@@ -1,5 +1,6 @@
 """Chooses the holes that get copied texture, and fills them frame by frame."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision.pipeline.planes import Index, Mask, Stack
-from pdvision.pipeline.planes.scale import SAMPLE_SIZE, robust_scale, sample_of
+from pdvision.pipeline.planes.scale import SAMPLE_SIZE, Scale, robust_scale
 from pdvision.progress import Progress, part_of
 from pdvision.solvers.patches import Choice, Piece, Window, blended, choose_sources, interpolated, pieces_of, wide_parts
 from pdvision.tasks.restore.gaps import Gaps
@@ -74,6 +75,8 @@ class Texturing:
 
         The other rows must be filled already, and serve as sources too.
         """
+        if not holes.any():
+            return
         usable = gaps.known | (gaps.holes & ~holes)
         pieces = pieces_of(np.ascontiguousarray(holes))
         earlier, is_same_moment = self._earlier_choices(index, holes, usable, len(pieces))
@@ -97,6 +100,15 @@ class Texturing:
         return last.choices, _place_along("T", self._stack, index) == _place_along("T", self._stack, last.index)
 
 
+def _scale_of(frame: NDArray[Any], known: Mask) -> Scale:
+    """Return the range of a sample of the known pixels. The stack's own range includes what the mask covers."""
+    stride = math.ceil(math.sqrt(known.size / SAMPLE_SIZE))
+    sample = frame[::stride, ::stride][known[::stride, ::stride]]
+    if not sample.size or sample.min() == sample.max():
+        sample = frame[known]
+    return robust_scale(sample.ravel(), float(sample.min()), float(sample.max()))
+
+
 class _Canvas:
     """A frame whose holes are filled piece by piece. The frame is never copied: the new values lie beside it."""
 
@@ -106,6 +118,7 @@ class _Canvas:
         self._hole_places = np.flatnonzero(holes)
         self._usable = usable  # known, or filled by now
         self._values = values
+        self._scale = _scale_of(frame, usable & ~holes)
 
     def fill(self, piece: Piece, earlier: Choice | None, must_follow: bool, progress: Progress) -> Choice | None:
         """Fill a piece, and return where it was copied from. With `must_follow` that is the earlier choice."""
@@ -113,16 +126,16 @@ class _Canvas:
         pixels = self._frame[piece.window].astype(np.float64)
         filled = usable & self._holes[piece.window]
         pixels[filled] = self._values[self._rows(piece, filled)]
-        seen = pixels[usable] if usable.any() else np.zeros((1, pixels.shape[2]))
-        scale = robust_scale(sample_of(seen, SAMPLE_SIZE), seen.min(), seen.max())
-        pixels[~usable] = scale.low
-        window = Window(scale.down(pixels).astype(np.float32), usable.copy(), piece.in_window(piece.solved))
-        del pixels
+        seen = pixels[usable] if usable.any() else np.full((1, 1), self._scale.low)
+        low, high = seen.min(0), seen.max(0)
+        pixels[~usable] = self._scale.low
+        window = Window(self._scale.down(pixels).astype(np.float32), usable.copy(), piece.in_window(piece.solved))
+        del pixels, seen
 
         choice = earlier if must_follow else choose_sources(window, earlier, progress)
         result = interpolated(window, progress) if choice is None else blended(window, choice.offsets, progress)
         own = piece.in_window(piece.own)
-        self._values[self._rows(piece, own)] = scale.up(result[own[window.hole]]).clip(seen.min(0), seen.max(0))
+        self._values[self._rows(piece, own)] = self._scale.up(result[own[window.hole]]).clip(low, high)
         usable |= own
         return choice
 
