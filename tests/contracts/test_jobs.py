@@ -48,6 +48,10 @@ def requests(height, width):
         "deblur": {"image": grey[: height // 2], "blur": 1},
         "deblur by the solver": {"image": noisy[: height // 2], "blur": 1, "noise": "poisson", **few},
         "inpaint": {"image": noisy[: height // 4], "mask": grey[: height // 4] > 150},
+        "inpaint by patches": {
+            "image": noisy,
+            "mask": np.pad(np.ones((height // 2, width // 2)), [[height // 4], [width // 4]]),
+        },
         "inpaint by the solver": {"image": grey, "mask": grey > 150, "regulariser": "tgv", **few},
         "graph-cut": {"costs": costs(2), "weight": 0.05},
         "segment": {"image": left, "box": (width // 4, height // 4, width // 2, height // 2)},
