@@ -21,7 +21,7 @@ from pydensecrf import densecrf
 from scipy.spatial import Delaunay, KDTree
 
 import pdvision
-from common import parser, photos, print_table, timed
+from common import best_in_bold, parser, photos, print_table, timed
 from labels.segmenting import overlap, read_case
 
 Array = NDArray[Any]
@@ -76,7 +76,7 @@ def compare(costs: Array, weights: Array, edges: Array, repeats: int) -> list[st
     seconds, result = timed(ours, costs, weights, edges=edges, repeats=repeats)
     their_seconds, their_labels = timed(theirs, costs, weights, edges, repeats=repeats)
     ratio = potts_energy(costs, weights, edges, result.labels) / potts_energy(costs, weights, edges, their_labels)
-    return [f"{1000 * seconds:.1f}", f"{1000 * their_seconds:.1f}", f"{ratio - 1:+.3%}"]
+    return [*best_in_bold([1000 * seconds, 1000 * their_seconds], ".1f"), f"{ratio - 1:+.3%}"]
 
 
 def graphs(folder: Path, largest: int) -> None:
@@ -142,13 +142,15 @@ def clean_up(folder: Path, tuning: bool) -> None:
     scenes = sorted(folder.glob("segment/grabcut/*/"))
     cases = [(softmax(truth, random), image, truth) for image, truth, _ in map(read_case, scenes)]
     half = cases[::2] if tuning else cases[1::2]
-    rows = []
+    means = {}
     for name, find_labels in labellers(tuning).items():
         scores = []
         for chances, image, truth in half:
             seconds, labels = timed(find_labels, chances, image, repeats=1)
             scores.append((overlap(labels > 0, truth), seconds))
-        rows.append([name, *(f"{mean:.3f}" for mean in np.mean(scores, 0))])
+        means[name] = np.mean(scores, 0)
+    overlaps, times = np.transpose(list(means.values()))
+    rows = zip(means, best_in_bold(overlaps, ".3f", max), best_in_bold(times, ".3f"), strict=True)
     title = f"A simulated softmax, on the half {'tuned' if tuning else 'not tuned'} on"
     print_table([title, "IoU", "Seconds"], rows)
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import pdvision
-from common import parser, photos, print_table, timed
+from common import best_in_bold, parser, photos, print_table, timed
 
 TIMES = ["pdvision, ms", "PyMaxflow, ms", "Ratio"]
 RANDOM_CUTS = {(560, 700): (0.5, 1, 2, 4, 8), (70, 70, 80): (0.2, 0.5, 2)}  # Each space has its weights.
@@ -91,7 +91,7 @@ def row(name: object, comparisons: list[Comparison]) -> list[object]:
     ours = 1000 * np.mean(seconds)
     theirs = 1000 * np.mean(their_seconds)
     worst = [f"{share:.3%}" for share in np.max(shares, 0)]
-    return [name, f"{ours:.0f}", f"{theirs:.0f}", f"{theirs / ours:.1f}", *worst]
+    return [name, *best_in_bold([ours, theirs], ".0f"), f"{theirs / ours:.1f}", *worst]
 
 
 def on_photos(folder: Path) -> None:

@@ -15,7 +15,7 @@ import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from common import ROOT, parser, print_table, save_plot
+from common import ROOT, best_in_bold, parser, print_table, save_plot
 from pdvision.solvers.mrf.potentials import Potentials
 from pdvision_training.crf import Learner, Problem
 from pdvision_training.crf.trainables import CrfTrainable
@@ -127,16 +127,19 @@ def main() -> None:
     target = lowest + 0.02 * (start - lowest)
 
     figure = Figure(figsize=(7, 4), layout="constrained")
-    rows = []
+    results = []
     axis = figure.subplots()
     for name in WAYS:
         (seconds, reached), rate = min((arrival(curves[name, rate], target), rate) for rate in RATES)
-        rows.append([name, rate, f"{seconds:.2f}" if seconds < np.inf else f"over {SECONDS}", f"{reached:.4f}"])
+        results.append((rate, seconds, reached))
         axis.semilogx(*curves[name, rate].T, ".-", label=name)
     axis.axhline(target, color="grey", linewidth=0.8, label="target")
     axis.set(xlabel="seconds", ylabel="objective")
     axis.legend()
     save_plot(figure, "learning")
+    rates, times, objectives = zip(*results, strict=True)
+    time_cells = [cell.replace("inf", f"over {SECONDS}") for cell in best_in_bold(times, ".2f")]
+    rows = zip(WAYS, rates, time_cells, best_in_bold(objectives, ".4f"), strict=True)
     print_table(["", "learning rate", f"seconds from {start:.4f} to {target:.4f}", "lowest objective"], rows)
 
 

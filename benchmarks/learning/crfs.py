@@ -5,8 +5,10 @@ stereo-potts                            give the Middlebury 2001 folder
 cluster-digits                          give the folder that pdvision_training.tools.make_digits wrote
 """
 
+import itertools
 import sys
 import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import adjusted_rand_score
 
 import pdvision
-from common import ROOT, parser, print_table, record_scores, save_plot
+from common import ROOT, best_in_bold, parser, print_table, record_scores, save_plot
 from pdvision.runtime.store import ModelStore
 from pdvision.solvers.clustering import cluster
 from pdvision.solvers.mrf.potentials import Potentials
@@ -184,6 +186,13 @@ def cluster_digits(state: Checkpoint, axes: Any, folder: Path) -> Scores:
     return {f"adjusted Rand index, {name}": adjusted_rand_score(truth, labels) for name, labels in results.items()}
 
 
+def table_rows(scores: Scores, best: Callable[..., float]) -> Iterator[tuple[str, str]]:
+    """Yield each score with its name. Scores compete if their names begin alike, up to the first comma."""
+    for _, group in itertools.groupby(scores, lambda name: name.partition(",")[0]):
+        names = list(group)
+        yield from zip(names, best_in_bold((scores[name] for name in names), ".2f", best), strict=True)
+
+
 def main() -> None:
     parts = {
         "piecewise-constant": piecewise_constant,
@@ -200,7 +209,7 @@ def main() -> None:
     figure = Figure(figsize=(11, 2.8), layout="constrained")
     state = Checkpoint.load(ROOT / f"training/checkpoints/{arguments.model}.pt")
     scores = parts[arguments.model](state, figure.subplots(1, 4), arguments.folder)
-    print_table([arguments.model, ""], ([name, f"{score:.2f}"] for name, score in scores.items()))
+    print_table([arguments.model, ""], table_rows(scores, max if arguments.model.startswith("cluster") else min))
     save_plot(figure, arguments.model)
     if arguments.record:
         record_scores(

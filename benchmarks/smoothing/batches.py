@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import pdvision
-from common import noisy_sample, parser, print_table
+from common import best_in_bold, noisy_sample, parser, print_table
 
 COUNT, SIDE = 64, 128
 
@@ -44,7 +44,7 @@ def main() -> None:
         task = getattr(pdvision, name.replace("-", "_"))
         seconds(task, images[:4])  # Loads the kernels and the models.
         alone, together = np.median([seconds(task, images) for _ in range(arguments.repeats)], 0)
-        rows.append([f"`{name}`", f"{1000 * alone:.0f}", f"{1000 * together:.0f}", f"{together / alone:.2f}"])
+        rows.append([f"`{name}`", *best_in_bold([1000 * alone, 1000 * together], ".0f"), f"{together / alone:.2f}"])
     print_table([f"{COUNT} images of {SIDE}×{SIDE}", "One by one, ms", "As a batch, ms", "Ratio"], rows)
 
 

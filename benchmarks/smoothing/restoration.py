@@ -17,7 +17,7 @@ from scipy.signal import fftconvolve
 from skimage.restoration import richardson_lucy, wiener
 
 import pdvision
-from common import SAMPLE, parser, photos, print_table, psnr, timed
+from common import SAMPLE, best_in_bold, parser, photos, print_table, psnr, timed
 
 Array = NDArray[Any]
 Restore = Callable[[Array, Array], Array]  # of an image, and its PSF or mask
@@ -122,7 +122,7 @@ def smoothing(folder: Path) -> None:
             truth = np.where(disparity > 0, (disparity - known.min()) / np.ptp(known), np.nan)
             noisy = truth + random.normal(0, DISPARITY_NOISE, truth.shape)
             scores.append([best_smoothing(method, noisy, truth) for method in methods])
-        rows.append([name, *np.mean(scores, 0).round(2)])
+        rows.append([name, *best_in_bold(np.mean(scores, 0), ".2f", max)])
     print_table(["Middlebury maps, each at its best weight", "`rof`", "`rof`, isotropic", "`tgv`"], rows)
 
 
@@ -147,7 +147,7 @@ def race(name: str, task: Callable[..., Any], their_seconds: float, their_energy
     while task(tolerance=0, max_iterations=count).report.energy > their_energy:
         count += 10
     seconds, _ = timed(task, tolerance=0, max_iterations=count)
-    return [name, f"{their_seconds:.2f}", f"{seconds:.3f}", f"{their_seconds / seconds:.0f}×"]
+    return [name, *best_in_bold([their_seconds, seconds], ".2f"), f"{their_seconds / seconds:.0f}×"]
 
 
 def speed(image: Array) -> None:

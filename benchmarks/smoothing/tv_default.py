@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 import pdvision
 from common import PAPER_WEIGHTS, geometric_mean, parser, print_table, read_photo, timed
 from pdvision.threads import THREADS
-from smoothing.tv_speed import PROX_TV_METHODS, row_by_weight, time_to_reach
+from smoothing.tv_speed import PROX_TV_METHODS, row_by_weight, time_rows, time_to_reach
 
 
 def compare(photo: NDArray[np.float32], weight: float) -> tuple[float, float, float]:
@@ -42,12 +42,7 @@ def main() -> None:
 
     seconds = [[compare(photo, weight) for weight in PAPER_WEIGHTS] for photo in photos]
     ours, theirs, theirs_alone = 1000 * geometric_mean(seconds, 0).T
-    rows = [
-        row_by_weight("pdvision, ms", ours),
-        row_by_weight("prox_tv, ms", theirs),
-        row_by_weight("Ratio", theirs / ours),
-        row_by_weight("prox_tv on one thread, ms", theirs_alone),
-    ]
+    rows = [*time_rows(ours, theirs, "prox_tv"), row_by_weight("prox_tv on one thread, ms", theirs_alone)]
     size = "×".join(str(side) for side in sorted(photos[0].shape, reverse=True))
     print_table([f"{len(photos)} photos of {size}, by weight", *PAPER_WEIGHTS, "Geometric mean"], rows)
 

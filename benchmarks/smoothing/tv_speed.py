@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from skimage.restoration import denoise_tv_chambolle
 
 import pdvision
-from common import PAPER_WEIGHTS, geometric_mean, parser, photos, print_table, psnr, timed
+from common import PAPER_WEIGHTS, best_in_bold, geometric_mean, parser, photos, print_table, psnr, timed
 from pdvision.threads import THREADS
 
 Run = Callable[[int], NDArray[Any]]  # Takes so many iterations, and returns the image.
@@ -44,9 +44,20 @@ def time_to_reach(decibels: float, run: Run, exact: NDArray[Any], limit: float =
     return min(seconds, limit), passing
 
 
+def with_mean(values: NDArray[Any]) -> list[float]:
+    """Return a value for each weight, and their geometric mean."""
+    return [*values, geometric_mean(values)]
+
+
 def row_by_weight(name: str, values: NDArray[Any]) -> list[str]:
-    """Return a table's row with a value for each weight, and their geometric mean."""
-    return [name, *(f"{value:.1f}" for value in (*values, geometric_mean(values)))]
+    return [name, *(f"{value:.1f}" for value in with_mean(values))]
+
+
+def time_rows(ours: NDArray[Any], theirs: NDArray[Any], peer: str) -> list[list[str]]:
+    """Return the table's rows for both sides' milliseconds by weight, and for their ratio."""
+    pairs = [best_in_bold(pair, ".1f") for pair in zip(with_mean(ours), with_mean(theirs), strict=True)]
+    our_cells, their_cells = zip(*pairs, strict=True)
+    return [["pdvision, ms", *our_cells], [f"{peer}, ms", *their_cells], row_by_weight("Ratio", theirs / ours)]
 
 
 def compare(photo: NDArray[np.float32], weight: float, norm: str) -> tuple[float, float]:
@@ -82,11 +93,7 @@ def main() -> None:
     images = photos(arguments.folder, count)
     seconds = [[compare(photo, weight, arguments.norm) for weight in PAPER_WEIGHTS] for photo in images]
     ours, theirs = 1000 * geometric_mean(seconds, 0).T
-    rows = [
-        row_by_weight("pdvision, ms", ours),
-        row_by_weight(f"{peer}, ms", theirs),
-        row_by_weight("Ratio", theirs / ours),
-    ]
+    rows = time_rows(ours, theirs, peer)
     print_table([f"{arguments.norm.capitalize()}, {count} photos, by weight", *PAPER_WEIGHTS, "Geometric mean"], rows)
     if arguments.norm == "anisotropic":
         print_agreement(images[0].astype(float))
