@@ -63,6 +63,13 @@ def test_holes_are_transparent_and_leave_the_range_alone(marker, server, grey):
     assert 500 <= description["stretches"][0][0][0] < description["stretches"][0][0][1] <= 755
 
 
+def test_a_fourth_band_that_is_tagged_as_alpha_does_not_blank_the_picture(server, colour):
+    twelve_bits = 16 * np.dstack([colour, colour[..., 0]]).astype(np.uint16) + 1
+    description, [plane] = preview(server, tiff(twelve_bits, photometric="rgb"))
+    assert opened(plane).shape == colour.shape
+    assert "marks its last band as transparency" in description["advice"][0]
+
+
 def test_a_tiffs_colour_profile_reaches_the_screen(server, colour):
     _, [plane] = preview(server, tiff(colour, iccprofile=PROFILE))
     assert Image.open(io.BytesIO(plane)).info["icc_profile"] == PROFILE

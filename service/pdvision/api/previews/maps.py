@@ -55,9 +55,11 @@ def _planes_last(raster: Raster) -> tuple[NDArray[np.float32], str]:
 
 
 def _ends(known: NDArray[Any], name: str) -> tuple[float, float]:
+    if not known.size:
+        return 0, 0
     if name == "psf":
         return 0, float(known.max())
-    if name not in _QUANTILES or not known.size:
+    if name not in _QUANTILES:
         return 0, 1
     low, high = np.quantile(sample_of(known, SAMPLE_SIZE), _QUANTILES[name])
     return float(low), float(high)

@@ -18,10 +18,16 @@ from pdvision.pipeline.batches import axes_of_batch
 from pdvision.pipeline.planes import Stack
 from pdvision.pipeline.planes.axes import name_axes
 from pdvision.pipeline.sources import read_source
+from pdvision.units import unit_of
 
 _OFFERED: tuple[Format, ...] = ("png", "jpeg", "webp", "tiff", "pfm", "npy")
 _MOST_BANDS = 16  # A last axis up to this long is more likely channels than a plane's width.
 _CHANNELS_LAST = {3: ["YXC"], 4: ["ZYXC", "TYXC"], 5: ["TZYXC"]}  # by the number of axes
+_FAINT_ALPHA = 0.5
+_BAND_AS_ALPHA = (
+    "The file marks its last band as transparency, so it is left unchanged and is not shown. "
+    "If it is a measurement, save the file without that mark."
+)
 
 
 class PreviewOptions(ResultOptions):
@@ -69,7 +75,7 @@ def preview(data: bytes, options: PreviewOptions, limits: Limits) -> Preview:
     stack = _as_stack(shown, limits)
     display = Display(stack, options.ranges)
     limits.claim(2 * (raster.values.nbytes + shown.values.nbytes) + display.memory)
-    planes = list(display.planes(shown.alpha, limits))
+    planes = list(display.planes(None if _has_band_as_alpha(shown) else shown.alpha, limits))
 
     formats = _formats_for(raster)
     is_eight_bit_png = raster.values.dtype == np.uint8 and formats[0] == "png"
@@ -125,12 +131,20 @@ def _without_infinity(raster: Raster) -> Raster:
     return replace(raster, values=np.where(np.isinf(values), values.dtype.type(np.nan), values))
 
 
+def _has_band_as_alpha(raster: Raster) -> bool:
+    """Return whether a TIFF's alpha would leave next to nothing to see. Programs tag a fourth band so by default."""
+    alpha = raster.alpha
+    return raster.origin == "tiff" and alpha is not None and 0 < alpha.max() < _FAINT_ALPHA * unit_of(alpha.dtype)
+
+
 def _advice(raster: Raster, options: PreviewOptions) -> list[str]:
     """Return sentences on settings that the file seems to need."""
     advice = []
     values = raster.values
     if not options.axes and raster.axes and raster.axes.endswith("X"):
         advice += _advice_on_channels(values.shape)
+    if _has_band_as_alpha(raster):
+        advice.append(_BAND_AS_ALPHA)
     if raster.nodata is None and values.dtype.kind == "f":
         infinite = values[np.isinf(values)]
         if infinite.size:

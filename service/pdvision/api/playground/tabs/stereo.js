@@ -24,7 +24,7 @@ function depthUnit() {
 
 function showLegend(output) {
   const legend = answer?.pictures[output]?.legend;
-  byId("legend").hidden = !legend;
+  byId("legend").hidden = !legend || legend.low === legend.high;
   if (!legend) return;
   [byId("legend-low").textContent, byId("legend-high").textContent] = LEGEND_ENDS[output](legend, depthUnit());
   byId("ramp").style.background = `linear-gradient(to right, ${legend.colours.map((colour) => `rgb(${colour})`)})`;
