@@ -69,7 +69,7 @@ def _file_or_json(schema: Schema) -> dict[str, Any]:
 
 def _as_form_field(option: Schema) -> Schema:
     """Return an option's schema for a form, which has no null, and writes lists with commas."""
-    field = {key: value for key, value in option.items() if key != "anyOf"} | _BLANK
+    field = _BLANK | {key: value for key, value in option.items() if key != "anyOf"}
     kinds = [kind for kind in option.get("anyOf", [{}]) if kind.get("type") != "null"]
     if len(kinds) > 1 or kinds[0].get("type") == "array":
         return field | {"type": "string"}
