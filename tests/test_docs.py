@@ -47,7 +47,7 @@ def test_an_example_gives_what_it_says(code, url, monkeypatch):
     monkeypatch.chdir(ROOT)
     printed = []
     exec(
-        code.replace("http://127.0.0.1:8000", url),
+        code.replace("127.0.0.1:8000", url.removeprefix("http://")),
         {"print": lambda *values: printed.append(" ".join(map(str, values)))},
     )
     assert printed == re.findall(r"print\(.*\)  # (.*)", code)
