@@ -1,6 +1,7 @@
 """Real servers on loopback: in a thread, where a test can reach inside, or as a process."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -156,3 +157,15 @@ def load_across_a_kill(proxy, count, kill):
             if level == count // 4:
                 kill()
     return cut_off
+
+
+def run_shell_examples(page, urls, folder):
+    """Runs each block of a page that calls `urls`, which maps its ports to real servers. A comment line is output."""
+    (folder / "samples").symlink_to(ROOT / "samples")
+    blocks = re.findall(r"^```sh\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL | re.MULTILINE)
+    examples = [block for block in blocks if "curl " in block]
+    assert examples
+    for example in examples:
+        script = re.sub(r"localhost:(\d+)", lambda port: urls[int(port[1])], example)
+        printed = subprocess.check_output(["sh", "-e", "-c", script], cwd=folder, text=True, timeout=120)
+        assert printed.splitlines() == re.findall(r"^# (.*)", example, re.MULTILINE)

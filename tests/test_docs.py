@@ -36,6 +36,7 @@ EXAMPLES = [
 COMMANDS = [
     line
     for page in PAGES
+    if page.stem not in ("jobs", "deployment")  # Their commands build on each other, and tests/api runs them.
     for line in page.read_text(encoding="utf-8").splitlines()
     if re.match(r"curl |(\.venv/bin/)?pdvision .*samples/", line)
 ]

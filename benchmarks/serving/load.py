@@ -118,15 +118,30 @@ def bombs(client: httpx.Client, pid: int) -> str:
     return f"{statuses}, within {slowest:.2f} s; peak {memory(pid) / 1e9:.2f} GB"
 
 
+def small_burst(url: httpx.URL) -> str:
+    """Return how 500 callers at once fare, each with one small image."""
+    image = noisy_png("L", (128, 128))
+    limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+    with httpx.Client(base_url=url, timeout=None, limits=limits) as http, ThreadPoolExecutor(500) as pool:
+        return counted(pool.map(lambda _: http.post("/v1/rof", files={"image": image}).status_code, range(500)))
+
+
 def main() -> None:
-    parser(__doc__).parse_args()
+    options = parser(__doc__)
+    options.add_argument("kind", choices=["bursts", "steady"], help="sudden load, or long load from a few callers")
+    kind = options.parse_args().kind
     with server("--memory", str(BUDGET)) as (client, pid):
-        rows = [
-            ["Bombs and lying headers", bombs(client, pid)],
-            ["`rof` on 512×512 PNGs, six callers", throughput(client)],
-            ["5,000 requests of five tasks, 16 to 400 pixels a side", soak(client, pid)],
-            ["200 callers at once, 800×600 each", crowd(client.base_url, pid)],
-        ]
+        if kind == "bursts":
+            rows = [
+                ["Small files that decode to huge arrays, or whose headers lie", bombs(client, pid)],
+                ["500 callers at once, 128×128 each", small_burst(client.base_url)],
+                ["200 callers at once, 800×600 each", crowd(client.base_url, pid)],
+            ]
+        else:
+            rows = [
+                ["`rof` on 512×512 PNGs, six callers", throughput(client)],
+                ["5,000 requests of five tasks, 16 to 400 pixels a side", soak(client, pid)],
+            ]
     print_table([f"With `--memory {BUDGET / 1e9:g}GB`", "Measured"], rows)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from api.test_operation import ENDLESS, NOISE, TINY
-from servers import NO_MODELS, Valkey, eventually, in_thread, metric
+from servers import NO_MODELS, Valkey, eventually, in_thread, metric, run_shell_examples
 from support import opened, saved
 
 AS_JOB = {"Prefer": "wait=1, respond-async"}
@@ -207,3 +207,7 @@ def test_a_key_gets_its_share_of_the_places_for_jobs(tmp_path):
         assert http.post("/v1/rof", json=TINY, headers=AS_JOB).json()["code"] == "queue_full"
         assert submit(http, **ENDLESS, headers=key) == place
         submit(http, json=TINY, headers=OTHER_KEY)
+
+
+def test_the_manuals_commands_print_what_it_says(url, tmp_path):
+    run_shell_examples("docs/jobs.md", {8000: url}, tmp_path)

@@ -24,6 +24,7 @@ from servers import (
     load_across_a_kill,
     metric,
     nginx_before,
+    run_shell_examples,
     wait_until_ready,
 )
 from support import opened, saved
@@ -180,6 +181,11 @@ def test_a_request_or_an_answer_past_the_size_limit_gets_a_413(valkey):
         swelling = {"files": {"image": saved(np.zeros((300, 300), np.uint8))}, "data": {"format": "npy"}}
         assert result_of(http, submit(http, **swelling)).status_code == 413
         assert http.post("/v1/rof", **swelling).is_success
+
+
+def test_the_manuals_check_of_two_replicas_passes(valkey, tmp_path):
+    with in_thread(NO_MODELS, queue_url=valkey.url) as one, in_thread(NO_MODELS, queue_url=valkey.url) as other:
+        run_shell_examples("docs/deployment.md", {8001: one, 8002: other}, tmp_path)
 
 
 def test_a_missing_extra_and_a_malformed_url_are_named(monkeypatch):
