@@ -50,6 +50,7 @@ def test_photos_are_upright_and_have_their_colours_on_both_sides(page, colour):
     assert np.array_equal(open_unchanged(page, "print.jpg", printed)[..., :3], pdvision.rof(printed, weight=0).image)
 
 
+@on_a_phone
 def test_a_stack_has_named_sliders_and_says_how_it_is_stretched(page, random):
     stack = random.integers(100, 200, size=(2, 5, 4, 20, 30), dtype=np.uint16)
     stack[:, :, 0] *= 40

@@ -28,6 +28,8 @@ export function showError(error, form) {
   if (form.has(error.field)) {
     form.markInvalid(error.field);
     parts.unshift(button(nameOf(error.field), () => form.focus(error.field), { className: "link" }), ": ");
+  } else if (error.field) {
+    parts.unshift(`${nameOf(error.field)}: `);
   }
   addNotice("error", parts);
 }

@@ -121,9 +121,12 @@ export class Screen {
     this.update(PAUSE_MS);
   }
 
+  /** The earlier image goes at once, so that nothing is drawn on it while the new one is being read. */
   #forgetSubject() {
     this.choice = {};
+    this.#input = null;
     this.tab.drawing?.forget();
+    this.#present(null);
   }
 
   #takeSample() {
@@ -144,7 +147,8 @@ export class Screen {
   async #compute(job) {
     const { tab, form } = this;
     await this.#readInput(job);
-    if (!this.#input) return { hint: Object.keys(form.files).length ? `Now choose the ${nameOf(tab.subjects[0]).toLowerCase()}.` : "" };
+    if (!Object.keys(form.files).length) return { hint: "" };
+    if (!this.#input) return { hint: `Now choose the ${nameOf(tab.subjects[0]).toLowerCase()}.` };
     if (!this.#answer) {
       const call = { task: form.task, files: { ...form.files }, options: form.options };
       const hint = await tab.prepare?.(call, this.#input);

@@ -38,7 +38,7 @@ export function chosenDownload() {
 function writeSnippets() {
   const { answer, output, delivery, name } = chosenDownload();
   const call = { ...answer.call, options: { ...answer.call.options, output, ...delivery } };
-  byId("quality-field").hidden = !delivery.jpeg_quality;
+  byId("quality-field").hidden = !LOSSY.includes(delivery.format);
   byId("curl").textContent = asCurl(call, name);
   byId("python").textContent = asPython(call, name);
 }
@@ -46,8 +46,8 @@ function writeSnippets() {
 /** A link would save some names otherwise than the snippets spell them. The user has those files already. */
 function listInputs(files) {
   const named = new Map(fileNames(files).map(([field, name]) => [name, files[field]]));
-  const items = [...named].map(([name, file]) => (saveable(name) === name ? link(file, name) : element("span", {}, `your ${name}`)));
-  byId("inputs").replaceChildren("Run it in a folder that holds:", ...items);
+  const item = ([name, file]) => (saveable(name) === name ? link(file, name) : element("span", {}, `your ${name}`));
+  byId("inputs").replaceChildren("Run it in a folder that holds:", ...[...named].map(item));
 }
 
 function offerFormats({ answer, output, format: preferred }) {

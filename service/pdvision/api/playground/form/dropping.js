@@ -48,7 +48,7 @@ export async function placeFiles(dropped, aimedAt, form, job) {
   const { files, frames = [] } = placeRig ? { files: placeRig(found, form.files) } : await placePictures(pictures, form, job);
 
   const remarks = [];
-  if (frames.length) remarks.push(`The ${frames.length} files are the frames of one clip, from ${frames[0].name} to ${frames.at(-1).name}.`);
+  if (frames.length) remarks.push(`The files from ${frames[0].name} to ${frames.at(-1).name} were joined as one clip.`);
   const used = [...Object.values(files), ...frames];
   const unused = dropped.filter((file) => !used.includes(file)).map((file) => file.name);
   if (unused.length) remarks.push(`Not used: ${listed(unused)}. To use a file, drop it on its field.`);

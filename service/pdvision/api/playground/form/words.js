@@ -6,6 +6,7 @@ import { button } from "../helpers.js";
 const NAMES = {
   blur: "Blur σ",
   dtype: "Result type",
+  jpeg_quality: "Quality",
   left: "Left view",
   nodata: "No-data value",
   psf: "Point spread function",

@@ -42,7 +42,7 @@ export const deblur = {
     namePattern: /psf|kernel|bead/i,
     suits: (image, other) => product(other.shape) <= PSF_SHARE * product(image.shape),
   },
-  outputs: () => ({ offered: ["image", "psf"], atOnce: ["psf"], pictures: ["psf"] }),
+  outputs: () => ({ atOnce: ["image", "psf"], pictures: ["image", "psf"] }),
   present(shown) {
     answer = shown;
     return showKernel();
