@@ -7,6 +7,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from fastapi import Response
@@ -23,6 +24,7 @@ from pdvision.progress import Progress
 
 _log = logging.getLogger("pdvision")
 _SMALL_ITEM = 256_000_000  # bytes. A larger item keeps every core busy by itself.
+_ITEMS_IN_A_ROUND = 64
 _ANSWER_COPIES = 2  # Each item's by itself, and all of them joined.
 Fields = dict[str, Any]
 
@@ -134,24 +136,29 @@ class _BatchRun:
                 self.answers[number] = answer
                 self._answer_bytes += len(answer)
         except _NeedsToRunAloneError:
-            pass  # It has no answer, so the second pass takes it.
+            pass  # It has no answer, so it runs again at the end.
         finally:
             with self._lock:
                 self._claims.pop(number, None)
 
-    def _run_pass(self, numbers: Sequence[int], progress: Progress, alone: bool) -> None:
-        def run_item(number: int, item_progress: Progress) -> None:
-            self._run_item(number, item_progress, alone)
+    def _run_items(self, numbers: Sequence[int], alone: bool) -> None:
+        finished = len(self.answers)
 
+        def progress(done: float) -> None:
+            # An item that will have to run alone is not done, whatever `done` says.
+            items_done = finished + done * len(numbers) if alone else len(self.answers)
+            self._context.progress(items_done / len(self._items))
+
+        run_item = partial(self._run_item, alone=alone)
         run_each(run_item, numbers, progress, side_by_side=not alone, device=self._context.device)
 
     def run(self) -> None:
         """Run the small items side by side, and then the large ones in turn."""
-        count = len(self._items)
-        self._run_pass(range(count), lambda _: self._context.progress(len(self.answers) / count), alone=False)
-        large = [number for number in range(count) if number not in self.answers]
-        share = len(large) / count
-        self._run_pass(large, lambda done: self._context.progress(1 - share * (1 - done)), alone=True)
+        numbers = range(len(self._items))
+        for start in numbers[::_ITEMS_IN_A_ROUND]:
+            self._context.progress(0)  # Other requests may pass here, while none of the batch's threads is busy.
+            self._run_items(numbers[start : start + _ITEMS_IN_A_ROUND], alone=False)
+        self._run_items([number for number in numbers if number not in self.answers], alone=True)
 
 
 def answer_batch(task: Task[Any], batch: Batch, context: Context) -> tuple[Response, Report | None]:

@@ -121,7 +121,9 @@ async def answer_job(workers: Workers, submission: Submission, ticket: Ticket) -
     fields: dict[str, Any] = submission.ids | {"job": job_id, "task": call.name}
     started = now()
     try:
-        answer, _ = await workers.compute(call.name, call.answer, ticket, started)
+        answer, report = await workers.compute(call.name, call.answer, ticket, started)
+        if report:
+            fields |= {"method": report.method, "device": report.device}
     except Exception as error:
         if not isinstance(error, EXPECTED):
             _log.exception("Job %s failed.", job_id, extra={"fields": fields})
