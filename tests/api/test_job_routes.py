@@ -97,6 +97,16 @@ def test_a_batch_can_be_a_job(clients):
     assert other.get(place).json()["batch"] is True
 
 
+def test_without_keys_the_jobs_are_not_listed_to_another_machine():
+    from_elsewhere = {"X-Forwarded-For": "192.0.2.7"}  # As a proxy on the server's machine says it.
+    with in_thread(NO_MODELS) as url, httpx.Client(base_url=url) as http:
+        place = submit(http, json=TINY, headers=from_elsewhere)
+        refused = http.get("/v1/jobs", headers=from_elsewhere)
+        assert (refused.status_code, refused.json()["code"]) == (403, "keys_needed")
+        assert result_of(http, place, from_elsewhere).is_success
+        assert len(http.get("/v1/jobs").json()["jobs"]) == 1
+
+
 def test_a_key_lists_its_own_jobs_and_sees_no_others(clients):
     one, other = clients
     places = [submit(one, json=TINY) for _ in range(3)]

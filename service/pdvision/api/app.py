@@ -17,7 +17,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from pdvision.api.calls import Call, read_call
 from pdvision.api.inference import add_inference_protocol
 from pdvision.api.jobs import JobList, Jobs, JobStatus, open_jobs, submit, wants_a_job
-from pdvision.api.keys import key_check, owner_of
+from pdvision.api.keys import key_check, owner_of, require_known_caller
 from pdvision.api.observability import Metrics, ObservabilityMiddleware
 from pdvision.api.previews import add_playground
 from pdvision.api.problems import answer_errors_as_problems
@@ -71,9 +71,10 @@ def _add_task(router: APIRouter, task: Task[Any], workers: Workers, jobs: Jobs) 
 
 
 def _add_jobs(router: APIRouter, jobs: Jobs) -> None:
-    @router.get("/jobs", tags=["jobs"], responses=problems(401, 503))
+    @router.get("/jobs", tags=["jobs"], responses=problems(401, 403, 503))
     async def list_jobs(request: Request) -> JobList:
         """This key's jobs, the newest first."""
+        require_known_caller(request)
         statuses = await jobs.statuses(owner_of(request))
         return JobList(jobs=sorted(statuses, key=lambda status: status.created, reverse=True))
 

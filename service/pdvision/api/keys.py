@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import hmac
+import ipaddress
 from typing import Annotated, Any
 
 from fastapi import Depends, Request
@@ -45,3 +46,17 @@ def owner_of(request: Request) -> str:
     """Return the name under which the caller's requests and jobs are counted. The key cannot be read from it."""
     owner: str = request.state.owner
     return owner
+
+
+def _is_remote(request: Request) -> bool:
+    try:
+        return not ipaddress.ip_address(request.client.host if request.client else "").is_loopback
+    except ValueError:  # It came through no network, as over a Unix socket.
+        return False
+
+
+def require_known_caller(request: Request) -> None:
+    """Refuse a caller on another machine if there are no keys. Only the secrecy of its id then guards a job."""
+    if owner_of(request) == _ANYONE and _is_remote(request):
+        detail = "This server has no API keys, so it cannot tell which jobs are yours. Start it with --api-keys."
+        raise RefusalError(403, "keys_needed", detail)

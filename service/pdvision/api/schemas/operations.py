@@ -14,6 +14,7 @@ _FILE = {"type": "string", "format": "binary", "contentMediaType": "application/
 _BLANK = {"examples": [""]}  # Without an example, Swagger UI makes a value up and sends it.
 _ERRORS = {
     401: "No valid key",
+    403: "The server has no keys, and so cannot tell the callers apart",
     404: "No such job",
     408: "The body arrived too slowly",
     409: "The job has not finished",
