@@ -1,18 +1,11 @@
-"""The task `inpaint`: its options, its checks, and which method fills which hole.
-
-`gaps.py` finds a frame's holes. `texturing.py` copies texture into the wide ones, and `mending.py` fills the others.
-"""
+"""The task `inpaint`: its checks, its memory and its report. `filling.py` fills each frame."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from pydantic import Field
 
-from pdvision.devices import Device, DeviceArray, device_of
+from pdvision.devices import Device
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.limits import Limits
@@ -21,84 +14,19 @@ from pdvision.pipeline.images import STACK
 from pdvision.pipeline.planes import ImageWriter, Index, Mask, Stack
 from pdvision.pipeline.report import Answer, Report, combined, with_warnings
 from pdvision.pipeline.task import Context, Input, Inputs, Job, Output, Task
-from pdvision.progress import Progress, part_of
+from pdvision.progress import Progress
 from pdvision.runtime.model import Model
 from pdvision.solvers.mrf import graphs
 from pdvision.solvers.patches import piece_memory, pieces_of
 from pdvision.solvers.primal_dual import compile_kernels
 from pdvision.solvers.restoration.priors import windows_on
+from pdvision.tasks.restore.filling import Filling, InpaintOptions
 from pdvision.tasks.restore.gaps import Gaps, feathered_edges
 from pdvision.tasks.restore.masks import read_mask
-from pdvision.tasks.restore.mending import Mending
-from pdvision.tasks.restore.restoring import RestoringOptions, SolverSpacing, solver_memory
-from pdvision.tasks.restore.texturing import WIDE_FROM, Texturing, WideHoles, frames_in_order
-from pdvision.units import unit_of
-
-# Takes a frame's place and gaps, and returns its holes that get texture, or None if the frame is filled smoothly.
-TexturedHoles = Callable[[Index, Gaps], Mask | None]
+from pdvision.tasks.restore.restoring import solver_memory
+from pdvision.tasks.restore.texturing import Texturing, frames_in_order
 
 _NEARLY_ALL = 0.9  # of the pixels
-_NOT_FOR_PATCHES = ("model", "regulariser", "tolerance", "max_iterations", "spacing")
-
-
-class InpaintOptions(RestoringOptions):
-    method: Literal["auto", "solver", "network", "patches"] = Field(  # type: ignore[assignment]
-        "auto",
-        description="patches copies texture from the known pixels. network and solver fill smoothly. auto takes "
-        f"patches for a picture's holes of {WIDE_FROM} pixels across or more, and the network for all others. It takes "
-        "the solver for a volume, or with a regulariser, tolerance, max_iterations or spacing.",
-    )
-
-    def check_patches(self, stack: Stack) -> None:
-        """Refuse what `method=patches` cannot do."""
-        if len(stack.space) > 2:
-            detail = "Patches are copied within a plane. Use method=solver, or name the slices T or N in axes."
-            raise InputError("conflicting_options", detail, "method")
-        for name in _NOT_FOR_PATCHES:
-            if getattr(self, name) is not None:
-                detail = "method=patches does not take it. Leave one of the two out."
-                raise InputError("conflicting_options", detail, name)
-
-
-@dataclass(frozen=True)
-class _Filling:
-    """One request's stack and mask, and the ways in which its holes are filled."""
-
-    stack: Stack
-    mask: Mask | None
-    mending: Mending
-    textured_holes: TexturedHoles
-
-    @classmethod
-    def of(cls, stack: Stack, mask: Mask | None, options: InpaintOptions, context: Context) -> "_Filling":
-        spacing = SolverSpacing.of(stack, options)
-        if options.method == "patches":
-            options.check_patches(stack)
-            return cls(stack, mask, Mending(None, options, spacing, stack.unit), lambda index, gaps: gaps.holes)
-        mending = Mending(options.denoiser(stack, context.store), options, spacing, stack.unit)
-        if mending.model and not options.asks_for_network():
-            return cls(stack, mask, mending, WideHoles(stack))
-        return cls(stack, mask, mending, lambda index, gaps: None)
-
-    def fill(
-        self, index: Index, gaps: Gaps, texturing: Texturing, device: Device, progress: Progress
-    ) -> tuple[DeviceArray, Report]:
-        """Return the (pixels, channels) values for a frame's holes, and a report."""
-        frame = self.stack.values[index]
-        textured = self.textured_holes(index, gaps)
-        if textured is None:
-            return self.mending.fill(frame, gaps, device, progress)
-
-        # Scratches go first, so that the texture continues what is already mended.
-        values = np.empty((np.count_nonzero(gaps.holes), self.stack.channels))
-        report = Report(method="patches")
-        thin = gaps.without(textured)
-        if thin.holes.any():
-            mended, report = self.mending.fill(frame, thin, device, part_of(progress, 0, 2))
-            values[thin.holes[gaps.holes]] = device_of(mended).download(mended)
-            progress = part_of(progress, 1, 2)
-        texturing.fill(index, gaps, gaps.holes & ~thin.holes, values, progress)
-        return values, replace(report, method="patches")
 
 
 @dataclass
@@ -113,14 +41,14 @@ class _Survey:
     fills_all_transparent: bool = True
 
     @classmethod
-    def of(cls, filling: _Filling, limits: Limits) -> "_Survey":
+    def of(cls, filling: Filling, limits: Limits) -> "_Survey":
         survey = cls()
         for index in frames_in_order(filling.stack):
             limits.go_on()
             survey._add(filling, index)
         return survey
 
-    def _add(self, filling: _Filling, index: Index) -> None:
+    def _add(self, filling: Filling, index: Index) -> None:
         stack = filling.stack
         gaps = Gaps.of(stack, filling.mask, index)
         pixels = int(np.count_nonzero(gaps.holes))
@@ -177,18 +105,6 @@ def _frame_memory(stack: Stack, survey: _Survey, model: Model | None, second_ord
     return memory + survey.texture_memory + masks, gpu_memory
 
 
-def _under_the_feather(stack: Stack, index: Index, gaps: Gaps, fill: DeviceArray) -> DeviceArray:
-    """Return the fill with the partly erased pixels laid over it, as an editor would show it on a layer below."""
-    alpha = stack.alpha(index)
-    if gaps.feather is None or alpha is None:
-        return fill
-    values: NDArray[Any] = device_of(fill).download(fill)
-    rows = gaps.feather[gaps.holes]
-    opacity = alpha[gaps.feather][:, None] / unit_of(alpha.dtype)
-    values[rows] += opacity * (stack.values[index][gaps.feather] - values[rows])
-    return values
-
-
 def _make_erased_parts_opaque(writer: ImageWriter, stack: Stack, index: Index, gaps: Gaps) -> None:
     transparent = stack.transparent(index)
     if transparent is None:
@@ -212,7 +128,7 @@ def _plan(inputs: Inputs, options: InpaintOptions, context: Context) -> Job:
     if mask is None and not stack.has_holes:
         detail = "No pixel is NaN, nodata or transparent. Give a mask, or the value of nodata."
         raise InputError("missing_field", detail, "mask")
-    filling = _Filling.of(stack, mask, options, context)
+    filling = Filling.of(stack, mask, options, context)
     survey = _Survey.of(filling, context.limits)
     if survey.stranded and not survey.filled:
         detail = "It covers everything, or borders on no known pixel, so there is nothing to fill from."
@@ -227,7 +143,7 @@ def _plan(inputs: Inputs, options: InpaintOptions, context: Context) -> Job:
             # Only the surroundings of the holes are read, so that time follows their size and not the image's.
             gaps = Gaps.of(stack, mask, index)
             fill, report = filling.fill(index, gaps, texturing, device, progress)
-            writer.write_holes(index, gaps.holes, _under_the_feather(stack, index, gaps, fill), gaps.absent)
+            writer.write_holes(index, gaps.holes, fill, gaps.absent)
             if survey.fills_all_transparent:  # Otherwise the transparency is the picture's outline, which must stay.
                 _make_erased_parts_opaque(writer, stack, index, gaps)
             return report

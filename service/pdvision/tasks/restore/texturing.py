@@ -14,9 +14,7 @@ from pdvision.solvers.patches import Choice, Piece, Window, blended, choose_sour
 from pdvision.tasks.restore.gaps import Gaps
 from pdvision.tasks.restore.pictures import is_picture
 
-WIDE_FROM = (
-    13  # pixels: the side of a square that must fit into a hole. Across less, the network continues edges better.
-)
+WIDE_FROM = 13  # pixels: the side of a square that must fit into a hole. Anything thinner counts as a scratch.
 _NOTHING_TO_COPY = "Too little is known around a hole to copy texture from, so it was filled smoothly."
 
 
