@@ -27,7 +27,7 @@ from depth import stereo
 from labels import segmenting
 from labels.labelling import label_costs, noisy_photos, potts_energy, their_cut
 from pdvision.solvers import tv
-from pdvision.solvers.segmentation.energy import WEIGHTS_FILE
+from pdvision.solvers.segmentation.odds import WEIGHTS_FILE
 from pdvision.threads import THREADS
 from pdvision_training.crf.synthetic import made_up
 from pdvision_training.recipe import read_recipe

@@ -1,10 +1,12 @@
-"""`segment` beside OpenCV's grabCut (5 iterations) on the GrabCut set: mean intersection over union, and time.
+"""`segment` beside OpenCV's grabCut (5 iterations) on the GrabCut set: mean intersection over union, or time.
 
-Pixels that the truth leaves unknown are not counted. The box is the truth's, 10 pixels larger on each side.
+Only the photos that `segment` was not tuned on are used. Pixels that the truth leaves unknown are not counted, nor are
+those outside a box. The right box is the object's bounding box, 10 pixels larger on each side. The other boxes move
+each side of the bounding box by a share of its width or height.
 """
 
 import json
-from collections import defaultdict
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +16,21 @@ from numpy.typing import NDArray
 from PIL import Image
 
 import pdvision
-from common import parser, print_table, timed
-from pdvision.solvers.segmentation.energy import WEIGHTS_FILE
+from common import best_in_bold, parser, print_table, timed
+from pdvision.solvers.segmentation.odds import WEIGHTS_FILE
 
 TRUE_BACKGROUND, UNKNOWN, TRUE_OBJECT = 0, 128, 255  # in the truth
 BACKGROUND, OBJECT = 1, 2  # in strokes
-BOX_MARGIN = 10
+BOX_MARGIN = 10  # pixels
+TIGHT, LOOSE = 0.08, 0.25  # of the bounding box's sides
+PROMPTS = {
+    "scribbles": "A few strokes",
+    "scribbles_detailed": "Detailed strokes",
+    "box": "The right box",
+    "tight": f"A box with each side up to {TIGHT:.0%} too tight",
+    "tightest": f"A box with all sides {TIGHT:.0%} too tight",
+    "loose": f"A box with all sides {LOOSE:.0%} too loose",
+}
 CORRECTIONS = 5
 HALF_STROKE = 20  # pixels
 
@@ -36,17 +47,27 @@ def opencv(image: NDArray[Any], scribbles: Any = None, box: Any = None, iteratio
     return mask % 2 == 1
 
 
+def box_around(truth: NDArray[Any], shares: Any = 0, pixels: int = 0) -> tuple[int, ...]:
+    """Return the object's bounding box, with its left, top, right and bottom moved out by shares and by pixels."""
+    x, y, width, height = cv2.boundingRect((truth == TRUE_OBJECT).astype(np.uint8))
+    margins = np.rint(np.multiply(shares, [width, height, width, height])) + pixels
+    left, top, right, bottom = (margins * [-1, -1, 1, 1] + [x, y, x + width, y + height]).astype(int).tolist()
+    left, top = max(left, 1), max(top, 1)  # grabCut needs some background.
+    return left, top, right - left, bottom - top
+
+
 def read_case(folder: Path) -> tuple[NDArray[Any], NDArray[Any], dict[str, dict[str, Any]]]:
     """Return the photo, its truth, and the prompts."""
     truth = np.array(Image.open(folder / "truth.png").convert("L"))
-    x, y, width, height = cv2.boundingRect((truth == TRUE_OBJECT).astype(np.uint8))
     prompts: dict[str, dict[str, Any]] = {
         name: {"scribbles": np.array(Image.open(folder / f"{name}.png"))}
         for name in ("scribbles", "scribbles_detailed")
     }
-    prompts["box"] = {
-        "box": (max(x - BOX_MARGIN, 1), max(y - BOX_MARGIN, 1), width + 2 * BOX_MARGIN, height + 2 * BOX_MARGIN)
-    }
+    random = np.random.default_rng(zlib.crc32(folder.name.encode()))
+    prompts["box"] = {"box": box_around(truth, pixels=BOX_MARGIN)}
+    prompts["tight"] = {"box": box_around(truth, -random.uniform(0, TIGHT, 4))}
+    prompts["tightest"] = {"box": box_around(truth, -TIGHT)}
+    prompts["loose"] = {"box": box_around(truth, LOOSE)}
     return np.array(Image.open(next(folder.glob("image.*"))).convert("RGB")), truth, prompts
 
 
@@ -54,6 +75,13 @@ def overlap(mask: NDArray[np.bool_], truth: NDArray[Any]) -> float:
     """Return the intersection over the union."""
     is_object = truth == TRUE_OBJECT
     return float((mask & is_object).sum() / ((mask | is_object) & (truth != UNKNOWN)).sum())
+
+
+def score(tool: Any, image: NDArray[Any], truth: NDArray[Any], prompt: dict[str, Any]) -> float:
+    """Return a tool's intersection over union: inside the box, if the prompt has one."""
+    x, y, width, height = prompt.get("box", (0, 0, *truth.shape[::-1]))
+    window = np.s_[y : y + height, x : x + width]
+    return overlap(tool(image, **prompt)[window], truth[window])
 
 
 def largest_part(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -93,43 +121,52 @@ def simulate_user(folders: list[Path]) -> None:
     for name in ("scribbles", "box"):
         overlaps = np.array([corrected(image, truth, prompts[name]) for image, truth, prompts in cases])
         worst_loss = max(-np.diff(overlaps).min(), 0)
-        rows.append([name, *(f"{mean:.3f}" for mean in overlaps.mean(0)), f"{worst_loss:.3f}"])
+        rows.append([PROMPTS[name], *(f"{mean:.3f}" for mean in overlaps.mean(0)), f"{worst_loss:.3f}"])
     later_strokes = range(2, CORRECTIONS + 1)
     print_table(["Given", "At first", "1 stroke", *later_strokes, "Worst loss of a photo to a stroke"], rows)
 
 
-def compare(folders: list[Path], tuned_on: list[str], tools: dict[str, Any]) -> None:
-    measured = defaultdict(list)
-    for folder in folders:
-        image, truth, prompts = read_case(folder)
-        for name, prompt in prompts.items():
-            for tool, run in tools.items():
-                seconds, mask = timed(run, image, repeats=1, **prompt)
-                measured[name, tool].append([overlap(mask, truth), seconds])
-    is_tuned_on = np.array([folder.name in tuned_on for folder in folders])
+def compare(folders: list[Path], tools: dict[str, Any]) -> None:
+    cases = [read_case(folder) for folder in folders]
     rows = []
-    for (name, tool), results in measured.items():
-        overlaps, seconds = np.transpose(results)
-        groups = overlaps[is_tuned_on], overlaps[~is_tuned_on], overlaps
-        means = [f"{group.mean():.3f}" if len(group) else "–" for group in groups]
-        rows.append([name, tool, *means, f"{seconds.mean():.2f}"])
-    print_table(["Given", "Tool", "Tuning half", "Other half", "All", "Seconds"], rows)
+    for name, title in PROMPTS.items():
+        means = [
+            float(np.mean([score(tool, image, truth, prompts[name]) for image, truth, prompts in cases]))
+            for tool in tools.values()
+        ]
+        rows.append([title, *best_in_bold(means, ".3f", max)])
+    print_table([f"Given, on {len(cases)} photos", *tools], rows)
+
+
+def compare_times(folders: list[Path], tools: dict[str, Any]) -> None:
+    cases = [read_case(folder) for folder in folders]
+    ours(np.eye(9), box=(2, 2, 5, 5))  # Loads the kernels and the backbone.
+    rows = []
+    for name in ("scribbles", "box"):
+        means = [
+            float(np.mean([timed(tool, image, repeats=1, **prompts[name])[0] for image, _, prompts in cases]))
+            for tool in tools.values()
+        ]
+        rows.append([PROMPTS[name], *best_in_bold(means, ".2f")])
+    print_table([f"Seconds, the mean of {len(cases)} photos", *tools], rows)
 
 
 def main() -> None:
     options = parser(__doc__, "a subfolder for each photo: image.*, truth.png, scribbles.png, scribbles_detailed.png")
-    options.add_argument("--tuning", action="store_true", help="only the tuning half, and no peer")
+    options.add_argument("--tuning", action="store_true", help="use the photos that segment was tuned on instead")
+    options.add_argument("--measure", choices=["accuracy", "corrections", "time"], default="accuracy")
     arguments = options.parse_args()
     tuned_on = json.loads(WEIGHTS_FILE.read_text())["photos"]
-    folders = sorted(arguments.folder.glob("*/"))
-    ours(np.eye(9), box=(2, 2, 5, 5))  # Loads the kernels and the backbone.
-    if arguments.tuning:
-        tuning_half = [folder for folder in folders if folder.name in tuned_on]
-        compare(tuning_half, tuned_on, {"pdvision": ours})
-        simulate_user(tuning_half)
+    folders = [
+        folder for folder in sorted(arguments.folder.glob("*/")) if (folder.name in tuned_on) == arguments.tuning
+    ]
+    tools = {"pdvision": ours, "grabCut": opencv}
+    if arguments.measure == "accuracy":
+        compare(folders, tools)
+    elif arguments.measure == "corrections":
+        simulate_user(folders)
     else:
-        compare(folders, tuned_on, {"pdvision": ours, "grabCut": opencv})
-        simulate_user([folder for folder in folders if folder.name not in tuned_on])
+        compare_times(folders[::3], tools)
 
 
 if __name__ == "__main__":

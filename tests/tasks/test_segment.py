@@ -5,10 +5,11 @@ import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from skimage import data
 
 import pdvision
 from pdvision.cli import main
-from pdvision.solvers.segmentation import energy
+from pdvision.solvers.segmentation import energy, matte
 from pdvision.solvers.segmentation.paths import barrier, geodesic
 from support import opened, refusal, saved
 
@@ -44,6 +45,13 @@ def overlap(mask, truth):
     return (mask & truth).sum() / (mask | truth).sum()
 
 
+def inside(box, shape):
+    x, y, width, height = box
+    mask = np.zeros(shape, bool)
+    mask[y : y + height, x : x + width] = True
+    return mask
+
+
 @pytest.mark.parametrize("method", ["solver", "network"])
 def test_strokes_cut_an_object_out(method, photo):
     result = pdvision.segment(photo, drawn(), method=method)
@@ -66,6 +74,51 @@ def test_a_box_with_or_without_strokes(classes, photo):
 
 def test_a_box_around_everything(photo):
     assert overlap(pdvision.segment(photo[:, :75], box=(-5, -5, 900, 900)).labels == 1, DISC[:, :75]) > 0.9
+
+
+@pytest.mark.parametrize(
+    "box",
+    [(20, 25, 40, 40), (2, 2, 76, 86), (0, 0, 66, 90), (18, 23, 45, 25)],
+    ids=["tight", "loose", "against the frame", "upper half"],
+)
+def test_a_rough_box_gives_the_part_of_the_object_inside_it(box, photo):
+    assert overlap(pdvision.segment(photo, box=box).labels == 1, DISC & inside(box, DISC.shape)) > 0.95
+
+
+@pytest.mark.parametrize("box", [(22, 2, 158, 254), (26, 4, 146, 246), (45, 4, 110, 170)])
+def test_a_portrait_keeps_its_body(box):
+    portrait = data.astronaut()[::2, ::2]
+    face, chest, shuttle = np.s_[50:75, 100:125], np.s_[140:170, 55:85], np.s_[10:60, 150:175]
+    labels = pdvision.segment(portrait, box=box).labels
+    assert min(labels[face].mean(), labels[chest].mean()) > 0.95
+    assert labels[shuttle].mean() < 0.05
+
+
+def test_a_box_takes_one_coin_among_others():
+    labels = pdvision.segment(data.coins()[90:230, :190], box=(78, 12, 50, 48)).labels
+    rows, columns = np.indices(labels.shape)
+    assert overlap(labels == 1, np.hypot(rows - 35.5, columns - 102.5) < 19) > 0.85
+
+
+@pytest.mark.parametrize(
+    ("box", "first_is_stroked"),
+    [((12, 15, 58, 60), False), ((12, 15, 58, 60), True), ((12, 15, 75, 60), False), ((12, 15, 104, 60), False)],
+    ids=["outside", "both stroked", "partly inside", "inside"],
+)
+def test_a_box_and_a_stroke_on_a_second_object_keep_both(box, first_is_stroked, photo):
+    labels = pdvision.segment(photo, drawn((2, 3) if first_is_stroked else (3,)), box=box).labels
+    assert min(overlap(labels == 1, DISC), overlap(labels == 2, SQUARE)) > 0.95
+
+
+def test_a_stroke_of_the_boxs_own_class_adds_an_object_outside_it(photo):
+    labels = pdvision.segment(photo, drawn((3,)) // 3 * 2, box=(12, 15, 58, 60)).labels
+    assert overlap(labels == 1, DISC | SQUARE) > 0.95
+
+
+def test_a_stroke_on_the_boxed_object_gives_it_its_label(photo):
+    labels = pdvision.segment(photo, drawn((2,)) // 2 * 5, box=(12, 15, 58, 60)).labels
+    assert set(labels.ravel()) == {0, 4}
+    assert overlap(labels == 4, DISC) > 0.95
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 4])
@@ -206,6 +259,7 @@ def test_paths_have_their_closed_forms():
         ({"scribbles": saved(drawing(None, 4)), "background": "#00ffff"}, "invalid_strokes", "background"),
         ({"scribbles": drawn(), "background": "blue"}, "invalid_option", "background"),
         ({"scribbles": drawn((1, 2, 3)), "method": "network"}, "not_trained", "method"),
+        ({"scribbles": drawn((3,)), "box": (12, 15, 58, 60), "method": "network"}, "not_trained", "method"),
         ({"box": (200, 0, 10, 10)}, "invalid_option", "box"),
         ({"box": (20, 20, -10, 10)}, "invalid_option", "box"),
         ({"box": (1, 2, 3)}, "invalid_option", "box"),
@@ -252,6 +306,15 @@ def test_the_matte_recovers_a_soft_edge(client, random):
     files = {"image": saved(photo), "scribbles": saved(drawn())}
     stored = opened(client.post("/v1/segment", files=files, data={"output": "matte", "format": "png"}).content)
     assert np.array_equal(stored, np.rint(result.matte * 65535))
+
+
+def test_the_matte_opens_no_holes_where_the_object_has_the_backgrounds_colour(random):
+    spots = DISC & (random.random(DISC.shape) < 0.15)
+    image = np.where((DISC & ~spots)[..., None], [200, 90, 60], [60, 130, 70])
+    opacity = matte(image, DISC)
+    assert np.array_equal(opacity > 0.5, DISC)
+    assert opacity[np.hypot(ROWS - 45, COLUMNS - 40) < 18].min() == 1
+    assert opacity[spots].mean() > 0.9
 
 
 def test_a_box_in_shares_and_a_colour_by_name_are_pointed_out():

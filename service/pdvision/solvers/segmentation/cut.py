@@ -8,17 +8,19 @@ from numpy.typing import NDArray
 
 from pdvision.progress import silent
 from pdvision.solvers import mrf
-from pdvision.solvers.segmentation.energy import BACKGROUND, Energy, build_energy
+from pdvision.solvers.segmentation.energy import Energy, build_energy
+from pdvision.solvers.segmentation.objects import BACKGROUND
 from pdvision.solvers.segmentation.paths import connected
 
 T = TypeVar("T")
 
 
 def _forbid_stray_parts(energy: Energy, labels: NDArray[Any]) -> bool:
-    """Forbid its label to each part of an object that no stroke of it touches. Return whether there was any."""
+    """Forbid its label to each part of an object that holds none of its anchors. Return whether there was any."""
     is_object = energy.classes[labels] != BACKGROUND
-    is_stray = is_object & ~connected(labels, energy.stroked & is_object)
-    if not is_stray.any() or np.array_equal(is_stray, is_object):
+    is_anchor = np.take_along_axis(energy.anchors, labels[None], 0)[0]
+    is_stray = is_object & ~connected(labels, is_anchor & is_object)
+    if not is_stray.any():
         return False
     has_alternative = np.isfinite(energy.costs).sum(0) > 1
     rows, columns = np.nonzero(is_stray & has_alternative)
@@ -38,7 +40,7 @@ def classify(
 ) -> tuple[NDArray[Any], T]:
     """Return each pixel's class at the size `space`, and the report of the last call of `minimise`.
 
-    Parts of an object that no stroke of it touches go to another class, if strokes say where it is.
+    Parts of an object that neither its strokes nor its box touch go to another class.
     """
 
     def find_labels() -> tuple[NDArray[Any], T]:

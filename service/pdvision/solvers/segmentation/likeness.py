@@ -23,8 +23,8 @@ class Likeness:
         self.grid = features.shape[:2]
         self.shape = shape
         vectors = features.reshape(-1, features.shape[2])
-        vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
-        self.cosines = vectors @ vectors.T
+        self.vectors = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-6)
+        self.cosines = self.vectors @ self.vectors.T
         self.transitions = [self._transitions(width) for width in _WIDTHS]
 
     def _transitions(self, width: float) -> NDArray[np.float32]:
@@ -38,6 +38,10 @@ class Likeness:
 
     def _map(self, values: NDArray[Any]) -> Map:
         return resized(values.reshape(self.grid), self.shape)
+
+    def linear_score(self, weights: NDArray[np.float32]) -> Map:
+        """Return the weighted sum of each patch's features. The last of the weights is a constant."""
+        return self._map(self.vectors @ weights[:-1] + weights[-1])
 
     def nearest(self, seeds: Mask) -> Map:
         """Return the largest cosine with a patch that holds a seed."""

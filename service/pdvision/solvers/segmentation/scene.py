@@ -28,7 +28,6 @@ from pdvision.solvers.segmentation.paths import barrier, geodesic
 
 Backbone = Callable[[NDArray[np.float32]], NDArray[np.float32]]  # from an RGB photo to its patches' features
 _PIXELS = 16_000
-_BOX_MIDDLE = 0.4  # The share of a box's sides that is taken for the object.
 _PLAINLY_NEARER = 0.7  # By how much two logarithms of distances together favour the object.
 # Chances of the object, in a first guess:
 _SURE_OBJECT = 0.9
@@ -79,7 +78,7 @@ class _ColourModel:
         """Return the mean weight of the pixels like each pixel."""
         return self._mass(weights) / self.alike
 
-    def preference(self, seeds: Mask) -> Map:
+    def preference(self, seeds: Map) -> Map:
         """Return the logarithm of how much more often each pixel's colour is among the seeds than in the image."""
         return np.log(self.share(seeds) / max(seeds.mean(), 1e-9) + 0.1)
 
@@ -118,30 +117,20 @@ class Scene:
         """Return the plain distance from the seeds, as a share of the photo's side."""
         return geodesic(np.zeros((*self.shape, 1)), seeds, self.pixel)
 
-    def _from_seeds(self, name: str, seeds: Mask) -> Cues:
+    def resemblance(self, name: str, seeds: Mask) -> Cues:
+        """Return three cues to how much each pixel resembles the seeds, however far from them it is."""
         return {
-            f"fine colour of {name}": self.fine.preference(seeds),
-            f"wide colour of {name}": self.wide.preference(seeds),
             f"texture of {name}": self.textured.preference(seeds),
             f"likeness to {name}": np.log(1.1 - self.likeness.nearest(seeds)),
             f"barrier from {name}": np.log(barrier(self.soft, seeds) + 0.1),
-            f"path from {name}": np.log(geodesic(self.sharp, seeds, self.pixel / 4) + 0.1),
-            f"soft path from {name}": np.log(geodesic(self.soft, seeds, self.pixel / 4) + 0.1),
         }
 
-    def box_cues(self, box: Mask, outside: Mask) -> Cues:
-        """Return the cues for an object in a box. With no stroke on it, the middle of the box has to stand in."""
-        rows, columns = (np.cumsum(box.any(axis)) / box.any(axis).sum() for axis in (1, 0))
-        down, across = np.meshgrid(np.abs(2 * rows - 1), np.abs(2 * columns - 1), indexing="ij")
-        off_middle = np.maximum(down, across)
-        middle = box & (off_middle <= max(_BOX_MIDDLE, off_middle[box].min()))
-        cues = self._from_seeds("background", outside) | self._from_seeds("middle", middle)
-        cues |= self.likeness.shares("box", box) | self.likeness.between_seeds("middle", middle, outside)
-        cues |= self.likeness.shares("centre", box * np.maximum(1 - down**2 - across**2, 0))
-        return cues | {
-            "off centre": down**2 + across**2,
-            "off both axes": down * across,
-            "colour of box": self.fine.preference(box),
+    def _from_seeds(self, name: str, seeds: Mask) -> Cues:
+        return self.resemblance(name, seeds) | {
+            f"fine colour of {name}": self.fine.preference(seeds),
+            f"wide colour of {name}": self.wide.preference(seeds),
+            f"path from {name}": np.log(geodesic(self.sharp, seeds, self.pixel / 4) + 0.1),
+            f"soft path from {name}": np.log(geodesic(self.soft, seeds, self.pixel / 4) + 0.1),
         }
 
     def stroke_cues(self, inside: Mask, outside: Mask) -> Cues:

@@ -22,7 +22,7 @@ from pdvision.runtime.backbone import open_backbone, patch_features
 from pdvision.runtime.model import Model
 from pdvision.solvers import mrf
 from pdvision.solvers.mrf.level_sets.networks import cut_by_network
-from pdvision.solvers.segmentation import BACKGROUND, build_energy, classify, compile_kernels, matte
+from pdvision.solvers.segmentation import BACKGROUND, FIRST_OBJECT, build_energy, classify, compile_kernels, matte
 from pdvision.tasks.label import network_report, solver_report
 from pdvision.tasks.segment.strokes import Strokes, read_strokes
 
@@ -30,11 +30,12 @@ Labels = NDArray[np.uint8]
 _Pixels = Annotated[float, Field(ge=-1e9, le=1e9), NUMBER]
 _NO_BACKGROUND = "No stroke marks the background (the value 1), so every pixel went to an object."
 _NO_OBJECT = "No object was found. A box is x,y,width,height in pixels, not in shares. Or add a stroke on the object."
+_ONE_OBJECT_ONLY = "The network cuts out one object of a 2D image. Use method=solver."
 
 
 class _PromptOptions(Options):
     box: Annotated[tuple[_Pixels, ...], Field(min_length=4, max_length=4), COMMAS] | None = Field(
-        None, description="x,y,width,height in pixels. All outside it is background."
+        None, description="x,y,width,height in pixels. The object is cut off at it. Strokes can mark more outside."
     )
     background: Annotated[str, Field(pattern="^#?[0-9a-fA-F]{6}$", title="a colour such as #0000ff")] | None = Field(
         None, description="In a colour drawing, the colour of the background's strokes, such as #0000ff."
@@ -74,12 +75,6 @@ class _Prompt:
             return [*self.strokes.warnings, _NO_BACKGROUND]
         return list(self.strokes.warnings)
 
-    @property
-    def decided(self) -> Mask:
-        """The pixels whose label the user has given."""
-        stroked = self.strokes.values > 0
-        return stroked if self.box is None else stroked | ~self.box
-
 
 def _box_mask(box: tuple[float, ...], space: tuple[int, ...]) -> Mask:
     x, y, width, height = box
@@ -97,7 +92,7 @@ def _network(options: SegmentOptions, prompt: _Prompt, context: Context) -> Mode
         return None
     model = context.store.find("wrof", options.model or "wrof")
     if model.card.axes != 2 or (prompt.classes > BACKGROUND).sum() > 1:
-        raise InputError("not_trained", "The network cuts out one object of a 2D image. Use method=solver.", "method")
+        raise InputError("not_trained", _ONE_OBJECT_ONLY, "method")
     return model
 
 
@@ -115,9 +110,11 @@ def _labels(
 
     strokes = prompt.strokes.values
     energy = build_energy(image.values, strokes, prompt.box, patch_features, progress)
+    if model and len(energy.classes) > 2:  # Only the photo tells whether a stroke lies on the box's object.
+        raise InputError("not_trained", _ONE_OBJECT_ONLY, "method")
     classes, report = classify(energy, weight, image.space, minimise)
     if prompt.box is not None:
-        classes[~prompt.box] = BACKGROUND
+        classes[~prompt.box & np.isin(classes, energy.confined)] = BACKGROUND
     labels = np.where(strokes, strokes, classes) - np.uint8(BACKGROUND)
     if image.missing is not None:
         labels[image.missing] = 0
@@ -126,7 +123,10 @@ def _labels(
 
 def _matte(image: Image, prompt: _Prompt, objects: Mask) -> Floats:
     opacity = matte(image.values, objects)
-    np.copyto(opacity, objects, where=prompt.decided)
+    stroked = prompt.strokes.values > 0
+    if prompt.box is not None and not (objects & ~stroked)[~prompt.box].any():
+        opacity[~prompt.box] = 0  # The soft edge ends at the box, as the objects do.
+    np.copyto(opacity, objects, where=stroked)
     if image.missing is not None:
         opacity[image.missing] = 0
     return opacity
@@ -159,7 +159,7 @@ def _expected(image: Image) -> dict[str, Raster]:
 
 def _memory(image: Image, prompt: _Prompt) -> int:
     pixels = image.space[0] * image.space[1]
-    cut = min(pixels, 4_000_000) * (200 + 60 * max(len(prompt.classes), 2))
+    cut = min(pixels, 4_000_000) * (200 + 60 * len({BACKGROUND, FIRST_OBJECT, *prompt.classes}))
     return 45 * pixels + cut + 2 * image.values.nbytes + 80_000_000
 
 

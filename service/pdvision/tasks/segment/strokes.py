@@ -8,10 +8,9 @@ from numpy.typing import NDArray
 from pdvision.errors import InputError
 from pdvision.formats import Raster
 from pdvision.pipeline.planes import MOST_CHANNELS, Mask, check_finite
-from pdvision.solvers.segmentation import BACKGROUND, connected
+from pdvision.solvers.segmentation import BACKGROUND, FIRST_OBJECT, connected
 from pdvision.tasks.segment.drawings import WHITE, invalid_strokes, largest_around, read_drawing
 
-_FIRST_OBJECT = BACKGROUND + 1
 _INVISIBLE = 16  # Greys up to this are values that a PNG optimiser has put in a palette.
 _TRIMAP_GREYS = range(100, 156)
 _MOST_STROKED = 0.3  # of the pixels. More is a mask, whose rim needs no cleaning.
@@ -84,14 +83,14 @@ def _from_values(given: NDArray[Any]) -> Strokes:
     if given.dtype == bool:
         values *= WHITE
     if _is_trimap(values):
-        classes = np.select([values == 0, values == WHITE], [BACKGROUND, _FIRST_OBJECT], 0)
+        classes = np.select([values == 0, values == WHITE], [BACKGROUND, FIRST_OBJECT], 0)
         return Strokes(classes.astype(np.uint8), warnings=(_TRIMAP,))
 
     cleaned = _without_anti_aliasing(values)
     warnings = () if cleaned is None else (_ANTI_ALIASED,)
     values = values if cleaned is None else cleaned
     if not ((values > BACKGROUND) & (values < WHITE)).any():  # White is then the only object.
-        values[values == WHITE] = _FIRST_OBJECT
+        values[values == WHITE] = FIRST_OBJECT
     return Strokes(values, warnings=warnings)
 
 
