@@ -645,7 +645,7 @@ def segment(
     scribbles
         Strokes, the image's size: 0 unmarked, 1 background, 2 and up objects; or a colour drawing.
     box
-        x,y,width,height in pixels. All outside it is background.
+        x,y,width,height in pixels. The object is cut off at it. Strokes can mark more outside.
     background
         In a colour drawing, the colour of the background's strokes, such as #0000ff.
     weight
