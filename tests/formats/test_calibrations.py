@@ -3,6 +3,7 @@
 import datetime
 import io
 import json
+import re
 
 import cv2
 import numpy as np
@@ -137,7 +138,7 @@ def test_a_file_gives_its_own_rectification(name):
         lambda text: text.replace(b"\n  ", b"\n\t"),
         lambda text: text + "\n# at 21 °C\n".encode("cp1252"),
         lambda text: text.replace(b" ", "\N{NO-BREAK SPACE}".encode()).replace(b"-0.", "\N{MINUS SIGN}0.".encode()),
-        lambda text: text.replace(b"=", b" = "),
+        lambda text: re.sub(rb"=(.*)", rb' = "\1"', text) if b"[STEREO]" in text else text.replace(b"=", b" = "),
     ],
     ids=["windows", "cr", "blanks", "tabs", "a comment", "from a web page", "spaced"],
 )
@@ -181,6 +182,7 @@ def test_a_zeds_section_follows_the_frames_size():
     assert hd.cameras[0].matrix[0, 0] == shrunk.cameras[0].matrix[0, 0] == 600
     assert (hd.warnings, "resolution HD" in shrunk.warnings[0]) == ((), True)
     assert read(ZED, space=(1080, 1920)).cameras[0].matrix == pytest.approx(M2)
+    assert "no RZ_VGA" in refusal(read, ZED.replace(b"RZ_VGA", b"RZ_"), space=VGA).detail
     assert "layout=side-by-side" in refusal(read, ZED, space=(376, 1344)).detail
     assert "1280 x 720 (HD)" in refusal(read, ZED, space=(450, 800)).detail
     assert read(write.zed({"FHD": (M1, M2)}), space=(450, 800)).cameras[0].space == (1080, 1920)
@@ -234,6 +236,7 @@ def test_four_coefficients_without_a_model_may_be_a_fisheyes():
         (write.kalibr(pinhole(M1, D1), pinhole(M2, D2)), "invalid_calibration", "cam1 has no T_cn_cnm1"),
         (write.kalibr(pinhole(M1, D1), pinhole(M2, D2, T_cn_cnm1=POSE.T)), "invalid_calibration", "is no pose"),
         (write.zed({"VGA": (M1, M2)}).replace(b"Baseline", b"Base"), "invalid_calibration", "no Baseline in STEREO"),
+        (KALIBR.replace(b"  resolution", b"\tresolution"), "unreadable_file", "with tabs"),
         (b"[STEREO]\nBaseline 120", "unreadable_file", "line 2"),
         (b"Camera.fx: 458.6", "invalid_calibration", "format is unknown"),
         (b"some notes", "invalid_calibration", "format is unknown"),

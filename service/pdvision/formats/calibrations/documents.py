@@ -59,7 +59,7 @@ def _xml_documents(text: str) -> Iterator[Document]:
     except ElementTree.ParseError as error:
         raise InputError("unreadable_file", f"Its XML is damaged at line {error.position[0]}.") from None
     for file in files:
-        yield {entry.tag: entry.findtext("data", entry.text or "").strip('"') for entry in file}
+        yield {entry.tag: entry.findtext("data", entry.text or "") for entry in file}
 
 
 def _ini_documents(text: str) -> Iterator[Document]:
@@ -75,7 +75,7 @@ def _ini_documents(text: str) -> Iterator[Document]:
 def _yaml_entries(text: str) -> list[list[tuple[str, Any]]]:
     """Return the names and values of each YAML document. Every scalar stays text, and a name may repeat."""
     text = _OPENCV_HEADER.sub("---", _GLUED_NAME.sub("]\n", text))
-    text = _ASSIGNMENT.sub(r"\1: ", text).expandtabs()
+    text = _ASSIGNMENT.sub(r"\1: ", text)
     loader = yaml.BaseLoader("")
     try:
         return [
@@ -84,12 +84,14 @@ def _yaml_entries(text: str) -> list[list[tuple[str, Any]]]:
                 for name, node in document.value
                 if isinstance(name, yaml.ScalarNode)
             ]
-            for document in yaml.compose_all(text, yaml.BaseLoader)
+            for document in yaml.compose_all(text.expandtabs(), yaml.BaseLoader)
             if isinstance(document, yaml.MappingNode)
         ]
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f" at line {mark.line + 1}" if mark else ""
+        if re.search(r"^\t", text, re.MULTILINE):
+            place += ", perhaps by indenting some lines with tabs and others with spaces"
         detail = f"It is damaged{place}, or its format is unknown. The known ones are {FORMAT_NAMES}."
         raise InputError("unreadable_file", detail) from None
 

@@ -15,7 +15,7 @@ LEAST_FOCAL_LENGTH = 1e-3  # pixels
 _MOST_NUMBERS = 16  # A 4 x 4 matrix. Longer lists, such as the corners found, are of no use here.
 _LARGEST_NUMBER = 1e12
 _ROUNDING = 1e-2  # How far a rotation that was typed with few digits may be from a true one.
-_WORD = re.compile(r"[^\s;,()]+")
+_WORD = re.compile(r"[^\s;,()'\"]+")
 
 
 def invalid_calibration(detail: str) -> InputError:

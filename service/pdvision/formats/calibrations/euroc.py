@@ -1,11 +1,9 @@
 """The sensor.yaml of the EuRoC data set, one file a camera."""
 
-import numpy as np
-
 from pdvision.formats.calibrations.choice import Listed, Wanted, chosen_pair
 from pdvision.formats.calibrations.entries import Entries
 from pdvision.formats.calibrations.lenses import pinhole_camera
-from pdvision.formats.calibrations.rig import Rig
+from pdvision.formats.calibrations.rig import Rig, inverse
 
 _TO_BODY = "T_BS"  # It takes a point from the sensor's coordinates to the vehicle's.
 
@@ -19,5 +17,5 @@ def read(documents: list[Entries], wanted: Wanted) -> Rig | None:
     listed = [Listed(number, space=sensor.space("resolution")) for number, sensor in enumerate(sensors)]
     pair, warnings = chosen_pair(listed, wanted)
     first, second = (sensors[number] for number in pair)
-    pose = np.linalg.inv(second.pose(_TO_BODY)) @ first.pose(_TO_BODY)
+    pose = inverse(second.pose(_TO_BODY)) @ first.pose(_TO_BODY)
     return Rig((pinhole_camera(first), pinhole_camera(second)), pose, unit="m", warnings=warnings)

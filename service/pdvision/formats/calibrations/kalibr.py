@@ -5,7 +5,7 @@ import numpy as np
 from pdvision.formats.calibrations.choice import Listed, Wanted, chosen_pair
 from pdvision.formats.calibrations.entries import Entries, invalid_calibration
 from pdvision.formats.calibrations.lenses import pinhole_camera
-from pdvision.formats.calibrations.rig import Matrix, Rig
+from pdvision.formats.calibrations.rig import Matrix, Rig, inverse
 
 _MOST_CAMERAS = 64
 _FROM_PREVIOUS = "T_cn_cnm1"  # It takes a point from the previous camera's coordinates to this camera's.
@@ -14,13 +14,13 @@ _TO_IMU = "T_imu_cam"  # OpenVINS writes this inverse in its place.
 
 
 def _from_imu(camera: Entries) -> Matrix:
-    return camera.pose(_FROM_IMU) if camera.has(_FROM_IMU) else np.linalg.inv(camera.pose(_TO_IMU))
+    return camera.pose(_FROM_IMU) if camera.has(_FROM_IMU) else inverse(camera.pose(_TO_IMU))
 
 
 def _pose(sections: dict[int, Entries], first: int, second: int) -> Matrix:
     """Return the pose from one camera's coordinates to another's: along the chain, or else by way of the IMU."""
     if first > second:
-        return np.linalg.inv(_pose(sections, second, first))
+        return inverse(_pose(sections, second, first))
     links = range(first + 1, second + 1)
     broken = [number for number in links if number not in sections or not sections[number].has(_FROM_PREVIOUS)]
     if not broken:
@@ -29,7 +29,7 @@ def _pose(sections: dict[int, Entries], first: int, second: int) -> Matrix:
             pose = sections[number].pose(_FROM_PREVIOUS) @ pose
         return pose
     if all(sections[number].has(_FROM_IMU) or sections[number].has(_TO_IMU) for number in (first, second)):
-        return _from_imu(sections[second]) @ np.linalg.inv(_from_imu(sections[first]))
+        return _from_imu(sections[second]) @ inverse(_from_imu(sections[first]))
     raise invalid_calibration(
         f"It does not say where the cameras stand: cam{broken[0]} has no {_FROM_PREVIOUS}, and cam{first} and "
         f"cam{second} do not both have {_FROM_IMU}. Calibrate the cameras together."

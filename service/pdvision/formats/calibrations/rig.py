@@ -65,3 +65,8 @@ def pose_of(rotation: Matrix, translation: Matrix) -> Matrix:
     pose[:3, :3] = rotation
     pose[:3, 3] = translation
     return pose
+
+
+def inverse(pose: Matrix) -> Matrix:
+    """Return the pose that undoes this one."""
+    return np.asarray(np.linalg.inv(pose), float)

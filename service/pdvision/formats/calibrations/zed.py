@@ -66,7 +66,9 @@ def _pose(stereo: Entries, resolution: str) -> Matrix:
     """Return OpenCV's R and T, in metres. RX, CV and RZ are Rodrigues' vector, and T is (-Baseline, TY, TZ)."""
 
     def value(name: str) -> float:
-        return stereo.number(f"{name}_{resolution}", stereo.number(name, 0))
+        """A file has a value for each resolution, or one for all, or none where it is 0."""
+        is_listed = any(stereo.has(f"{name}_{each}") for each in _SPACES)
+        return stereo.number(f"{name}_{resolution}") if is_listed else stereo.number(name, 0)
 
     rotation = cv2.Rodrigues(np.array([value("RX"), value("CV"), value("RZ")]))[0]
     translation = np.array([-stereo.number("Baseline"), value("TY"), value("TZ")])

@@ -39,10 +39,8 @@ class _Trial(NamedTuple):
 
 
 def _shrunk(grey: Floats, factor: int) -> Floats:
-    if factor > 1:
-        size = [math.ceil(side / factor) for side in grey.shape[::-1]]
-        grey = cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
-    return np.ascontiguousarray(grey)
+    size = [math.ceil(side / factor) for side in grey.shape[::-1]]
+    return np.asarray(cv2.resize(grey, size, interpolation=cv2.INTER_AREA), np.float32)
 
 
 def _aligned(rows_down: Floats) -> float:
