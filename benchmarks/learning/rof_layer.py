@@ -41,8 +41,8 @@ def main() -> None:
     exec(re.findall(r"```python\n(.*?)^assert", page, re.DOTALL | re.MULTILINE)[0], example)
     learned = example["psnr"](example["denoise"](example["noisy"]))
     print(
-        f"The manual's example takes {time.process_time() - started:.0f} s. On crops of its two test photos, the learned "
-        f"weights give {learned:.2f} dB, and the best constant weight {example['constant']:.2f} dB."
+        f"The manual's example takes {time.process_time() - started:.0f} s. On crops of its two test photos, "
+        f"the learned weights give {learned:.2f} dB, and the best constant weight {example['constant']:.2f} dB."
     )
 
 
