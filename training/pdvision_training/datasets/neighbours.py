@@ -50,7 +50,7 @@ class _Aligned(NamedTuple):
 
 
 def _local_power(difference: Floats) -> Floats:
-    return cv2.GaussianBlur(np.square(difference).mean(2), (0, 0), _WINDOW)  # type: ignore[return-value]
+    return cv2.GaussianBlur(np.square(difference).mean(2), (0, 0), _WINDOW)
 
 
 def _noise_floor(power: Floats, frame: Floats) -> Floats:

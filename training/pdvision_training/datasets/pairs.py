@@ -105,7 +105,7 @@ class PairDataset(CropDataset):
         low = pair.image.min()
         span = np.ptp(pair.image) or np.float32(1)
         image, target = (np.moveaxis((values - low) / span, -1, 0) for values in (pair.image, pair.target))
-        level = max(pair.noise_share * frame_level / span, _LEAST_SIGMA)
+        level = max(pair.noise_share * frame_level / float(span), _LEAST_SIGMA)
         return normalised_by_itself(image, scalar(level, image), target)
 
     def _twin_examples(self, path: Path, twin_path: Path) -> list[Example]:
