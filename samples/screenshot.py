@@ -16,7 +16,7 @@ def main() -> None:
         page.goto(sys.argv[1])
         page.get_by_role("button", name="Take the sample").click()
         expect(page.locator("#status")).to_have_text("Done.", timeout=60_000)
-        page.screenshot(path=TARGET, quality=75, full_page=True)
+        page.screenshot(path=TARGET, quality=75, clip={"x": 0, "y": 0, "width": 960, "height": 582})
 
 
 if __name__ == "__main__":
