@@ -38,7 +38,7 @@ NEWTON_STEPS = 10
 LARGEST_ODDS = 6  # The log odds that a correction has to overcome are clipped to this.
 CORRECTION_SCALE = 3  # Scaling the features up weakens the ridge for the correction.
 # The least and the most by which a box's top, bottom, left and right lie outside the object, in shares of its size.
-BOX_MARGINS = {
+BOX_MARGINS: dict[str, tuple[list[float], list[float]]] = {
     "right": ([0, 0, 0, 0], [0.08, 0.08, 0.08, 0.08]),
     "tight": ([-0.1, -0.1, -0.1, -0.1], [0.01, 0.01, 0.01, 0.01]),
     "loose": ([0.02, 0.02, 0.02, 0.02], [0.3, 0.3, 0.3, 0.3]),

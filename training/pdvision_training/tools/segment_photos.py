@@ -77,7 +77,7 @@ def _bust(head: Photo, body: Photo, backdrop: Photo, random: Random) -> Photo:
 
 def _cut_from_backdrop(shape: Photo, material: Photo) -> Photo:
     """Return a thing that the backbone cannot know: one photo's object, filled with another's background."""
-    return Photo(cv2.resize(_backdrop(material), shape.truth.shape[::-1]), shape.truth)
+    return Photo(cv2.resize(_backdrop(material), shape.truth.shape[::-1]).astype(np.uint8), shape.truth)
 
 
 def _sticker(part: Photo, carrier: Photo, random: Random) -> Photo:
@@ -109,7 +109,8 @@ def _is_one_piece(truth: Mask) -> bool:
 
 def in_grey(photo: Photo) -> Photo:
     """Return the photo in grey, still with three channels."""
-    return Photo(cv2.cvtColor(cv2.cvtColor(photo.image, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB), photo.truth)
+    grey = cv2.cvtColor(photo.image, cv2.COLOR_RGB2GRAY).astype(np.uint8)
+    return Photo(np.dstack([grey] * 3), photo.truth)
 
 
 def crops(photo: Photo, random: Random) -> list[Photo]:

@@ -28,7 +28,7 @@ def _offsets(box: Mask) -> tuple[Map, Map]:
     """Return how far each pixel lies below and to the right of the box's centre, in halves of the box's sides."""
     offsets = []
     for covered in (box.any(1), box.any(0)):
-        places = np.arange(len(covered))
+        places = np.arange(covered.size)
         offsets.append((places - places[covered].mean()) / (covered.sum() / 2))
     down, across = np.meshgrid(*offsets, indexing="ij")
     return down, across
