@@ -88,7 +88,8 @@ def main() -> None:
     for folder in (HERE, PLAYGROUND):
         Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(folder / "noisy-cat.png")
     blurred = gaussian_filter(1.0 * data.chelsea()[40:280, 80:400], (1.6, 1.6, 0))
-    Image.fromarray(np.uint8(blurred.round())).save(PLAYGROUND / "blurred-cat.png")
+    for folder in (HERE, PLAYGROUND):
+        Image.fromarray(np.uint8(blurred.round())).save(folder / "blurred-cat.png")
     Image.fromarray(data.coffee()).save(PLAYGROUND / "coffee.jpg", quality=88)
     for name, camera in (("left.jpg", 0), ("right.jpg", BASELINE)):
         view = Image.fromarray(render(camera))

@@ -95,7 +95,8 @@ def deblurring(images: list[Array]) -> None:
         by_lucy = max(score(with_margin(richardson_lucy, count), cases) for count in RICHARDSON_LUCY_ITERATIONS)
         by_solver = score(ours(pdvision.deblur, "solver"), cases)
         by_default = score(ours(pdvision.deblur, "auto"), cases)
-        rows.append([name, by_wiener, by_lucy, by_solver, by_default])
+        scores = [by_wiener, by_lucy, by_solver, by_default]
+        rows.append([name, *(f"**{each}**" if each == max(scores) else each for each in scores)])
     print_table(["Blur, with 1% noise", "Wiener", "Richardson–Lucy", "Our solver", "Our default"], rows)
 
 
@@ -187,12 +188,15 @@ def main() -> None:
     options = parser(__doc__, "the data sets")
     options.add_argument("part", choices=["deblur", "tgv", "speed"])
     options.add_argument("--tuning", action="store_true", help="on some training photos in place of BSD68")
+    options.add_argument("--photos", type=int, help="how many of BSD68, evenly spread (all)")
     arguments = options.parse_args()
     if arguments.part == "tgv":
         smoothing(arguments.folder)
         return
     folder = arguments.folder
-    images = photos(folder / "photos/bsd432", 6) if arguments.tuning else photos(folder / "denoise/bsd68")
+    images = (
+        photos(folder / "photos/bsd432", 6) if arguments.tuning else photos(folder / "denoise/bsd68", arguments.photos)
+    )
     pdvision.inpaint(np.eye(3), np.eye(3), method="solver")  # Loads the kernels.
     if arguments.part == "deblur":
         deblurring(images)

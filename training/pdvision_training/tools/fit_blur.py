@@ -1,13 +1,12 @@
-"""Fits the network that reads a blur's kind and width for `deblur`, and writes its weights into the package.
+"""Fits the networks that read a blur's kind and width for `deblur`, and writes their weights into the package.
 
 The folder holds sharp photos. Every ninth is left out, for tuning what `deblur` makes of the network's answer.
 """
 
 import argparse
 import itertools
-import json
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,12 +24,21 @@ HIDDEN = 64
 BELIEFS = 3  # ways of weighing the patches
 BATCH = 128
 LEARNING_RATE = 6e-3
-WEIGHT_DECAY = 0.05
 KIND_WEIGHT = 0.1  # in the loss, beside the width's
 NO_KIND = -1
-DECIMALS = 4
+BEST_PATCHES, OTHER_PATCHES = 6, 8  # of those, in a step that varies its examples
 
 Weights = dict[str, torch.Tensor]
+
+
+class Training(NamedTuple):
+    epochs: int
+    weight_decay: float
+    feature_noise: float  # Without any, the examples are not varied.
+
+
+# The first network is the keenest on slight blurs. The others learn fewer examples by heart.
+MEMBERS = (Training(25, 0.05, 0), Training(14, 0.3, 0.12), Training(14, 0.1, 0.3))
 
 
 class Examples(NamedTuple):
@@ -60,6 +68,15 @@ def loss_of(weights: Weights, examples: Examples) -> torch.Tensor:
     return pinball + KIND_WEIGHT * torch.nn.functional.cross_entropy(logits, examples.kinds, ignore_index=NO_KIND)
 
 
+def varied(examples: Examples, noise: float) -> Examples:
+    """Return each example's best patches and a few of the others, with noise on their features."""
+    if not noise:
+        return examples
+    others = BEST_PATCHES + torch.randperm(PATCHES - BEST_PATCHES)[:OTHER_PATCHES]
+    features = examples.features[:, torch.cat([torch.arange(BEST_PATCHES), others])]
+    return examples._replace(features=features + noise * torch.randn_like(features[:, :1]))
+
+
 def initial_weights(features: int) -> Weights:
     shapes = {
         "patch": (features, HIDDEN),
@@ -74,7 +91,7 @@ def initial_weights(features: int) -> Weights:
     return {name: values.requires_grad_() for name, values in weights.items()}
 
 
-def fit(examples: Examples, epochs: int) -> Weights:
+def fit(examples: Examples, training: Training) -> Weights:
     """Return the network's weights. It learns on decorrelated features, and its first layer then takes that step in."""
     rows = examples.features.flatten(0, 1)
     mean = rows.mean(0)
@@ -82,14 +99,15 @@ def fit(examples: Examples, epochs: int) -> Weights:
     whitening = directions / (variances + variances.median()).sqrt()
     examples = examples._replace(features=(examples.features - mean) @ whitening)
 
+    torch.manual_seed(0)
     weights = initial_weights(len(mean))
-    optimiser = torch.optim.AdamW(weights.values(), weight_decay=WEIGHT_DECAY, fused=True)
-    epoch_batches = [torch.randperm(len(examples.kinds)).split(BATCH) for _ in range(epochs)]
+    optimiser = torch.optim.AdamW(weights.values(), weight_decay=training.weight_decay, fused=True)
+    epoch_batches = [torch.randperm(len(examples.kinds)).split(BATCH) for _ in range(training.epochs)]
     batches = list(itertools.chain.from_iterable(epoch_batches))
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, len(batches), pct_start=0.1)
     for batch in batches:
         optimiser.zero_grad()
-        loss_of(weights, Examples(*(column[batch] for column in examples))).backward()
+        loss_of(weights, varied(Examples(*(column[batch] for column in examples)), training.feature_noise)).backward()
         optimiser.step()
         schedule.step()
 
@@ -99,22 +117,17 @@ def fit(examples: Examples, epochs: int) -> Weights:
     return weights
 
 
-def write(weights: Weights) -> None:
-    rounded = {name: values.double().round(decimals=DECIMALS).tolist() for name, values in weights.items()}
-    lines = [f'"{name}": {json.dumps(values)}' for name, values in rounded.items()]
-    WEIGHTS_FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--examples", type=int, default=30_000)
-    parser.add_argument("--epochs", type=int, default=25)
     arguments = parser.parse_args()
     files = [file for number, file in enumerate(image_files(arguments.folder)) if number % LEFT_OUT_EVERY]
     photos = [np.asarray(Image.open(file).convert("L"), np.float32) / 255 for file in files]
-    torch.manual_seed(0)
-    write(fit(simulate(photos, arguments.examples, np.random.default_rng(0)), arguments.epochs))
+    examples = simulate(photos, arguments.examples, np.random.default_rng(0))
+    members = [fit(examples, training) for training in MEMBERS]
+    stacked: dict[str, Any] = {name: np.stack([member[name].numpy() for member in members]) for name in members[0]}
+    np.savez_compressed(WEIGHTS_FILE, **stacked)
 
 
 if __name__ == "__main__":

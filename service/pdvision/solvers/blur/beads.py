@@ -17,9 +17,10 @@ _EVEN_WITHIN = 0.05  # but for this share and its noise.
 _CHANCE_DEVIATIONS = 3
 _CLIPPING_ROUNDS = 5
 _FEWEST_FOR_NOISE = 12  # pixels
-_LEAST_PEAK = 8  # noise levels above the background. A fainter picture is no bead.
-_SMOOTHINGS = (0, 1, 2, 4)  # pixels. Faint outskirts show only in a local mean.
-_SIGNIFICANT = 3.5  # deviations of that mean
+_LEAST_PEAK, _LEAST_RISE = 8, 0.5  # A bead rises so many noise levels, and so much of the background, above it.
+# Faint outskirts show only in a local mean. Each width in pixels, with the deviations by which it must stand out.
+_SMOOTHINGS = ((0, 4), (1, 4), (2, 2.5), (4, 1.5))
+_SPECK_SHARE = 0.01  # of the light in the largest part. Noise leaves such specks.
 _CORE_SHARE = 0.25  # of the peak
 _NEGLIGIBLE = 1e-6  # of the peak. Interpolation leaves such ripples, of either sign.
 
@@ -51,7 +52,7 @@ def background_of(values: Values, axes: list[int]) -> Background | None:
     inner_level, _ = _level_and_noise(rim(values, axes, _RIM_DEPTH))
     chance = _CHANCE_DEVIATIONS * noise * math.sqrt(2 / outer.size)
     is_even = abs(inner_level - level) <= _EVEN_WITHIN * abs(level) + chance
-    if is_even and values.max() - level > _LEAST_PEAK * noise:
+    if is_even and values.max() - level > max(_LEAST_PEAK * noise, _LEAST_RISE * abs(level)):
         return Background(level, noise)
     return None
 
@@ -64,19 +65,17 @@ def without_background(values: Values, background: Background) -> Values:
     kept = np.zeros_like(light)
     impulse = np.zeros_like(light)
     impulse[tuple(side // 2 for side in light.shape)] = 1
-    for width in _SMOOTHINGS:
+    for width, significant in _SMOOTHINGS:
         # What has been kept is left out, so that the bright core does not spread into its surroundings.
-        mean = ndimage.gaussian_filter(np.where(kept > 0, 0, light), width, mode="constant")
+        is_open = kept == 0
+        total = ndimage.gaussian_filter(light * is_open, width, mode="constant")
+        share = ndimage.gaussian_filter(is_open.astype(float), width, mode="constant")
         deviation = background.noise * np.linalg.norm(ndimage.gaussian_filter(impulse, width, mode="constant"))
-        kept = np.where(kept > 0, kept, mean * (mean > _SIGNIFICANT * deviation))
+        stands_out = is_open & (total > significant * deviation * np.sqrt(share))
+        kept[stands_out] = total[stands_out] / share[stands_out]
     parts, _ = ndimage.label(kept, np.ones((3,) * kept.ndim))
-    of_bead = np.unique(parts[kept > _CORE_SHARE * kept.max()])
-    return kept * np.isin(parts, of_bead)
-
-
-def core_of(kernel: Kernel) -> Kernel:
-    """Return the kernel's bright middle, which its outskirts and their noise do not move."""
-    return np.maximum(kernel - _CORE_SHARE * kernel.max(), 0)
+    light_of_parts = np.bincount(parts.ravel(), kept.ravel())
+    return kept * (light_of_parts >= _SPECK_SHARE * light_of_parts.max())[parts]
 
 
 def resampled(values: Values, factors: tuple[float, ...], shift: Values, largest: tuple[int, ...]) -> Values:
@@ -97,5 +96,5 @@ def resampled(values: Values, factors: tuple[float, ...], shift: Values, largest
 
 
 def peak_offset(kernel: Kernel) -> Values:
-    """Return how far a bead's peak lies from the kernel's centre, along each axis."""
-    return centroid(core_of(kernel))
+    """Return how far a bead's bright core lies from the kernel's centre, along each axis."""
+    return centroid(np.maximum(kernel - _CORE_SHARE * kernel.max(), 0))

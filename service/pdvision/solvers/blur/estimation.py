@@ -5,11 +5,11 @@ import numpy as np
 
 from pdvision.arrays import Floats
 from pdvision.progress import Progress
+from pdvision.solvers.blur.defocus import estimate_disc
 from pdvision.solvers.blur.kernels import (
     LENS_ROUNDNESS,
     Blur,
     Kernel,
-    disc,
     gaussian,
     resized,
     roundness,
@@ -25,8 +25,18 @@ _KERNEL_SHARE = 1 / 7  # of the image's shorter side, within these many pixels
 _SMALL_KERNEL, _LARGE_KERNEL = 25, 101
 _WIDEST_IN_A_PATCH = 3  # pixels. A wider blur is judged at half the size,
 _LEAST_HALVED_SIDE = 192  # if the image has this many pixels on each side.
-_SHARP_BELOW = 0.55  # pixels. Sharp photos differ by so much.
-_ERROR_PER_DOUBT = 0.2  # of the distance from the least to the most width
+
+# Widths are in pixels. All were chosen on scikit-image's pictures and on the photos that the network was not fitted to.
+_SHARP_BELOW = 0.45  # Sharp photos differ by so much.
+_MILD = 0.7  # So narrow a kernel does little harm, even if it is wrong.
+_MOST_OVER_LEAST = 1.65  # A wider kernel exceeds the least width by no more than this factor.
+_DOUBT_MARGIN, _DOUBT_RATIO = 1.5, 3.5  # Haze and soft subjects leave the most width further above the least.
+_LENS_ERROR = 0.08  # of the width
+
+_POSSIBLE_DISC = 0.1  # a chance
+_RADIUS_PER_WIDTH = (1, 2.6)  # A disc's radius is twice its width, and the search allows for the network's error.
+_DISC_WINDOW = 512  # pixels
+_SHARP_SHARE_PER_CHANCE, _MOST_SHARP_SHARE = 0.5, 0.2
 
 _POSSIBLE, _LIKELY = 0.25, 0.5  # chances of a shake
 _SIDE_PER_WIDTH, _SIDE_MARGIN = 7, 5  # A hand that rests at one end leaves a long trace of a small width.
@@ -34,14 +44,32 @@ _WINDOW_PER_SIDE, _LEAST_WINDOW_PER_SIDE = 8, 4
 _LEAST_WINDOW = 320  # pixels
 _WINDOW_STEP = 8  # pixels
 _EDGE_SMOOTHING = 1.5  # pixels
+_STRIPED_BELOW = 0.2  # The power of the edges in the weakest direction, over that in the strongest.
 _MOST_EXCESS = 1.3  # of a shake's width over the most that the network allows
-_SHAKE_ERROR = 0.15  # of its width
+_SHAKE_ERROR = 0.12  # of its width
 
 
 def kernel_side(space: tuple[int, ...]) -> int:
     """Return the longest side that the estimated kernel of an image of this size may have."""
     shorter = min(space[-2:])
     return min(int(np.clip(_KERNEL_SHARE * shorter, _SMALL_KERNEL, _LARGE_KERNEL)), shorter) | 1
+
+
+def seems_sharp(softness: Softness) -> bool:
+    return softness.likeliest < _SHARP_BELOW
+
+
+def is_doubtful(softness: Softness) -> bool:
+    return softness.most > _DOUBT_MARGIN + _DOUBT_RATIO * softness.least
+
+
+def safe_width(softness: Softness) -> float:
+    """Return a width that is likely to help, and unlikely to be too large."""
+    return max(min(softness.likeliest, _MILD), min(softness.cautious, _MOST_OVER_LEAST * softness.least))
+
+
+def seems_shaken(softness: Softness) -> bool:
+    return softness.shake > _LIKELY
 
 
 def _halved(plane: Plane) -> Plane:
@@ -62,13 +90,28 @@ def softness_at_any_size(planes: list[Plane]) -> Softness | None:
     return Softness(*(2 * width for width in reduced[:4]), reduced.disc, reduced.shake)
 
 
-def _lens_blur(softness: Softness, side: int) -> Blur:
-    """Return a Gaussian and a disc, mixed by their chances."""
-    disc_share = softness.disc / max(1 - softness.shake, softness.disc, 1e-9)
-    shapes: list[Kernel] = [gaussian((softness.cautious,) * 2), disc(2 * softness.cautious)]
-    soft, defocused = (resized(shape, (side, side)) for shape in shapes)
-    kernel = trimmed(soft + disc_share * (defocused - soft))
-    return Blur(kernel / kernel.sum(), _ERROR_PER_DOUBT * (softness.most - softness.least))
+def _without_holes(plane: Plane) -> Floats:
+    return plane.values if plane.missing is None else filled(plane.values[..., None], plane.missing)[..., 0]
+
+
+def _lens_kernel(plane: Plane, softness: Softness) -> Kernel:
+    """Return a disc if the plane shows one's rings, and otherwise a Gaussian."""
+    soft = gaussian((safe_width(softness),) * 2)
+    if softness.disc <= _POSSIBLE_DISC:
+        return soft
+    window = _window_with_edges(_without_holes(plane), _DISC_WINDOW)
+    disc = estimate_disc(window, *(share * softness.likeliest for share in _RADIUS_PER_WIDTH))
+    if disc is not None:
+        return disc
+    # A disc inverts some fine detail. A kernel that leaves a share of the light in place does not amplify that.
+    sharp_share = min(_SHARP_SHARE_PER_CHANCE * softness.disc, _MOST_SHARP_SHARE)
+    return (1 - sharp_share) * soft + sharp_share * resized(np.ones((1, 1)), soft.shape)
+
+
+def _lens_blur(plane: Plane, softness: Softness) -> Blur:
+    side = kernel_side(plane.values.shape)
+    kernel = trimmed(resized(_lens_kernel(plane, softness), (side, side)))
+    return Blur(kernel / kernel.sum(), _LENS_ERROR * width_of(kernel))
 
 
 def _window_with_edges(image: Floats, side: int) -> Floats:
@@ -87,17 +130,25 @@ def _window_with_edges(image: Floats, side: int) -> Floats:
     return image[top : top + height, left : left + width]
 
 
+def _is_striped(image: Floats, width: float) -> bool:
+    """Return whether the edges that outlast a blur of this width all run one way. Stripes look like a shake."""
+    slopes = np.reshape(np.gradient(cv2.GaussianBlur(image, (0, 0), max(width, _EDGE_SMOOTHING))), (2, -1))
+    weakest, strongest = np.linalg.eigvalsh(slopes @ slopes.T)
+    return bool(weakest <= _STRIPED_BELOW * strongest)
+
+
 def _shake_blur(plane: Plane, softness: Softness, progress: Progress) -> Blur | None:
     """Return the plane's shake, unless it contradicts what the network has read from the patches."""
-    image = plane.values if plane.missing is None else filled(plane.values[..., None], plane.missing)[..., 0]
-    side = min(int(_SIDE_PER_WIDTH * softness.most + _SIDE_MARGIN) | 1, kernel_side(image.shape))
+    image = _without_holes(plane)
+    wanted_side = int(_SIDE_PER_WIDTH * softness.most + _SIDE_MARGIN)
+    side = min(wanted_side, kernel_side(image.shape), min(image.shape) // _LEAST_WINDOW_PER_SIDE) | 1
     window = _window_with_edges(image, max(_WINDOW_PER_SIDE * side, _LEAST_WINDOW))
-    if min(window.shape) < _LEAST_WINDOW_PER_SIDE * side or not np.ptp(window):
+    if _is_striped(window, softness.likeliest):
         return None
     kernel = trimmed(estimate_shake(window, side, progress))
     if width_of(kernel) > _MOST_EXCESS * softness.most:
         return None
-    if softness.shake < _LIKELY and roundness(kernel) > LENS_ROUNDNESS:
+    if not seems_shaken(softness) and roundness(kernel) > LENS_ROUNDNESS:
         return None
     return Blur(kernel, _SHAKE_ERROR * width_of(kernel))
 
@@ -107,12 +158,12 @@ def estimate_blur(planes: list[Plane], softness: Softness, progress: Progress) -
 
     Each frame of a video is shaken differently, so only a single plane gets a shake.
     """
-    if softness.cautious < _SHARP_BELOW:
+    if seems_sharp(softness) or is_doubtful(softness):
         return None
     if len(planes) == 1 and softness.shake > _POSSIBLE:
         shake = _shake_blur(planes[0], softness, progress)
         if shake:
             return shake
-    if softness.shake > _LIKELY:
+    if seems_shaken(softness):
         return None
-    return _lens_blur(softness, kernel_side(planes[0].values.shape))
+    return _lens_blur(planes[len(planes) // 2], softness)

@@ -11,7 +11,6 @@ Kernel = NDArray[np.float64]
 
 GAUSSIAN_REACH = 4  # standard deviations
 LENS_ROUNDNESS = 0.7  # A kernel whose `roundness` is lower is a shake.
-_DISC_SAMPLES = 8  # along each side of a pixel
 
 
 class Blur(NamedTuple):
@@ -31,12 +30,12 @@ def gaussian(widths: tuple[float, ...]) -> Kernel:
     return np.asarray(math.prod(np.ix_(*profiles)))
 
 
-def disc(radius: float) -> Kernel:
-    """Return the blur of a lens that is out of focus. Its width is about half its radius."""
+def disc(radius: float, samples: int = 8) -> Kernel:
+    """Return the blur of a lens that is out of focus, from so many `samples` along each side of a pixel."""
     side = 2 * math.ceil(radius - 0.5) + 1
-    places = (np.arange(side * _DISC_SAMPLES) + 0.5) / _DISC_SAMPLES - side / 2
+    places = (np.arange(side * samples) + 0.5) / samples - side / 2
     inside = np.hypot(places[:, None], places) <= max(radius, 0.5)
-    covered = inside.reshape(side, _DISC_SAMPLES, side, _DISC_SAMPLES).sum((1, 3))
+    covered = inside.reshape(side, samples, side, samples).sum((1, 3))
     return covered / covered.sum()
 
 

@@ -26,12 +26,12 @@ _COARSEST_SIDE = 5
 _FIRST_WIDTH = 0.7  # pixels
 _CONTRAST = 0.2  # The image is scaled to this standard deviation.
 
-_BAYES_ROUNDS = (0, 8, 13, 20, 25)  # from the finest level to the coarser ones
+_BAYES_ROUNDS = (0, 8, 13, 20, 25)  # From the finest level on. The last number serves all further ones.
 _BAYES_NOISE = (1, 0.3)  # Its first and its last variance, as shares of the gradients'.
 _FIRST_STEPS, _LATER_STEPS = 9, 3  # of conjugate gradients in a round
 _VARIANCE_WINDOW = 5  # pixels
 
-_EDGE_ROUNDS = (10, 5, 0)
+_EDGE_ROUNDS = (10, 5)
 _EDGE_PRICES = (1.5e-3, 7e-4)  # The first and the last, for a pixel that has a gradient.
 _COUPLING_GROWTH, _LAST_COUPLING = 2.5, 30
 _EDGE_RIDGE = 2
@@ -178,7 +178,7 @@ def _by_edges(image: Floats, kernel: Kernel, rounds: int, progress: Progress) ->
 
 
 def estimate_shake(image: Floats, side: int, progress: Progress) -> Kernel:
-    """Return the kernel of an odd `side` that has blurred a grey image, which must be three times as large."""
+    """Return the kernel of an odd `side` that has blurred a grey image several times its size."""
     image = (image - image.mean()) * np.float32(_CONTRAST / image.std())
     kernel = gaussian((_FIRST_WIDTH / _LEVEL_RATIO,) * 2)
     for level in range(math.ceil(math.log(side / _COARSEST_SIDE, _LEVEL_RATIO)), -1, -1):

@@ -1,11 +1,10 @@
-"""Reads the kind and the width of a blur from an image's patches, with a small network.
+"""Reads the kind and the width of a blur from an image's patches, with the mean of a few small networks.
 
-The network learns which patches to believe. One sharp patch outweighs many soft ones, since a blur leaves none sharp.
-`pdvision_training.tools.fit_blur` fits its weights.
+Each learns which patches to believe. One sharp patch outweighs many soft ones, since a blur leaves none sharp.
+`pdvision_training.tools.fit_blur` fits their weights.
 """
 
 import functools
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +15,7 @@ from scipy import special
 from pdvision.arrays import Floats
 from pdvision.solvers.blur.patches import Plane, describe, telling_patches
 
-WEIGHTS_FILE = Path(__file__).with_name("weights.json")
+WEIGHTS_FILE = Path(__file__).with_name("weights.npz")
 KINDS = ("gaussian", "disc", "shake")
 QUANTILES = (0.05, 0.3, 0.5, 0.95)  # of the width, in the order of `Softness`
 WIDTH_OFFSET = 0.5  # pixels. The network gives the logarithm of the width plus this.
@@ -50,9 +49,10 @@ def network(features: Any, weights: Mapping[str, Any], xp: Any = np) -> Any:
 
 
 @functools.cache
-def _weights() -> dict[str, Floats]:
-    stored = json.loads(WEIGHTS_FILE.read_text(encoding="utf-8"))
-    return {name: np.array(values, np.float32) for name, values in stored.items()}
+def _members() -> list[dict[str, Floats]]:
+    """Return each network's weights. The file stacks them along the first axis."""
+    with np.load(WEIGHTS_FILE) as stacked:
+        return [dict(zip(stacked, member, strict=True)) for member in zip(*stacked.values(), strict=True)]
 
 
 def softness_of(planes: list[Plane]) -> Softness | None:
@@ -60,6 +60,8 @@ def softness_of(planes: list[Plane]) -> Softness | None:
     patches = telling_patches(planes, _MOST_PATCHES)
     if not np.ptp(patches, (1, 2)).any():
         return None
-    logits, quantiles = np.split(network(describe(patches), _weights()).astype(float), [len(KINDS)])
+    features = describe(patches)
+    answer = np.mean([network(features, weights) for weights in _members()], 0, dtype=float)
+    logits, quantiles = np.split(answer, [len(KINDS)])
     widths = np.maximum(np.exp(np.sort(quantiles)) - WIDTH_OFFSET, 0)
     return Softness(*widths.tolist(), *special.softmax(logits)[1:].tolist())

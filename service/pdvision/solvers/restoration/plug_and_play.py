@@ -28,8 +28,10 @@ _DARKEST_SHARE = 0.1  # Of the usual light. Darker pixels get no more weight und
 _DENOISED_RANGE = (-3, 4)  # The denoiser scales its input, so a spot far beyond this would blind it to the rest.
 
 _PROJECTION_STEPS = 20
-_PROJECTION_COUPLING = 0.01
+_PROJECTION_COUPLING = 0.1
 _PROJECTION_RELAXATION = 1.6
+# The light within four widths of the blur counts most. A plain fit would give a widened peak too much of it.
+_LIGHT_IMPORTANCE, _LIGHT_POWER = 30, 16
 _NEGLIGIBLE_CLIPPING = 0.001  # Of the range, on average. Between two steps, so little is simply clipped.
 
 
@@ -108,7 +110,9 @@ class _DataStep:
         if float(abs(inside - image).mean()) <= negligible:
             return inside
         # The finer a detail, the less the blur lets pass, and the more freely it may change.
-        freedom = _PROJECTION_COUPLING / (np.abs(self._spectrum) ** 2 + closeness + _PROJECTION_COUPLING)
+        passed = np.abs(self._spectrum) ** 2
+        importance = passed + _LIGHT_IMPORTANCE * passed.clip(0, 1) ** _LIGHT_POWER + closeness
+        freedom = _PROJECTION_COUPLING / (importance + _PROJECTION_COUPLING)
         excess = np.zeros_like(image)
         for _ in range(_PROJECTION_STEPS):
             alike = image + self._filtered(inside - excess - image, freedom)

@@ -21,6 +21,8 @@ _USUAL_NOISE = 0.01  # of the range
 _BLOCKING_AS_NOISE = 1.5  # Chosen on training photos. No estimate of white noise sees a JPEG's error.
 _PLANES_JUDGED = 8
 _SHAKE_LEAK = 0.05  # A PSF that lets more fine detail pass is a shake, not a defocus.
+_MOST_UNEVEN_NOISE = 2  # times the noise of the quietest parts
+_MEAN_OF_ABSOLUTE_NORMAL = math.sqrt(2 / math.pi)
 
 
 class Exposure(NamedTuple):
@@ -40,7 +42,13 @@ def exposure_of(frame: Frame, on_host: Frame, psf: NDArray[Any], poisson: bool, 
         return Exposure(mean, 0, 0, 0)
     low, high = _range_without_spots(on_host.known_values)
     mean, deviation = moments(known.astype(np.float64).clip(low, high))
-    noise = _photon_noise(frame, high) if poisson else _gaussian_noise(on_host, psf, is_grey)
+    if poisson:  # `estimate_sigma` favours the quietest parts, which here are the darkest.
+        noise = math.sqrt(_mean_bend(frame, high, power=2))
+    else:
+        noise = _gaussian_noise(on_host, psf, is_grey)
+        if leak(psf) <= _SHAKE_LEAK:  # The finest detail is then all noise, which is often stronger in the light.
+            usual = _mean_bend(frame, high, power=1) / _MEAN_OF_ABSOLUTE_NORMAL
+            noise = min(max(noise, usual), _MOST_UNEVEN_NOISE * noise)
     # Where the rest is little but noise, the spots are the picture, and its range reaches up towards them.
     span = min(max(_RANGE_IN_DEVIATIONS * deviation, noise / _USUAL_NOISE), _RANGE_IN_DEVIATIONS * whole_deviation)
     return Exposure(mean, span, noise, _slope(frame.values.astype(np.float64).clip(low, high), noise))
@@ -61,8 +69,8 @@ def _slope(values: DeviceArray, noise: float) -> float:
     return math.sqrt(max(sum(powers) / len(powers) - 2 * noise**2, 0)) if powers else 0
 
 
-def _photon_noise(frame: Frame, brightest: float) -> float:
-    """Return the noise at the mean value. `estimate_sigma` favours the quietest parts, which here are the darkest."""
+def _mean_bend(frame: Frame, brightest: float, power: int) -> float:
+    """Return the mean of a power of the second differences along all axes at once, in which a blur leaves noise."""
     bends = frame.values.astype(float)
     bends[bends > brightest] = np.nan
     if frame.missing is not None:
@@ -71,7 +79,7 @@ def _photon_noise(frame: Frame, brightest: float) -> float:
     for axis in axes:
         bends = np.diff(bends, 2, axis) / math.sqrt(6)  # White noise keeps its level.
     known = bends[np.isfinite(bends)]
-    return math.sqrt(np.square(known).mean()) if axes and known.size else 0
+    return float((abs(known) ** power).mean()) if axes and known.size else 0
 
 
 def _gaussian_noise(frame: Frame, psf: NDArray[Any], is_grey: bool) -> float:

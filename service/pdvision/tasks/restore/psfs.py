@@ -85,13 +85,10 @@ def _as_meant(values: Values) -> tuple[Values, list[str]]:
         warnings.append("The PSF's peak lies in its corner, as for an FFT, so it was moved to the centre.")
     # A bead's light leaves through the top and the bottom of a volume, so only the sides show the background.
     background = beads.background_of(values, [axis for axis in long_axes if axis >= values.ndim - 2] or long_axes)
-    if background and values.max() > background.level:
-        light = beads.without_background(values, background)
-        share = (abs(background.level) + background.noise) * values.size / np.abs(values).sum()
-        if share > _BACKGROUND_SHARE:
-            values = light
-            found = f"{background.level:.3g}" + (f" ± {background.noise:.2g}" if background.noise else "")
-            warnings.append(f"The PSF has a background of {found}, which was removed.")
+    if background and abs(background.level) + background.noise > _BACKGROUND_SHARE * np.abs(values).mean():
+        values = beads.without_background(values, background)
+        found = f"{background.level:.3g}" + (f" ± {background.noise:.2g}" if background.noise else "")
+        warnings.append(f"The PSF has a background of {found}, which was removed.")
     return values, warnings
 
 
@@ -115,7 +112,7 @@ def _shift_to_centre(values: Values) -> tuple[Values, list[str]]:
     no_shift = np.zeros(values.ndim)
     if not _long_axes(values):
         return no_shift, []
-    is_lens = roundness(beads.core_of(values)) > LENS_ROUNDNESS
+    is_lens = roundness(values) > LENS_ROUNDNESS
     offset = beads.peak_offset(values) if is_lens else centroid(values)
     distance = ", ".join(f"{step:.1f}" for step in offset.round(1) + 0.0)
     if is_lens and np.abs(offset).max() > _CENTRED_WITHIN:

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from pdvision.errors import InputError
-from pdvision.pipeline.options import COMMAS, ONE_OR_MORE, NonNegative, Options, Positive
+from pdvision.pipeline.options import COMMAS, NUMBER, ONE_OR_MORE, NonNegative, Options
 from pdvision.pipeline.planes import Stack
 from pdvision.pipeline.task import Inputs
 from pdvision.solvers.blur.kernels import GAUSSIAN_REACH, LENS_ROUNDNESS, Blur, Kernel, gaussian, roundness, width_of
@@ -36,19 +36,19 @@ class BlurOptions(Options):
 
 
 class MicroscopeOptions(Options):
-    numerical_aperture: Annotated[Positive, Field(ge=0.001, le=2)] | None = Field(
+    numerical_aperture: Annotated[float, Field(ge=0.001, le=2), NUMBER] | None = Field(
         None, description="The objective's numerical aperture. With wavelength, the PSF is computed."
     )
-    wavelength: Annotated[Positive, Field(ge=100, le=20_000)] | None = Field(
+    wavelength: Annotated[float, Field(ge=100, le=20_000), NUMBER] | None = Field(
         None, description="The emitted light's wavelength in nanometres, such as 520."
     )
-    refractive_index: Annotated[Positive, Field(ge=1, le=3)] | None = Field(
+    refractive_index: Annotated[float, Field(ge=1, le=3), NUMBER] | None = Field(
         None, description="Of the immersion. Without it: air up to an aperture of 0.95, water up to 1.2, then oil."
     )
     microscope: Literal["widefield", "confocal"] | None = Field(
         None, description="The kind of microscope, widefield by default."
     )
-    voxel_size: PerAxis[Annotated[Positive, Field(ge=1e-6, le=1e6)]] | None = Field(
+    voxel_size: PerAxis[Annotated[float, Field(ge=1e-6, le=1e6), NUMBER]] | None = Field(
         None, description="The image's voxel size in micrometres, one number or one for each axis. Or else the file's."
     )
 

@@ -7,18 +7,27 @@ import numpy as np
 from pdvision.pipeline.planes import Stack
 from pdvision.pipeline.planes.stack import Series
 from pdvision.progress import Progress
-from pdvision.solvers.blur.estimation import estimate_blur, softness_at_any_size
+from pdvision.solvers.blur.estimation import (
+    estimate_blur,
+    is_doubtful,
+    safe_width,
+    seems_shaken,
+    seems_sharp,
+    softness_at_any_size,
+)
 from pdvision.solvers.blur.kernels import Blur
 from pdvision.solvers.blur.patches import PATCH_SIDE, Plane
 
 _PLANES_JUDGED = 7
 _LUMA = np.array([0.299, 0.587, 0.114])  # A JPEG keeps this sharp, and blurs the colours.
-_TOO_WIDE = 1.1  # times the most that the image supports
-_TOO_NARROW = 0.6  # times the least
-_SHARP_BELOW = 0.4  # pixels
-_LIKELY = 0.5
+_TOO_WIDE = 1.33  # times the cautious width
+_SLIGHT = 1.1  # pixels. A narrower blur is hard to tell from none, so only the most width contradicts it.
+_TOO_NARROW = 0.6  # times the least width
+_HARMLESS = 0.4  # pixels. So narrow a blur does next to nothing.
+_LARGEST_VALUE = 1e6  # ranges. Its square must fit into float32.
 
-_LEFT_ALONE = "No blur was found that the whole image shares, so it was left as it is. To sharpen it anyway, give blur."
+_SHARP = "The image seems sharp, at least in a part, so it was left as it is. To sharpen it anyway, give blur."
+_DOUBTFUL = "The image does not show clearly how it is blurred, if at all, so it was left as it is. Give blur or psf."
 _NOT_JUDGED = (
     f"The blur cannot be estimated without a patch of {PATCH_SIDE} × {PATCH_SIDE} known pixels that shows some detail, "
     "so the image was left as it is. Give blur or psf."
@@ -38,7 +47,8 @@ def _planes_of(stack: Stack, series: Series) -> list[Plane]:
         if missing is not None:
             missing = missing[depth]
             values = np.where(missing[..., None], series.scale.low, values)
-        planes.append(Plane(series.scale.down(values @ mixture).astype(np.float32), missing))
+        grey = series.scale.down(values @ mixture).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
+        planes.append(Plane(grey.astype(np.float32), missing))
     return planes
 
 
@@ -50,7 +60,7 @@ def estimated_blur(stack: Stack, series: Series, progress: Progress) -> tuple[Bl
         return None, [_NOT_JUDGED]
     blur = estimate_blur(planes, softness, progress)
     if blur is None:
-        return None, [_LEFT_ALONE]
+        return None, [_SHARP if seems_sharp(softness) else _DOUBTFUL]
     if len(stack.space) == 3:
         return blur._replace(kernel=blur.kernel[None]), [_DEPTH_UNKNOWN]
     return blur, []
@@ -59,14 +69,17 @@ def estimated_blur(stack: Stack, series: Series, progress: Progress) -> tuple[Bl
 def width_warnings(stack: Stack, widths: tuple[float, ...]) -> list[str]:
     """Return a warning with the estimate, if the stack's first series contradicts the option `blur`."""
     softness = softness_at_any_size(_planes_of(stack, stack.series[0]))
-    if softness is None:
+    if softness is None or is_doubtful(softness):
         return []
-    advice = f"Its own blur seems to be about {softness.likeliest:.2g}: try blur={softness.cautious:.2g}, or give none."
-    if softness.likeliest < _SHARP_BELOW:
+    advice = (
+        f"Its own blur seems to be about {softness.likeliest:.2g}: try blur={safe_width(softness):.2g}, or give none."
+    )
+    if seems_sharp(softness):
         advice = "It seems sharp, at least in a part."
-    elif softness.shake > _LIKELY:
+    elif seems_shaken(softness):
         advice = f"It seems shaken, by about {softness.likeliest:.2g} pixels: leave blur out to have that estimated."
-    if min(widths[-2:]) > max(_TOO_WIDE * softness.most, _SHARP_BELOW):
+    widest = max(_TOO_WIDE * softness.cautious, min(softness.most, _SLIGHT), _HARMLESS)
+    if min(widths[-2:]) > widest:
         return [f"The image is sharper than this blur, so the result will ring. {advice}"]
     # The slices of a volume also hold the haze of their neighbours.
     if len(stack.space) == 2 and max(widths) < _TOO_NARROW * softness.least:
