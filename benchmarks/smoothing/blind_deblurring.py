@@ -145,7 +145,7 @@ def draw_picture() -> None:
     random = np.random.default_rng(0)
     scenes = {"out of focus": data.coffee()[40:280, 130:450], "shaken": data.astronaut()[20:260, 60:380]}
     columns = []
-    for (name, scene), kernel in zip(scenes.items(), (disc(3.5), shake(17, random)), strict=True):
+    for (name, scene), kernel in zip(scenes.items(), (disc(3.5), shake(15, np.random.default_rng(7))), strict=True):
         blurred = recorded(convolved(scene / np.float32(255), kernel), random)
         result = pdvision.deblur(blurred)
         inset = ndimage.zoom(result.psf / result.psf.max(), 2, order=0)

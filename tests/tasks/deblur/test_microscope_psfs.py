@@ -66,6 +66,15 @@ def test_a_shake_off_centre_is_kept_and_questioned():
     assert np.allclose(kernel[0], 1 / 11)
 
 
+def test_a_shake_that_touches_its_border_has_no_background(random):
+    trace = np.zeros((15, 15))
+    trace[0, 2:13] = trace[:, 7] = trace[-1, 5:9] = 1
+    trace *= random.uniform(0.02, 1, trace.shape) ** 3
+    kernel, warnings = used(trace)
+    assert "background" not in warnings
+    assert np.allclose(kernel, trace / trace.sum())
+
+
 def test_a_psf_is_resampled_to_the_images_voxels():
     shape = (21, 41, 41)
     image = in_micrometres(np.ones(shape), 0.1, depth=0.3)

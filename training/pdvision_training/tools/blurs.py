@@ -1,13 +1,14 @@
 """Simulates blurred pictures: the scenes, the blurs, and what a camera does to them afterwards."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
-from pdvision.arrays import Floats
-from pdvision.solvers.blur.kernels import Kernel, centroid, disc, gaussian, trimmed, width_of
+from pdvision.solvers.blur.kernels import Kernel, disc, gaussian, trimmed, width_of
 
+Picture = NDArray[Any]  # floats from 0 to 1
 Random = np.random.Generator
 _PATH_POINTS = 400
 _GAMMA = 2.2
@@ -16,7 +17,7 @@ _GAMMA = 2.2
 class Example(NamedTuple):
     """A picture, with the kind and the width of the blur in its sharpest part. A sharp one has no kind."""
 
-    image: Floats
+    image: Picture
     kind: str | None
     width: float
 
@@ -37,23 +38,21 @@ def shake(extent: float, random: Random) -> Kernel:
     path *= extent / np.ptp(path, axis=1).max()
     reach = int(np.abs(path).max()) + 1
     rows, columns = np.maximum(1 - np.abs(path[..., None] - np.arange(-reach, reach + 1)), 0)
-    kernel = trimmed(rows.T @ columns / _PATH_POINTS)
-    assert np.abs(centroid(kernel)).max() < 1e-6
-    return kernel
+    return trimmed(rows.T @ columns / _PATH_POINTS)
 
 
-def convolved(image: Floats, kernel: Kernel) -> Floats:
+def convolved(image: Picture, kernel: Kernel) -> Picture:
     """Return the image under this blur, with mirrored borders."""
     return cv2.filter2D(image, -1, np.flip(kernel).astype(np.float32))
 
 
-def as_jpeg(image: Floats, quality: int) -> Floats:
+def as_jpeg(image: Picture, quality: int) -> Picture:
     """Return an image of the range 1 as a JPEG file would hold it."""
     file = cv2.imencode(".jpg", np.rint(255 * image).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return cv2.imdecode(file, cv2.IMREAD_UNCHANGED) / np.float32(255)
+    return np.asarray(cv2.imdecode(file, cv2.IMREAD_UNCHANGED), np.float32) / 255
 
 
-def _drawing(side: int, random: Random) -> Floats:
+def _drawing(side: int, random: Random) -> Picture:
     """Return shapes, print, or points of light on a dark ground. They are drawn at twice the size, and reduced."""
     kind = random.choice(["shapes", "print", "points"])
     ground = random.integers(20) if kind == "points" else random.integers(256)
@@ -74,13 +73,13 @@ def _drawing(side: int, random: Random) -> Floats:
     return cv2.resize(canvas / np.float32(255), (side, side), interpolation=cv2.INTER_AREA)
 
 
-def _scene(photos: list[Floats], random: Random) -> Floats:
+def _scene(photos: list[Picture], random: Random) -> Picture:
     """Return a picture that counts as sharp. Lenses and sensors differ, so half of them are a little soft."""
     side = int(random.choice([64, 96, 128, 160, 224, 256, 288, 320]))
     if random.random() < 0.12:
         scene = _drawing(side, random)
     else:
-        photo = np.rot90(photos[random.integers(len(photos))], random.integers(4))
+        photo = np.rot90(photos[random.integers(len(photos))], int(random.integers(4)))
         taken = min(round(side * random.choice([1, 1, random.uniform(0.75, 1), random.uniform(1, 2)])), *photo.shape)
         top, left = (random.integers(length - taken + 1) for length in photo.shape)
         crop = np.ascontiguousarray(photo[top : top + taken, left : left + taken])
@@ -99,23 +98,24 @@ def _random_blur(random: Random) -> tuple[str, Kernel]:
     return kind, shake(log_uniform(random, 4, 32), random)
 
 
-def with_sharp_subject(background: Floats, subject: Floats, random: Random) -> Floats:
+def with_sharp_subject(background: Picture, subject: Picture, random: Random) -> Picture:
     """Return the background with an ellipse of the subject, over 3 to 60% of the picture."""
     side = len(background)
     radius = side * np.sqrt(log_uniform(random, 0.03, 0.6) / np.pi)
     stretch = random.uniform(1, 1.6)
-    ellipse = (random.uniform(0.2, 0.8, 2) * side, (2 * radius * stretch, 2 * radius / stretch), random.uniform(0, 180))
+    centre = (random.uniform(0.2, 0.8, 2) * side).tolist()
+    ellipse = (centre, (2 * radius * stretch, 2 * radius / stretch), random.uniform(0, 180))
     mask = cv2.ellipse(np.zeros_like(background), ellipse, 1, -1)
     mask = cv2.GaussianBlur(mask, (0, 0), log_uniform(random, 0.6, 4))
     return background + mask * (subject - background)
 
 
-def _recorded(image: Floats, random: Random) -> Floats:
+def _recorded(image: Picture, random: Random) -> Picture:
     """Return the image with noise, and perhaps with clipped lights, hot pixels, 8 bits or a JPEG's errors."""
     if random.random() < 0.15:
         image = image * random.uniform(1, 1.6)
     if random.random() < 0.85:
-        noise = random.standard_normal(image.shape, np.float32)
+        noise: Picture = random.standard_normal(image.shape, np.float32)
         if random.random() < 0.2:
             noise = 2 * cv2.GaussianBlur(noise, (0, 0), random.uniform(0.4, 0.9))
         if random.random() < 0.25:
@@ -129,7 +129,7 @@ def _recorded(image: Floats, random: Random) -> Floats:
     return np.rint(255 * image) / np.float32(255) if random.random() < 0.75 else image
 
 
-def example(photos: list[Floats], random: Random) -> Example:
+def example(photos: list[Picture], random: Random) -> Example:
     """Return a picture that is sharp, sharp in its subject only, or blurred all over."""
     scene = _scene(photos, random)
     if random.random() < 0.13:

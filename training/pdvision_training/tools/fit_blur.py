@@ -16,7 +16,7 @@ from pdvision.arrays import Floats
 from pdvision.formats import image_files
 from pdvision.solvers.blur.patches import Plane, describe, telling_patches
 from pdvision.solvers.blur.softness import KINDS, QUANTILES, WEIGHTS_FILE, WIDTH_OFFSET, network
-from pdvision_training.tools.blurs import Random, example
+from pdvision_training.tools.blurs import Picture, Random, example
 
 LEFT_OUT_EVERY = 9
 PATCHES = 24  # of each example
@@ -47,9 +47,11 @@ class Examples(NamedTuple):
     widths: torch.Tensor
 
 
-def simulate(photos: list[Floats], count: int, random: Random) -> Examples:
+def simulate(photos: list[Picture], count: int, random: Random) -> Examples:
     """Return the features and the truth of so many simulated pictures."""
-    features, kinds, widths = [], [], []
+    features: list[Floats] = []
+    kinds = []
+    widths = []
     while len(features) < count:
         image, kind, width = example(photos, random)
         patches = telling_patches([Plane(image)], PATCHES)

@@ -14,6 +14,7 @@ Values = NDArray[np.float64]
 
 _RIM_DEPTH = 2  # pixels. A background is as bright this far inside as at the border,
 _EVEN_WITHIN = 0.05  # but for this share and its noise.
+_MOSTLY = 0.7  # Noise that was clipped at 0 has fewer zeros.
 _CHANCE_DEVIATIONS = 3
 _CLIPPING_ROUNDS = 5
 _FEWEST_FOR_NOISE = 12  # pixels
@@ -46,6 +47,8 @@ def _level_and_noise(values: Values) -> Background:
 def background_of(values: Values, axes: list[int]) -> Background | None:
     """Return the background at the border of these axes, or None if it rises inwards, as a cropped blur does."""
     outer = rim(values, axes)
+    if np.mean(outer == 0) > _MOSTLY:  # It is clean, though a shake's trace may touch the border.
+        return None
     level, _ = _level_and_noise(outer)
     # Differences of neighbours show the noise alone, and nothing of a smooth tail.
     noise = _level_and_noise(np.diff(outer, 2)).noise / math.sqrt(6) if outer.size >= _FEWEST_FOR_NOISE else 0

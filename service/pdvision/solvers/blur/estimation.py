@@ -39,6 +39,7 @@ _DISC_WINDOW = 512  # pixels
 _SHARP_SHARE_PER_CHANCE, _MOST_SHARP_SHARE = 0.5, 0.2
 
 _POSSIBLE, _LIKELY = 0.25, 0.5  # chances of a shake
+_LEAST_SHAKE = 0.85  # A sharp scene with a grain in one direction may pass for a slighter one.
 _SIDE_PER_WIDTH, _SIDE_MARGIN = 7, 5  # A hand that rests at one end leaves a long trace of a small width.
 _WINDOW_PER_SIDE, _LEAST_WINDOW_PER_SIDE = 8, 4
 _LEAST_WINDOW = 320  # pixels
@@ -60,6 +61,9 @@ def seems_sharp(softness: Softness) -> bool:
 
 
 def is_doubtful(softness: Softness) -> bool:
+    """Return whether the image leaves the width too open to act on. A shake's width is then measured by itself."""
+    if seems_shaken(softness):
+        return softness.least < _LEAST_SHAKE
     return softness.most > _DOUBT_MARGIN + _DOUBT_RATIO * softness.least
 
 
@@ -74,7 +78,7 @@ def seems_shaken(softness: Softness) -> bool:
 
 def _halved(plane: Plane) -> Plane:
     def half(values: Floats) -> Floats:
-        return cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+        return np.asarray(cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.float32)
 
     return Plane(half(plane.values), None if plane.missing is None else half(plane.missing.astype(np.float32)) > 0)
 
@@ -87,7 +91,8 @@ def softness_at_any_size(planes: list[Plane]) -> Softness | None:
     reduced = softness_at_any_size([_halved(plane) for plane in planes])
     if reduced is None:
         return softness
-    return Softness(*(2 * width for width in reduced[:4]), reduced.disc, reduced.shake)
+    least, cautious, likeliest, most, disc, shake = reduced
+    return Softness(2 * least, 2 * cautious, 2 * likeliest, 2 * most, disc, shake)
 
 
 def _without_holes(plane: Plane) -> Floats:
@@ -122,7 +127,7 @@ def _window_with_edges(image: Floats, side: int) -> Floats:
     corners = np.s_[: image.shape[0] - height + 1 : _WINDOW_STEP, : image.shape[1] - width + 1 : _WINDOW_STEP]
 
     def window_means(values: Floats) -> Floats:
-        return cv2.blur(values, (width, height), anchor=(0, 0))[corners].copy()
+        return cv2.blur(values, (width, height), anchor=(0, 0))[corners].astype(np.float32)
 
     rows, columns, mixed = window_means(down * down), window_means(across * across), window_means(down * across)
     weakest = rows + columns - np.hypot(rows - columns, 2 * mixed)  # Twice the structure tensor's lesser eigenvalue.

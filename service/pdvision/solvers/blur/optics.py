@@ -77,8 +77,9 @@ def theoretical_kernel(optics: Optics, voxel_size: tuple[float, ...], space: tup
     profiles = intensity(optics, depths, radii)
 
     samples = math.ceil(min(_SAMPLES_PER_RING * max(voxel_size[-2:]) / optics.ring_radius, _MOST_PIXEL_SAMPLES)) | 1
-    kernel = np.zeros((len(depths), len(rows), len(columns)))
+    kernel: Kernel = np.zeros((len(depths), len(rows), len(columns)))
     for down, across in (np.argwhere(np.ones((samples, samples))) + 0.5) / samples - 0.5:
         distances = np.hypot(rows[:, None] + down * voxel_size[-2], columns + across * voxel_size[-1])
         kernel += [np.interp(distances, radii, profile, right=0) for profile in profiles]
-    return kernel.reshape(kernel.shape[-len(space) :]) / kernel.sum()
+    kernel /= kernel.sum()
+    return kernel.reshape(kernel.shape[-len(space) :])

@@ -20,6 +20,7 @@ KINDS = ("gaussian", "disc", "shake")
 QUANTILES = (0.05, 0.3, 0.5, 0.95)  # of the width, in the order of `Softness`
 WIDTH_OFFSET = 0.5  # pixels. The network gives the logarithm of the width plus this.
 _MOST_PATCHES = 48
+_WIDEST = 20  # pixels. The networks have seen no wider blur.
 
 
 class Softness(NamedTuple):
@@ -63,5 +64,5 @@ def softness_of(planes: list[Plane]) -> Softness | None:
     features = describe(patches)
     answer = np.mean([network(features, weights) for weights in _members()], 0, dtype=float)
     logits, quantiles = np.split(answer, [len(KINDS)])
-    widths = np.maximum(np.exp(np.sort(quantiles)) - WIDTH_OFFSET, 0)
+    widths = (np.exp(np.sort(quantiles)) - WIDTH_OFFSET).clip(0, _WIDEST)
     return Softness(*widths.tolist(), *special.softmax(logits)[1:].tolist())
