@@ -118,7 +118,7 @@ def test_deblurring_reaches_the_optimum(kind, noise, random):
         counts, 7 * psf, weight=0.1, noise=noise, regulariser=kind, tolerance=1e-5, max_iterations=30_000
     )
     blur = np.stack([convolve(unit.reshape(7, 8), psf / psf.sum(), "valid").ravel() for unit in np.eye(56)], 1)
-    x, lit = cp.Variable((56, 1), nonneg=noise == "poisson"), counts.ravel() > 0
+    x, lit = cp.Variable((56, 1), nonneg=True), counts.ravel() > 0
     seen = blur @ x[:, 0]
     fit = (
         cp.sum(seen) - counts.ravel()[lit] @ cp.log(seen[lit])
@@ -127,6 +127,18 @@ def test_deblurring_reaches_the_optimum(kind, noise, random):
     )
     check(result, fit + 0.1 * regulariser(x, (7, 8), 2 * (kind == "tgv")), bounded=kind == "tv")
     assert np.abs(result.image - x.value.reshape(7, 8)[1:-1, 1:-1]).mean() < 0.05
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, float])
+def test_deblurring_has_the_limits_of_its_type_and_none_for_signed_floats(dtype, random):
+    values, psf = random.integers(0, 60, (5, 6)) + 190 * (np.arange(6) > 2), random.random((3, 3))
+    data = values / 255 - (0.2 if dtype is float else 0)
+    result = pdvision.deblur(data if dtype is float else dtype(values), psf, weight=0.003, tolerance=1e-5)
+    blur = np.stack([convolve(unit.reshape(7, 8), psf / psf.sum(), "valid").ravel() for unit in np.eye(56)], 1)
+    x = cp.Variable((56, 1))
+    energy = cp.sum_squares(blur @ x[:, 0] - data.ravel()) / 2 + 0.003 * regulariser(x, (7, 8), 0)
+    check(result, energy, [] if dtype is float else [x >= 0, x <= 1])
+    assert np.ptp(x.value) > 0.999
 
 
 @pytest.mark.parametrize(

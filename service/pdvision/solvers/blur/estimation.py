@@ -38,7 +38,7 @@ _RADIUS_PER_WIDTH = (1, 2.6)  # A disc's radius is twice its width, and the sear
 _DISC_WINDOW = 512  # pixels
 _SHARP_SHARE_PER_CHANCE, _MOST_SHARP_SHARE = 0.5, 0.2
 
-_POSSIBLE, _LIKELY = 0.25, 0.5  # chances of a shake
+_POSSIBLE, _LIKELY, _SURE = 0.25, 0.5, 0.9  # chances of a shake
 _LEAST_SHAKE = 0.85  # A sharp scene with a grain in one direction may pass for a slighter one.
 _SIDE_PER_WIDTH, _SIDE_MARGIN = 7, 5  # A hand that rests at one end leaves a long trace of a small width.
 _WINDOW_PER_SIDE, _LEAST_WINDOW_PER_SIDE = 8, 4
@@ -46,7 +46,7 @@ _LEAST_WINDOW = 320  # pixels
 _WINDOW_STEP = 8  # pixels
 _EDGE_SMOOTHING = 1.5  # pixels
 _STRIPED_BELOW = 0.2  # The power of the edges in the weakest direction, over that in the strongest.
-_MOST_EXCESS = 1.3  # of a shake's width over the most that the network allows
+_MOST_EXCESS = 1.3  # of a shake's width over the one that the network expects
 _SHAKE_ERROR = 0.12  # of its width
 
 
@@ -151,7 +151,8 @@ def _shake_blur(plane: Plane, softness: Softness, progress: Progress) -> Blur | 
     if _is_striped(window, softness.likeliest):
         return None
     kernel = trimmed(estimate_shake(window, side, progress))
-    if width_of(kernel) > _MOST_EXCESS * softness.most:
+    expected_width = softness.most if softness.shake > _SURE else softness.likeliest
+    if width_of(kernel) > _MOST_EXCESS * expected_width:
         return None
     if not seems_shaken(softness) and roundness(kernel) > LENS_ROUNDNESS:
         return None
