@@ -90,6 +90,12 @@ def test_an_image_that_shows_nothing_of_its_blur_is_left_with_the_reason(image):
     assert "cannot be estimated" in result.report.warnings[0]
 
 
+def test_a_clipped_lamp_is_no_sharp_part():
+    scene = 0.8 * GREY
+    scene[40, 40] = 60
+    assert estimate(softened(scene, 1.5)).report.blur == pytest.approx(1.5, abs=0.3)
+
+
 def test_a_wide_blur_in_a_large_image_is_measured():
     assert estimate(softened(data.camera()[:400, :400] / 255, 6)).report.blur == pytest.approx(6, rel=0.2)
 

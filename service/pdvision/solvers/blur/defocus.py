@@ -25,6 +25,8 @@ _LEAKAGE = 0.8  # rings, by which the window smears the spectrum
 _RING_FLOOR = 3e-4  # No real ring is darker, as a share of the power.
 _FITTING_STEPS = 12
 _DAMPING = 1e-3
+_FIRST_LOBE = 0.82  # cycles per radius, where a disc passes the most beyond its first ring
+_LEAST_LOBE = 0.4  # The logarithm of the power there, over that of the noise.
 _MOST_ERROR = 0.4  # The best disc's squared error, as a share of that without a disc.
 
 
@@ -85,7 +87,9 @@ def _disc_radius(spectrum: _Spectrum, least: float, most: float) -> float | None
     *with_discs, without = _fitting_errors(frequencies, observed, np.vstack([gains, np.ones_like(frequencies)]))
     best = int(np.argmin(with_discs))
     is_clear = 0 < best < _RADII - 1 and with_discs[best] < _MOST_ERROR * without
-    return float(radii[best]) if is_clear else None
+    # A Gaussian that fades into the noise resembles a disc whose first ring lies there. Only a disc has detail beyond.
+    beyond_first_ring = np.interp(_FIRST_LOBE / radii[best], frequencies, observed) - observed.min()
+    return float(radii[best]) if is_clear and beyond_first_ring > _LEAST_LOBE else None
 
 
 def estimate_disc(image: Floats, least: float, most: float) -> Kernel | None:

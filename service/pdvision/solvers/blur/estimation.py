@@ -34,9 +34,10 @@ _DOUBT_MARGIN, _DOUBT_RATIO = 1.5, 3.5  # Haze and soft subjects leave the most 
 _LENS_ERROR = 0.08  # of the width
 
 _POSSIBLE_DISC = 0.1  # a chance
+_DOUBTFUL_DISC = (0.35, 0.6)  # chances
 _RADIUS_PER_WIDTH = (1, 2.6)  # A disc's radius is twice its width, and the search allows for the network's error.
 _DISC_WINDOW = 512  # pixels
-_SHARP_SHARE_PER_CHANCE, _MOST_SHARP_SHARE = 0.5, 0.2
+_SHARP_SHARE = (0, 0.2)  # of the light, from a doubtful disc to a likely one
 
 _POSSIBLE, _LIKELY, _SURE = 0.25, 0.5, 0.9  # chances of a shake
 _LEAST_SHAKE = 0.85  # A sharp scene with a grain in one direction may pass for a slighter one.
@@ -80,7 +81,10 @@ def _halved(plane: Plane) -> Plane:
     def half(values: Floats) -> Floats:
         return np.asarray(cv2.resize(values, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.float32)
 
-    return Plane(half(plane.values), None if plane.missing is None else half(plane.missing.astype(np.float32)) > 0)
+    missing, glare = (
+        None if mask is None else half(mask.astype(np.float32)) > 0 for mask in (plane.missing, plane.glare)
+    )
+    return Plane(half(plane.values), missing, glare)
 
 
 def softness_at_any_size(planes: list[Plane]) -> Softness | None:
@@ -109,7 +113,7 @@ def _lens_kernel(plane: Plane, softness: Softness) -> Kernel:
     if disc is not None:
         return disc
     # A disc inverts some fine detail. A kernel that leaves a share of the light in place does not amplify that.
-    sharp_share = min(_SHARP_SHARE_PER_CHANCE * softness.disc, _MOST_SHARP_SHARE)
+    sharp_share = float(np.interp(softness.disc, _DOUBTFUL_DISC, _SHARP_SHARE))
     return (1 - sharp_share) * soft + sharp_share * resized(np.ones((1, 1)), soft.shape)
 
 

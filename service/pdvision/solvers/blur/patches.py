@@ -25,10 +25,11 @@ _FAINTEST = 1e-7  # of the patches' variance. An image without any noise must no
 
 
 class Plane(NamedTuple):
-    """A grey image of about the range 1, with the mask of its missing pixels if it has any."""
+    """A grey image of about the range 1, with masks of its missing pixels and of its clipped lights."""
 
     values: Floats
     missing: NDArray[np.bool_] | None = None
+    glare: NDArray[np.bool_] | None = None
 
 
 def telling_patches(planes: list[Plane], count: int) -> Floats:
@@ -49,7 +50,7 @@ def _best(scores: Floats, count: int) -> NDArray[np.intp]:
 
 def _best_of_plane(plane: Plane, count: int) -> tuple[Floats, Floats]:
     """Return the plane's best patches, and their fine detail and contrast as (patches, 2)."""
-    values, missing = plane
+    values, missing, glare = plane
     stride = PATCH_SIDE if values.size >= _OVERLAP_BELOW * PATCH_SIDE**2 else PATCH_SIDE // 2
     rows, columns = (np.arange(0, side - PATCH_SIDE + 1, stride) for side in values.shape)
 
@@ -57,12 +58,19 @@ def _best_of_plane(plane: Plane, count: int) -> tuple[Floats, Floats]:
         means = cv2.blur(image, (PATCH_SIDE, PATCH_SIDE), anchor=(0, 0))
         return means[np.ix_(rows, columns)].ravel()
 
+    def is_clear_of(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        return patch_means(mask.astype(np.float32)) < 0.5 / PATCH_SIDE**2
+
     smooth = cv2.GaussianBlur(values, (0, 0), _FINE_SMOOTHING)
     detail = patch_means(np.square(cv2.Laplacian(smooth, -1)))
     contrast = patch_means(np.square(cv2.Sobel(smooth, -1, 1, 0)) + np.square(cv2.Sobel(smooth, -1, 0, 1)))
     is_usable = contrast > _FAINTEST * contrast.max()
     if missing is not None:
-        is_usable &= patch_means(missing.astype(np.float32)) < 0.5 / PATCH_SIDE**2
+        is_usable &= is_clear_of(missing)
+    if glare is not None:  # Clipping gives a blurred lamp a sharp outline.
+        without_glare = is_usable & is_clear_of(glare)
+        if without_glare.any():
+            is_usable = without_glare
     scores = np.stack([detail, contrast], 1)[is_usable]
     best = _best(scores, count)
     row_numbers, column_numbers = np.divmod(np.flatnonzero(is_usable)[best], len(columns))

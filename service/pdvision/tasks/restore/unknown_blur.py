@@ -17,6 +17,7 @@ from pdvision.solvers.blur.estimation import (
 )
 from pdvision.solvers.blur.kernels import Blur
 from pdvision.solvers.blur.patches import PATCH_SIDE, Plane
+from pdvision.solvers.restoration.artefacts import clipped_highlights
 
 _PLANES_JUDGED = 7
 _LUMA = np.array([0.299, 0.587, 0.114])  # A JPEG keeps this sharp, and blurs the colours.
@@ -24,6 +25,7 @@ _TOO_WIDE = 1.33  # times the cautious width
 _SLIGHT = 1.1  # pixels. A narrower blur is hard to tell from none, so only the most width contradicts it.
 _TOO_NARROW = 0.6  # times the least width
 _HARMLESS = 0.4  # pixels. So narrow a blur does next to nothing.
+_LAMP_SHARE = 0.02  # of the pixels. More clipping is an overexposed sky, whose outline shows the blur well.
 _LARGEST_VALUE = 1e6  # ranges. Its square must fit into float32.
 
 _SHARP = "The image seems sharp, at least in a part, so it was left as it is. To sharpen it anyway, give blur."
@@ -48,7 +50,8 @@ def _planes_of(stack: Stack, series: Series) -> list[Plane]:
             missing = missing[depth]
             values = np.where(missing[..., None], series.scale.low, values)
         grey = series.scale.down(values @ mixture).clip(-_LARGEST_VALUE, _LARGEST_VALUE)
-        planes.append(Plane(grey.astype(np.float32), missing))
+        glare = clipped_highlights(values, noise=0)
+        planes.append(Plane(grey.astype(np.float32), missing, glare if 0 < glare.mean() < _LAMP_SHARE else None))
     return planes
 
 
