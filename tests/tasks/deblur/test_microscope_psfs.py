@@ -72,7 +72,7 @@ def test_a_shake_that_touches_its_border_has_no_background(random):
     trace *= random.uniform(0.02, 1, trace.shape) ** 3
     kernel, warnings = used(trace)
     assert "background" not in warnings
-    assert np.allclose(kernel, trace / trace.sum())
+    assert np.allclose(kernel, trace[:, 2:13] / trace.sum())
 
 
 def test_a_psf_is_resampled_to_the_images_voxels():

@@ -70,7 +70,8 @@ def is_doubtful(softness: Softness) -> bool:
 
 def safe_width(softness: Softness) -> float:
     """Return a width that is likely to help, and unlikely to be too large."""
-    return max(min(softness.likeliest, _MILD), min(softness.cautious, _MOST_OVER_LEAST * softness.least))
+    a_little_low = (softness.cautious + softness.likeliest) / 2
+    return max(min(softness.likeliest, _MILD), min(a_little_low, _MOST_OVER_LEAST * softness.least))
 
 
 def seems_shaken(softness: Softness) -> bool:

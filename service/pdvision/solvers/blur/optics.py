@@ -67,7 +67,7 @@ def theoretical_kernel(optics: Optics, voxel_size: tuple[float, ...], space: tup
 
     def places(axis: int, reach: float) -> NDArray[np.float64]:
         count = int(min(reach / voxel_size[axis], (space[axis] - 1) // 2))
-        return np.arange(-count, count + 1) * voxel_size[axis]
+        return np.arange(-count, count + 1, dtype=np.float64) * voxel_size[axis]
 
     depth = _AXIAL_REACH[optics.microscope] * optics.focal_depth
     depths = places(0, depth) if len(space) == 3 else np.zeros(1)
