@@ -15,10 +15,9 @@ from pdvision_training.checkpoint import Checkpoint
 from pdvision_training.cli import main
 from pdvision_training.crf.joint import cues_of_scene, joint_loss
 from pdvision_training.crf.matcher import Matcher
-from pdvision_training.datasets.hard_pixels import hard_pixels
 from pdvision_training.datasets.lifted import signed_distance
-from pdvision_training.datasets.scenes import Scene, _warped, read_scene, standardised_scene
-from pdvision_training.datasets.varied_pairs import VariedPairs, _swapped
+from pdvision_training.datasets.scenes import _warped, read_scene, standardised_scene
+from pdvision_training.datasets.varied_pairs import VariedPairs
 from pdvision_training.tools import calibrate_stereo
 
 VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
@@ -118,24 +117,6 @@ def test_a_warped_snippet_matches_where_its_truth_says(scene, random):
 def test_the_distance_to_a_flat_surface_is_its_height():
     distance = signed_distance(np.full((4, 5), 4.25, np.float32), 9)
     assert distance[:, 2, 2] == pytest.approx(np.clip((np.arange(10) - 0.5 - 4.25) / 3, -1, 1))
-
-
-def test_a_swapped_pair_has_the_right_views_truth():
-    views = np.arange(2 * 8.0).reshape(2, 1, 8, 1)
-    # A thing at disparity 3 stands before a wall at 1, and hides the wall's pixels 2 and 3 from the right view.
-    truth = np.array([[1, 1, 1, 1, 3, 3, 1, 1]], np.float32)
-    swapped_views, swapped_truth = _swapped(views, truth)
-    assert np.array_equal(swapped_views[0, 0, :, 0], np.arange(15, 7, -1))
-    np.testing.assert_array_equal(swapped_truth[0, ::-1], [1, 3, 3, np.nan, np.nan, 1, 1, np.nan])
-
-
-def test_hard_pixels_are_those_where_matching_contradicts_the_truth(scene):
-    left, right, truth = read_scene(scene)
-    truth[30:40, 60:90] += 10
-    rows, columns = hard_pixels(Scene(left, right, truth)).T
-    is_contradicted = truth[rows, columns] > SHIFT
-    assert is_contradicted.sum() == 10 * 30
-    assert (~is_contradicted).sum() < 0.01 * truth.size  # The matcher's own mistakes.
 
 
 def test_the_finish_sees_the_services_cues_and_its_gradient_reaches_the_matcher(scene, random, monkeypatch):

@@ -12,18 +12,11 @@ from pdvision.formats import image_files
 from pdvision.units import as_channels
 from pdvision_training.datasets.drawn_scenes import Painter, Texture
 from pdvision_training.datasets.folder import read_raster
-from pdvision_training.datasets.hard_pixels import hard_pixels
 from pdvision_training.datasets.scenes import Crop, Scene, known_pixel, mirrored
 from pdvision_training.errors import TrainingError
 
 _USUAL_MEAN, _USUAL_STD = 0.45, 0.24  # Of a whole photo, which a crop is only a part of.
 _PIXELS_A_THING = 3500  # In the fullest drawn scenes.
-_HARD_SHARE = 0.5  # Of the real crops, so many lie around a pixel that is hard to match.
-_SWAPPED_SHARE = 0.25  # Of the real crops, so many are the right view's problem.
-_THINGS_SHARE = 0.15  # Of the real crops, so many get things drawn in front.
-# Of the pairs, so many keep the truth of pixels whose match lies outside the right view. Those pixels are a far larger
-# part of a crop than of a whole frame, and would take over the loss.
-_OUT_OF_VIEW_SHARE = 0.25
 
 
 def _texture(view: Floats) -> Texture:
@@ -99,34 +92,18 @@ def _exposed(views: Floats, random: np.random.Generator) -> Floats:
     return pair.repeat(3 // pair.shape[1], 1)
 
 
-def _swapped(views: Floats, truth: Floats) -> tuple[Floats, Floats]:
-    """Return the right view's problem, mirrored so that it is a left view's."""
-    rows, columns = np.nonzero(np.isfinite(truth))
-    disparities = truth[rows, columns]
-    matches = np.rint(columns - disparities).astype(int)
-    is_inside = (matches >= 0) & (matches < truth.shape[1])
-    right_truth = np.full_like(truth, np.nan)
-    np.fmax.at(right_truth, (rows[is_inside], matches[is_inside]), disparities[is_inside])  # The nearest is seen.
-    return views[::-1, :, ::-1].copy(), right_truth[:, ::-1].copy()
-
-
 class VariedPairs:
     """Real and drawn pairs. `scenes` are in [0, 1]; without `textures`, drawn scenes take theirs from them."""
 
     def __init__(self, scenes: Sequence[Scene], textures: Sequence[Texture], drawn_share: float) -> None:
         self.scenes = [(*(np.moveaxis(view, 0, -1).copy() for view in scene[:2]), scene.truth) for scene in scenes]
-        self.hard_pixels = [hard_pixels(scene) for scene in scenes]
         self.textures = textures or [_texture(scene.left) for scene in scenes]
         self.drawn_share = drawn_share
 
     def _real(self, random: np.random.Generator, space: tuple[int, int], labels: int) -> tuple[Floats, Floats]:
         """Crop around a known pixel, at some scale. Stretching and shearing the right view tilts the scene."""
-        index = random.integers(len(self.scenes))
-        left, right, truth = self.scenes[index]
-        if len(self.hard_pixels[index]) and random.random() < _HARD_SHARE:
-            middle = random.choice(self.hard_pixels[index])
-        else:
-            middle = known_pixel(truth, random)
+        left, right, truth = self.scenes[random.integers(len(self.scenes))]
+        middle = known_pixel(truth, random)
         plain = random.random() < 0.4
         largest_step = max(np.divide(truth.shape, space).min(), 1)
         step = 1 if plain else min(np.exp(random.uniform(-0.45, 0.7)), largest_step)
@@ -163,7 +140,7 @@ class VariedPairs:
     def _add_things(self, views: Floats, truth: Floats, random: np.random.Generator, nearest: int) -> None:
         """Sometimes draw a few things in front of a real scene, if the range leaves room for them."""
         behind = np.nanmax(truth, initial=0)
-        if behind < nearest - 8 and random.random() < _THINGS_SHARE:
+        if behind < nearest - 8 and random.random() < 0.3:
             painter = Painter(views, truth, self.textures, random)
             count = random.integers(1, 4)
             for level in np.sort(behind + 3 + (nearest - behind - 3) * random.random(count) ** 2):
@@ -176,12 +153,8 @@ class VariedPairs:
             views, truth = self._drawn_scene(random, space, nearest)
         else:
             views, truth = self._real(random, space, labels)
-            if random.random() < _SWAPPED_SHARE:
-                views, truth = _swapped(views, truth)
             self._add_things(views, truth, random, nearest)
         truth[(truth < 0) | (truth > labels - 1)] = np.nan
-        if random.random() >= _OUT_OF_VIEW_SHARE:
-            truth[truth > np.arange(space[1])] = np.nan
         if random.random() < 0.1:
             views, truth = views[:, ::-1], truth[::-1].copy()
         left, right = _exposed(views, random)

@@ -23,7 +23,6 @@ _FINE_CANDIDATES = 8  # The filled disparity, three other cues, and the four nea
 _SLOPE_DAMPING = 30  # Of the corrections of a plane's slopes.
 _OWN_ODDS_GAIN, _DOUBT_GAIN = 2, 4  # They let the odds learn faster.
 _SUPERVISED_LEVELS = 3  # Of the coarser ones.
-_PRIOR_DENSITY = 0.1  # Added to a crop's share of known pixels: sparse truth counts almost as much as dense truth.
 
 
 class _Planes(NamedTuple):
@@ -230,7 +229,8 @@ def finish_loss(finish: Finish, truth: Tensor) -> Tensor:
     """Return the training loss. `truth` is (batch, height, width), and NaN where it is unknown."""
     known = truth[:, None].isfinite()
     truth = truth[:, None].nan_to_num(0)
-    weights = known / (known.sum((2, 3), keepdim=True) + _PRIOR_DENSITY * known[0].numel()) / len(known)
+    # Sparse truth counts less than dense truth, but not in proportion.
+    weights = known / (known.sum((2, 3), keepdim=True) * known[0].numel() + 1e6).sqrt() / len(known)
 
     errors = finish.disparity - truth
     is_right = torch.cat([errors.abs() < tolerance for tolerance in TOLERANCES], 1).float()

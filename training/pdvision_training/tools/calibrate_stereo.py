@@ -1,7 +1,7 @@
 """Refits a stereo checkpoint's confidence on its recipe's whole scenes, and saves the checkpoint in place.
 
-Training sees small crops that favour hard pixels and bad exposures, so it leaves the confidence too modest for real
-frames. A logistic regression corrects the finishing network's last layer. No disparity changes.
+Training sees small crops with harsh exposures, so it leaves the lowest confidences too modest for real frames.
+A logistic regression corrects the finishing network's last layer. No disparity changes.
 """
 
 import argparse
