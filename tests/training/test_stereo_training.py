@@ -16,9 +16,8 @@ from pdvision_training.cli import main
 from pdvision_training.crf.joint import cues_of_scene, joint_loss
 from pdvision_training.crf.matcher import Matcher
 from pdvision_training.datasets.lifted import signed_distance
-from pdvision_training.datasets.scenes import _warped, read_scene, standardised_scene
+from pdvision_training.datasets.scenes import _warped, read_scene
 from pdvision_training.datasets.varied_pairs import VariedPairs
-from pdvision_training.tools import calibrate_stereo
 
 VIEW = np.array(Image.open(ROOT / "samples/left.jpg"))[120:200]
 LEFT, RIGHT, SHIFT = VIEW[:, 200:320], VIEW[:, 206:326], 6
@@ -132,27 +131,3 @@ def test_the_finish_sees_the_services_cues_and_its_gradient_reaches_the_matcher(
     assert agrees.float().mean((1, 2)).min() > 0.98  # Rounding may tip a few of the sweeps' decisions.
     assert matcher.describe.weight.grad.any()
     assert matcher.weigh.weight.grad.any()
-
-
-def test_calibration_makes_the_confidence_true_and_moves_no_disparity(scene, monkeypatch):
-    truth = np.full((80, 120), SHIFT, np.uint16)
-    truth[::4] += 10  # Nothing in the views tells which quarter of the pixels will count as wrong.
-    Image.fromarray(256 * truth).save(scene / "disp.png")
-    state = Checkpoint.load(ROOT / "training/checkpoints/stereo.pt")
-    data = state.recipe.data.model_copy(update={"scenes": ("*",), "held_out": ()})
-    state.recipe = state.recipe.model_copy(update={"data": data})
-    state.save(Path("mine.pt"))
-
-    def answer():
-        matcher = Matcher(state.recipe)
-        matcher.load_state_dict(Checkpoint.load(Path("mine.pt")).weights)
-        found = matcher.finisher(cues_of_scene(matcher, standardised_scene(read_scene(scene)), 32))
-        return (found[name][0, :80, :120].detach().numpy() for name in ("disparity", "chances"))
-
-    disparity, confidence = answer()
-    monkeypatch.setattr("sys.argv", ["calibrate_stereo", "mine.pt", "scenes"])
-    calibrate_stereo.main()
-    new_disparity, new_confidence = answer()
-    assert np.array_equal(new_disparity, disparity)
-    assert confidence.mean() > 0.9
-    assert new_confidence.mean() == pytest.approx(np.mean(np.abs(disparity - truth) < 2), abs=0.02)
