@@ -47,7 +47,7 @@ def grey(folder: Path) -> Scores:
             )
             measured.append([psnr(result, clean), similarity, psnr(denoised(noisy), clean)])
         given, similarity, estimated = np.mean(measured, 0)
-        rows.append([sigma, f"**{given:.2f}**", f"{similarity:.4f}", f"{estimated:.2f}", *published])
+        rows.append([sigma, f"{given:.2f}", f"{similarity:.4f}", f"{estimated:.2f}", *published])
         scores[f"bsd68_psnr_sigma_{sigma}"] = given
     print_table(["σ, of 255", "PSNR", "SSIM", "PSNR, without `sigma`", "The paper", "BM3D, published"], rows)
     print_clean([psnr(denoised(clean), clean) for clean in images])

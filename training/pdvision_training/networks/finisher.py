@@ -17,11 +17,10 @@ from pdvision_training.networks.operators import channels_last
 
 _FINEST = 16  # One block of onnxruntime's fast layout.
 _STEEPEST = 0.9  # A larger step between two pixels is an edge.
-TOLERANCES = (2, 1)  # Of the two chances. The second serves views that were halved.
+_TOLERANCES = (2, 1)  # Of the two chances. The second serves views that were halved.
 _COARSE_CANDIDATES = 5  # A pixel's own plane, and the four nearest coarser ones.
 _FINE_CANDIDATES = 8  # The filled disparity, three other cues, and the four nearest coarser planes.
 _SLOPE_DAMPING = 30  # Of the corrections of a plane's slopes.
-_OWN_ODDS_GAIN, _DOUBT_GAIN = 2, 4  # They let the odds learn faster.
 _SUPERVISED_LEVELS = 3  # Of the coarser ones.
 
 
@@ -43,13 +42,12 @@ class _Planes(NamedTuple):
 class Finish(NamedTuple):
     """What the network finds, with what its loss needs.
 
-    `odds` has a channel for each tolerance, and is linear in the channels of `evidence`. The disparity mixes the
-    `candidates` by their `shares`. `coarser` are the levels' disparities at their top left pixels.
+    `odds` has a channel for each tolerance. The disparity mixes the `candidates` by their `shares`. `coarser` are the
+    levels' disparities at their top left pixels.
     """
 
     disparity: Tensor
     odds: Tensor
-    evidence: Tensor
     candidates: Tensor
     shares: Tensor
     coarser: list[Tensor]
@@ -164,10 +162,10 @@ class Finisher(nn.Module):
         widths = [width, width * 3 // 2, 2 * width, 2 * width, 2 * width]
         self.first = _convolution(_FINEST, _FINEST)
         # The finest level corrects the disparity and gives the odds. The others correct a plane's three numbers.
-        self.levels = nn.ModuleList([_Level(_FINEST, width, _FINE_CANDIDATES, outputs=1 + len(TOLERANCES))])
+        self.levels = nn.ModuleList([_Level(_FINEST, width, _FINE_CANDIDATES, outputs=1 + len(_TOLERANCES))])
         for fine, coarse in itertools.pairwise(widths):
             self.levels.append(_Level(fine, coarse, _COARSE_CANDIDATES, outputs=3))
-        self.doubt = _convolution(2, len(TOLERANCES), 1, gain=0.1)
+        self.doubt = _convolution(2, len(_TOLERANCES), 1, gain=0.1)
 
     def _first_features(self, cues: dict[str, Tensor], steps: Tensor, gaps: Tensor) -> Tensor:
         """Bring each cue to a mean of about 0 and a spread of about 1, and convolve them."""
@@ -201,24 +199,15 @@ class Finisher(nn.Module):
 
         offered = _Planes(*map(_nearest_four, planes)).at(y, x) - filled
         finest_features, _ = pyramid.pop()
-        features, outputs = levels[0].up(finest_features, features, offered)
+        _, outputs = levels[0].up(finest_features, features, offered)
         shares = _shares(outputs[:, :_FINE_CANDIDATES])
         correction = outputs[:, _FINE_CANDIDATES : _FINE_CANDIDATES + 1]
         own_odds = outputs[:, _FINE_CANDIDATES + 1 :]
         changes = torch.cat([torch.zeros_like(filled), gaps[:, :3], offered], 1)
         change = _mixed(shares, changes)
-        doubts = _squashed(torch.cat([_mixed(shares, (changes - change).abs()), change.abs()], 1).detach(), 2)
-        odds = 2 + _OWN_ODDS_GAIN * own_odds + _DOUBT_GAIN * self.doubt(doubts)
-        evidence = torch.cat([features, doubts], 1)
-        return Finish(filled + change + correction / 4, odds, evidence, filled + changes, shares, coarser)
-
-    @torch.no_grad()
-    def add_to_odds(self, weights: Tensor) -> None:
-        """Add a weighted sum of the evidence to the odds. `weights` has a row a tolerance, with the bias last."""
-        choose = self.get_submodule("levels.0.choose")
-        choose.get_parameter("weight")[-len(TOLERANCES) :, :, 0, 0] += weights[:, :_FINEST] / _OWN_ODDS_GAIN
-        self.doubt.weight[:, :, 0, 0] += weights[:, _FINEST:-1] / _DOUBT_GAIN
-        self.doubt.get_parameter("bias").add_(weights[:, -1] / _DOUBT_GAIN)
+        doubts = torch.cat([_mixed(shares, (changes - change).abs()), change.abs()], 1).detach()
+        odds = 2 + 2 * own_odds + 4 * self.doubt(_squashed(doubts, 2))
+        return Finish(filled + change + correction / 4, odds, filled + changes, shares, coarser)
 
     def forward(self, cues: Tensor) -> dict[str, Tensor]:
         finish = self.finish(cues[None])
@@ -233,7 +222,7 @@ def finish_loss(finish: Finish, truth: Tensor) -> Tensor:
     weights = known / (known.sum((2, 3), keepdim=True) * known[0].numel() + 1e6).sqrt() / len(known)
 
     errors = finish.disparity - truth
-    is_right = torch.cat([errors.abs() < tolerance for tolerance in TOLERANCES], 1).float()
+    is_right = torch.cat([errors.abs() < tolerance for tolerance in _TOLERANCES], 1).float()
     odds_loss = F.binary_cross_entropy_with_logits(finish.odds, is_right, reduction="none").mean(1, keepdim=True)
     squares = (finish.candidates - truth).square()
     choice_loss = _mixed(finish.shares, (squares / (squares + 9)).detach())
