@@ -30,7 +30,7 @@ def main() -> None:
         "denoise (a telescope's own noise)": [
             np.uint8(255 * (each / 255) ** 0.5) for each in (sky, pdvision.denoise(sky).image)
         ],
-        "deblur": (blurred, pdvision.deblur(blurred, blur=1.6).image),
+        "deblur": (blurred, pdvision.deblur(blurred).image),
         "segment": (marked, Image.alpha_composite(Image.new("RGBA", cutout.size, "gainsboro"), cutout)),
         "stereo": (left, pdvision.stereo(left, right, min_disparity=8, max_disparity=63).preview),
     }
