@@ -83,7 +83,8 @@ def ball_mask() -> NDArray[np.bool_]:
 
 def main() -> None:
     Image.fromarray(ball_mask()).save(HERE / "masks/ball.png")
-    tifffile.imwrite(HERE / "time-lapse.tif", time_lapse(), imagej=True, metadata={"axes": "TYX"}, compression="zlib")
+    as_imagej = {"imagej": True, "metadata": {"axes": "TYX"}, "compression": "zlib"}
+    tifffile.imwrite(HERE / "stacks/time-lapse.tif", time_lapse(), **as_imagej)
     noisy = data.chelsea() + np.random.default_rng(0).normal(0, 25, data.chelsea().shape)
     for folder in (HERE, PLAYGROUND):
         Image.fromarray(noisy.round().clip(0, 255).astype(np.uint8)).save(folder / "noisy-cat.png")

@@ -47,7 +47,8 @@ class _Crossings(NamedTuple):
         at_pixels = values[pixels + other] - values[pixels + own]
         steps = np.where(other[:, None] == 0, at_neighbours, (at_neighbours + at_pixels) / 2)
         midpoints = np.mean([np.unravel_index(places, window.hole.shape) for places in (pixels, neighbours)], 0).T
-        return cls(numbers, graph.neighbours[sides, numbers], midpoints, own, other, steps)
+        other_numbers = graph.neighbours[sides, numbers].astype(np.intp)
+        return cls(numbers, other_numbers, midpoints, own, other, steps)
 
 
 def interpolated(window: Window, progress: Progress) -> Floats:
@@ -89,7 +90,7 @@ def _outlines(crossings: _Crossings, offsets: Offsets, side: float) -> Floats:
     keys = np.array([crossings.own_shifts, crossings.other_shifts, *cells])
     _, stretches, counts = np.unique(keys, axis=1, return_inverse=True, return_counts=True)
     steps = crossings.steps - _steps_of_uneven_light(crossings, offsets / side)
-    means = _sums(steps, stretches.ravel(), len(counts)) / counts[:, None].astype(np.float32)
+    means = (_sums(steps, stretches.ravel(), len(counts)) / counts[:, None]).astype(np.float32)
     shares = 1 - np.square(_OUTLINE_STEP / np.maximum(_sizes(means), _OUTLINE_STEP))
     return (means * shares[:, None])[stretches.ravel()]
 

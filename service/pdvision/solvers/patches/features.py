@@ -57,7 +57,8 @@ def _foreignness(smooth: Floats, window: Window) -> Floats:
 def _local_means(values: Floats, valid: Mask) -> Floats:
     """Return the Gaussian means of the valid pixels around each pixel."""
     weights = valid[..., None].astype(np.float32)
-    return blurred(values * weights, _SMOOTHING) / np.maximum(blurred(weights, _SMOOTHING), _TINY)
+    means = blurred(values * weights, _SMOOTHING) / np.maximum(blurred(weights, _SMOOTHING), _TINY)
+    return means.astype(np.float32, copy=False)
 
 
 def _brightness(window: Window) -> Floats:
