@@ -17,8 +17,9 @@ import redis
 from pdvision.api.app import create_app
 from pdvision.api.connections import http_server
 from pdvision.api.settings import Settings
+from pdvision.formats.npy import HEADER_LOCK
 from pdvision.runtime.store import ModelStore
-from pdvision_client import Client
+from pdvision_client import Client, results
 from support import program
 
 ROOT = Path(__file__).parent.parent
@@ -26,6 +27,7 @@ STORE = ModelStore()
 NO_MODELS = ModelStore()  # A server that only solves starts much sooner with this.
 NO_MODELS.models = {}
 _PROBE = httpx.Client(limits=httpx.Limits(max_keepalive_connections=0), timeout=60)  # Making one takes long.
+results._NPY_LOCK = HEADER_LOCK  # Only here do the client and the server share a process.
 
 
 def free_port():

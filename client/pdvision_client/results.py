@@ -4,6 +4,7 @@ import base64
 import dataclasses
 import io
 import json
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -15,6 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pdvision_client.errors import Error, ResponseError, from_problem
+
+# numpy reads a header with `ast`, which raises SystemError in Python 3.11 if two threads overlap in it.
+_NPY_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +104,8 @@ def _known_fields(kind: type[Report | Job], fields: dict[str, Any]) -> dict[str,
 
 
 def _result(files: dict[str, bytes], report: dict[str, Any]) -> Result:
-    outputs = {name: np.load(io.BytesIO(data)) for name, data in files.items()}
+    with _NPY_LOCK:
+        outputs = {name: np.load(io.BytesIO(data)) for name, data in files.items()}
     return Result(outputs, Report(**_known_fields(Report, report)))
 
 

@@ -3,7 +3,10 @@
 import gc
 import io
 import struct
+import sys
+import threading
 import zlib
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import cv2
 import numpy as np
@@ -314,3 +317,27 @@ def test_other_files_are_named_for_what_they_are():
 )
 def test_a_format_that_cannot_hold_the_result_is_refused(raster, kind):
     assert refusal(encode, raster, kind).code == "format_cannot_hold_result"
+
+
+def test_a_npy_file_is_read_while_another_thread_reads_one():
+    data = encode(Raster(np.eye(2), "npy"), "npy")
+    reader = threading.current_thread()
+    others = []
+
+    def let_another_thread_read(phase, _):
+        """Runs at each collection of garbage, which is where a thread may be interrupted within `ast`."""
+        if phase == "start" and threading.current_thread() is reader and sys._getframe(1).f_code.co_name == "parse":
+            others.append(pool.submit(read, data))
+            wait(others[-1:], timeout=0.01)
+
+    thresholds = gc.get_threshold()
+    with ThreadPoolExecutor(1) as pool:
+        gc.callbacks.append(let_another_thread_read)
+        gc.set_threshold(1, 10**6)
+        try:
+            raster = read(data)
+        finally:
+            gc.set_threshold(*thresholds)
+            gc.callbacks.remove(let_another_thread_read)
+    for each in (raster, *(other.result() for other in others)):
+        assert np.array_equal(each.values, np.eye(2))

@@ -14,6 +14,7 @@ from pdvision.api.inference.messages import InferenceRequest
 from pdvision.api.inference.tensors import Tensor, as_binary, as_list, describe, read_tensor
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats import Format, Raster, encode
+from pdvision.formats.npy import HEADER_LOCK
 from pdvision.limits import Limits
 from pdvision.pipeline.delivery import Delivery, delivered_report
 from pdvision.pipeline.report import Report
@@ -87,7 +88,9 @@ def _encoding_memory(job: PreparedJob, names: list[str], listed: list[str], limi
 def _as_tensor(result: Raster, delivery: Delivery) -> Tensor:
     if delivery.format:
         return encode(result, delivery.format, delivery.jpeg_quality)
-    return np.load(io.BytesIO(encode(result, "npy")))  # Its alpha and its holes are then as in a .npy file.
+    data = encode(result, "npy")  # Its alpha and its holes are then as in a .npy file.
+    with HEADER_LOCK:
+        return np.load(io.BytesIO(data))
 
 
 def _as_parameters(report: Report) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from numpy.lib.format import read_array
 
 from pdvision.errors import InputError, TooLargeError
 from pdvision.formats.calibrations.entries import Entries
+from pdvision.formats.npy import HEADER_LOCK
 from pdvision.formats.raster import damaged
 
 FORMAT_NAMES = (
@@ -48,7 +49,8 @@ def _npz_documents(data: bytes) -> Iterator[Document]:
 def _small_array(data: bytes) -> list[str] | None:
     """Return the values of a .npy file as text, or None if they are pickled objects or cut short."""
     try:
-        return [str(value) for value in read_array(io.BytesIO(data), allow_pickle=False).flat]
+        with HEADER_LOCK:
+            return [str(value) for value in read_array(io.BytesIO(data), allow_pickle=False).flat]
     except (ValueError, MemoryError):
         return None
 
